@@ -1,0 +1,37 @@
+"""Check, convert and smoke-train object detection datasets. Only the names in `__all__` are public."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from dsguard.api import check, convert, load
+    from dsguard.model.dataset import Dataset
+    from dsguard.model.errors import DatasetError, DsguardError, UsageError
+    from dsguard.model.report import ConversionResult, Finding, Report
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConversionResult",
+    "Dataset",
+    "DatasetError",
+    "DsguardError",
+    "Finding",
+    "Report",
+    "UsageError",
+    "check",
+    "convert",
+    "load",
+]
+
+# Imported on first use, so that `dsguard --help` and worker processes load only what they need.
+_HOMES = ("dsguard.model.errors", "dsguard.model.report", "dsguard.model.dataset", "dsguard.api")
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'dsguard' has no attribute {name!r}")
+    return next(getattr(home, name) for home in map(import_module, _HOMES) if hasattr(home, name))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

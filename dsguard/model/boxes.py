@@ -1,0 +1,117 @@
+"""Box arithmetic. Inside dsguard a box is its corners in continuous pixels, from 0 to the image's width."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from dsguard.model.columns import Floats, Mask
+
+Quad = tuple[Floats, Floats, Floats, Floats]
+
+BORDER_TOLERANCE = 0.05  # pixels of overshoot that rounding alone explains
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+class Convention(StrEnum):
+    """What a source's four numbers mean."""
+
+    XYWH = "xywh"
+    XYXY = "xyxy"
+    XYXY_FROM_ONE = "xyxy-from-one"  # the VOC devkit: the first pixel is 1, and both ends count
+
+    @np.errstate(all="ignore")
+    def to_corners(self, stated: Quad) -> Quad:
+        a, b, c, d = stated
+        if self is Convention.XYWH:
+            return a, b, a + c, b + d
+        return (a - 1, b - 1, c, d) if self is Convention.XYXY_FROM_ONE else stated
+
+    @np.errstate(all="ignore")
+    def from_corners(self, corners: Quad) -> Quad:
+        x0, y0, x1, y1 = corners
+        if self is Convention.XYWH:
+            return x0, y0, x1 - x0, y1 - y0
+        return (x0 + 1, y0 + 1, x1, y1) if self is Convention.XYXY_FROM_ONE else corners
+
+    @np.errstate(all="ignore")
+    def sides(self, stated: Quad) -> tuple[Floats, Floats]:
+        """Width and height as loaders compute them, which for VOC is `xmax - xmin` with no 1 added."""
+        a, b, c, d = stated
+        return (c, d) if self is Convention.XYWH else (c - a, d - b)
+
+
+@dataclass(frozen=True)
+class TrainSize:
+    """The resize that training applies: the short side to `short`, unless the long side would pass `long`."""
+
+    short: float = 800
+    long: float = 1333
+
+    @classmethod
+    def from_short_side(cls, short: float) -> "TrainSize":
+        return cls(short, round(short * cls.long / cls.short))
+
+    @np.errstate(all="ignore")
+    def scale(self, width: Floats, height: Floats) -> Floats:
+        return np.minimum(self.short / np.minimum(width, height), self.long / np.maximum(width, height))
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """Every annotation's box and the size of its image, NaN where unknown.
+
+    A box is at most one of non-finite, inverted, empty, outside and crossing, so one cause gives one finding.
+    """
+
+    corners: Quad
+    stated_width: Floats
+    stated_height: Floats
+    known: Mask
+    image_width: Floats
+    image_height: Floats
+
+    @cached_property
+    def non_finite(self) -> Mask:
+        """NaN or infinite, in the float32 that trainers use."""
+        finite: Mask = np.logical_and.reduce([np.abs(side) <= _FLOAT32_MAX for side in self.corners])
+        return self.known & ~finite
+
+    @cached_property
+    def inverted(self) -> Mask:
+        return self.known & ~self.non_finite & ((self.stated_width < 0) | (self.stated_height < 0))
+
+    @cached_property
+    def empty(self) -> Mask:
+        flat: Mask = (self.stated_width == 0) | (self.stated_height == 0)
+        return self.known & ~self.non_finite & ~self.inverted & flat
+
+    @cached_property
+    def _positive(self) -> Mask:
+        return self.known & ~(self.non_finite | self.inverted | self.empty)
+
+    @cached_property
+    def outside(self) -> Mask:
+        x0, y0, x1, y1 = self.corners
+        return self._positive & ((x1 <= 0) | (y1 <= 0) | (x0 >= self.image_width) | (y0 >= self.image_height))
+
+    @cached_property
+    def usable(self) -> Mask:
+        """Something is left of the box after clipping."""
+        return self._positive & ~self.outside
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def overshoot(self) -> Floats:
+        """Pixels by which the box passes the image's border."""
+        x0, y0, x1, y1 = self.corners
+        return np.fmax(np.fmax(-x0, -y0), np.fmax(x1 - self.image_width, y1 - self.image_height))
+
+    @cached_property
+    def crossing(self) -> Mask:
+        return self.usable & (self.overshoot > BORDER_TOLERANCE + 1e-9)
+
+    def clipped(self) -> Quad:
+        x0, y0, x1, y1 = self.corners
+        return np.fmax(x0, 0), np.fmax(y0, 0), np.fmin(x1, self.image_width), np.fmin(y1, self.image_height)

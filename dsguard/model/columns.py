@@ -1,0 +1,168 @@
+"""Moving columns between Python, numpy and Arrow.
+
+`pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas, which takes longer than most checks.
+Everything here goes through buffers instead.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Floats = npt.NDArray[np.float64]
+Mask = npt.NDArray[np.bool_]
+Rows = npt.NDArray[np.integer[Any]]
+
+TEXT = pa.large_string()
+REPEATED_TEXT = pa.dictionary(pa.int32(), TEXT)
+NO_ROW = -1
+_DTYPES = {pa.float64(): "f8", pa.int64(): "i8", pa.int32(): "i4", pa.int8(): "i1"}
+
+
+def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
+    """An Arrow array from a numpy array (masked entries are null), a list (None is null) or another array."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        needs_encoding = kind == REPEATED_TEXT and not pa.types.is_dictionary(values.type)
+        return (values.dictionary_encode() if needs_encoding else values).cast(kind)
+    if kind in (TEXT, REPEATED_TEXT):
+        return to_arrow(_text_array(values), kind)
+    if pa.types.is_list(kind):
+        offsets = to_arrow(np.cumsum([0, *map(len, values)]), pa.int32())
+        items = to_arrow([item for row in values for item in row], kind.value_type)
+        return pa.ListArray.from_arrays(offsets, items)
+    dtype = _DTYPES.get(kind, "?")
+    if not isinstance(values, np.ndarray):
+        missing = [value is None for value in values]
+        values = np.ma.array([value or 0 for value in values], mask=missing, dtype=dtype)
+    data = np.ascontiguousarray(np.ma.getdata(values), dtype)
+    validity = _bits(~np.ma.getmaskarray(values)) if np.ma.is_masked(values) else None
+    content = _bits(data) if kind == pa.bool_() else pa.py_buffer(data)
+    return pa.Array.from_buffers(kind, len(data), [validity, content])
+
+
+def _bits(flags: Mask) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _text_array(values: Sequence[str | bytes | None]) -> pa.Array:
+    # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
+    encoded = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
+    offsets = np.zeros(len(encoded) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
+    validity = _bits(np.array([value is not None for value in values])) if None in values else None
+    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(TEXT, len(encoded), buffers)
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    return _text_array([text])[0]
+
+
+def repeated(texts: Sequence[str], rows: Rows) -> pa.Array:
+    """`texts[rows]`, storing each text once."""
+    return pa.DictionaryArray.from_arrays(to_arrow(rows, pa.int32()), _text_array(texts))
+
+
+def row_numbers(rows: Rows) -> pa.Array:
+    """Row numbers, with `NO_ROW` as null."""
+    return to_arrow(np.ma.masked_equal(rows, NO_ROW), pa.int32())
+
+
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _to_numpy(column: pa.Array | pa.ChunkedArray, kind: pa.DataType, null: float) -> npt.NDArray[Any]:
+    dtype = np.dtype(_DTYPES[kind])
+    if column.null_count == len(column):
+        return np.full(len(column), null, dtype)
+    array = _whole(column).cast(kind, safe=False)
+    if array.null_count:
+        array = array.fill_null(to_arrow(np.array([null]), kind)[0])
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    values.flags.writeable = False  # a view of the table, not a copy
+    return values
+
+
+def floats(column: pa.Array | pa.ChunkedArray) -> Floats:
+    """Null is NaN, so that it passes every comparison."""
+    return _to_numpy(column, pa.float64(), np.nan)
+
+
+def integers(column: pa.Array | pa.ChunkedArray, null: int = NO_ROW) -> Rows:
+    return _to_numpy(column, pa.int64() if column.type == pa.int64() else pa.int32(), null)
+
+
+def flags(column: pa.Array | pa.ChunkedArray) -> Mask:
+    """Null is False."""
+    return _to_numpy(column, pa.int8(), 0).view(np.bool_)
+
+
+def present(column: pa.Array | pa.ChunkedArray) -> Mask:
+    return flags(pc.is_valid(column))
+
+
+def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
+    """A column's distinct values in order of appearance, and each row's position among them (`NO_ROW`: null)."""
+    array = _whole(column)
+    if pa.types.is_dictionary(array.type):
+        used = array.indices.dictionary_encode()
+        return integers(used.indices), array.dictionary.take(used.dictionary).to_pylist()
+    encoded = array.dictionary_encode()
+    return integers(encoded.indices), encoded.dictionary.to_pylist()
+
+
+def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
+    """`values[rows]`, with `default` where the row is `NO_ROW`."""
+    return np.append(values, np.array(default, values.dtype))[rows]
+
+
+def take(table: pa.Table, rows: Rows) -> pa.Table:
+    return table.take(row_numbers(rows))
+
+
+def _all_null(kind: pa.DataType, length: int) -> pa.Array:
+    if kind not in _DTYPES and kind != TEXT:
+        return pa.nulls(length, kind)
+    # Zeroed pages that nobody writes to take no memory, unlike those of `pyarrow.nulls`.
+    zeros = pa.py_buffer(np.zeros(length + 1, np.int64))
+    return pa.Array.from_buffers(kind, length, [zeros] * kind.num_buffers, null_count=length)
+
+
+def partial_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
+    """A table of only the given columns, typed as `schema` says."""
+    return pa.table({name: to_arrow(values, schema.field(name).type) for name, values in columns.items()})
+
+
+def make_table(schema: pa.Schema, **columns: Any) -> pa.Table:
+    """A table of `schema`. Columns that are not given are null."""
+    return stack_tables(schema, [partial_table(schema, columns)])
+
+
+def stack_tables(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
+    """One table of `schema` from tables that each hold some of its columns."""
+    parts = list(tables)
+
+    def chunks(column: pa.Field) -> Iterable[pa.Array]:
+        for part in parts:
+            if column.name in part.schema.names:
+                yield from part[column.name].chunks
+            else:
+                yield _all_null(column.type, len(part))
+
+    arrays = [pa.chunked_array(list(chunks(column)), column.type) for column in schema]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    for name, values in columns.items():
+        column = table.schema.field(name)
+        table = table.set_column(table.schema.get_field_index(name), column, to_arrow(values, column.type))
+    return table

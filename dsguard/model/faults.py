@@ -1,0 +1,19 @@
+"""Faults that are not about a row's values: what a reader met while reading, or the smoke stage."""
+
+import msgspec
+
+
+class Fault(msgspec.Struct, frozen=True, gc=False):
+    """A finding before it has a severity, a hint and a fingerprint. `rule` names the rule that reports it."""
+
+    rule: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    pointer: str | None = None
+    image: str | None = None
+    hint: str | None = None
+    content: str = ""
+    """What the fingerprint covers beside the rule and the file. It must not depend on position."""
+    mendable: bool = False
+    """A writer supplies the right value by itself, so a conversion need not stop."""

@@ -1,0 +1,75 @@
+"""The interface through which a dataset's files are read."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Protocol
+
+
+@dataclass
+class Listing:
+    """File names by folder, sorted. Paths use `/` and are relative to the root, which is the folder ""."""
+
+    folders: dict[str, list[str]] = field(default_factory=dict)
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Folders that could not be listed, with the reason."""
+    generated: list[str] = field(default_factory=list)
+    """Folders that dsguard wrote."""
+
+    def paths(self, *suffixes: str) -> dict[str, list[str]]:
+        """By folder, the paths of the files that end in one of the lower-case `suffixes`."""
+        found = {
+            folder: [join(folder, name) for name in names if name.lower().endswith(suffixes)]
+            for folder, names in self.folders.items()
+        }
+        return {folder: paths for folder, paths in found.items() if paths}
+
+    def without(self, trees: Collection[str]) -> "Listing":
+        def kept(folder: str) -> bool:
+            return not any(is_within(folder, tree) for tree in trees)
+
+        return Listing(
+            {folder: names for folder, names in self.folders.items() if kept(folder)},
+            {folder: reason for folder, reason in self.unreadable.items() if kept(folder)},
+            list(filter(kept, self.generated)),
+        )
+
+
+class Storage(Protocol):
+    """A tree of files that is only ever read. It is sent to worker processes, so it must pickle."""
+
+    @property
+    def root(self) -> str:
+        """Where the tree is."""
+
+    def walk(self, folder: str = "", depth: int | None = None) -> Listing:
+        """The files under `folder`, at most `depth` folders down, without hidden files and litter."""
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        """A file's bytes, or a range of them. Raises `OSError`."""
+
+    def size(self, path: str) -> int:
+        """A file's length in bytes. Raises `OSError`."""
+
+    def local_path(self, path: str) -> str:
+        """The file's path on this machine."""
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder and name else folder or name
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def base_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def stem(path: str) -> str:
+    name = base_name(path)
+    return name.rpartition(".")[0] or name
+
+
+def is_within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(folder + "/")

@@ -1,0 +1,101 @@
+"""A run's settings, checked once. The names match the command line's flags."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from dsguard.model.boxes import TrainSize
+from dsguard.model.classes import ClassChoice
+from dsguard.model.errors import UsageError
+from dsguard.model.wording import nearest
+
+PathLike = str | os.PathLike[str]
+Classes = str | os.PathLike[str] | Iterable[str]
+VocOrigin = Literal["auto", "0", "1", 0, 1]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: str = "auto"
+    images: PathLike | None = None
+    labels_only: bool = False
+    voc_origin: int | None = None
+    """None: decide from the data."""
+
+    def __post_init__(self) -> None:
+        if self.labels_only and self.images is not None:
+            raise UsageError("--images and --labels-only contradict each other: pass one of them")
+
+
+@dataclass(frozen=True)
+class CheckOptions:
+    classes: ClassChoice = field(default_factory=ClassChoice)
+    num_classes: int | None = None
+    train_size: TrainSize = field(default_factory=TrainSize)
+    strict: bool = False
+    max_findings: int = 1000
+    """For each rule; 0 for all."""
+
+
+def one_of(flag: str, value: object, valid: Iterable[str]) -> str:
+    choices = list(valid)
+    text = str(value).lower()
+    if text in choices:
+        return text
+    guess = nearest(text, choices)
+    advice = f"did you mean {guess}?" if guess else f"choose from {', '.join(choices)}"
+    raise UsageError(f"{flag} cannot be {str(value)!r}: {advice}")
+
+
+def at_least(flag: str, value: int | None, minimum: int) -> int | None:
+    if value is not None and not (hasattr(value, "__index__") and value >= minimum):
+        raise UsageError(f"{flag} must be a whole number, {minimum} or more, not {value!r}")
+    return value
+
+
+def parse_voc_origin(value: VocOrigin | str) -> int | None:
+    origin = one_of("--voc-origin", value, ("auto", "0", "1"))
+    return None if origin == "auto" else int(origin)
+
+
+def parse_class_choice(
+    classes: Classes | None, renames: Mapping[str, str] | None, drop_unlisted: bool
+) -> ClassChoice:
+    listed = None if classes is None else _class_list(classes)
+    if drop_unlisted and listed is None:
+        raise UsageError("--drop-unlisted needs --classes, to say which classes are listed")
+    for old, new in (renames or {}).items():
+        if not (isinstance(old, str) and isinstance(new, str) and old and new):
+            raise UsageError(f"--map needs two class names, not {old!r} and {new!r}")
+        if listed is not None and new not in listed:
+            raise UsageError(f"--map {old}={new} renames to a class that --classes does not list")
+    return ClassChoice(listed, dict(renames or {}), drop_unlisted)
+
+
+def _class_list(classes: Classes) -> list[str]:
+    if isinstance(classes, os.PathLike) or (isinstance(classes, str) and _names_a_file(classes)):
+        try:
+            lines = Path(classes).read_text(encoding="utf-8-sig").splitlines()
+        except (OSError, UnicodeDecodeError) as error:
+            reason = getattr(error, "strerror", None) or "it is not UTF-8"
+            raise UsageError(f"cannot read the class list {os.fspath(classes)}: {reason}") from error
+        names = [line.strip() for line in lines if line.strip()]
+    elif isinstance(classes, str):
+        names = [name.strip() for name in classes.split(",") if name.strip()]
+    else:
+        names = list(classes)
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UsageError(
+            "--classes needs class names, such as Car,Pedestrian, or a file with one on each line"
+        )
+    if repeats := [name for name, count in Counter(names).items() if count > 1]:
+        raise UsageError(f"--classes lists {repeats[0]!r} twice")
+    return names
+
+
+def _names_a_file(text: str) -> bool:
+    """A mistyped file name must not become a class called `classes.txt`."""
+    return os.path.isfile(text) or ("," not in text and text.lower().endswith((".txt", ".names")))

@@ -1,0 +1,181 @@
+"""What a run returns. The structs here are the JSON output, and `schemas/` is generated from them."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import msgspec
+
+from dsguard.model.errors import DatasetError
+from dsguard.model.wording import counted, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Severity(StrEnum):
+    """error: crashes or corrupts training. warning: probably wrong. note: worth knowing."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """One fault, at a place in the user's files. Paths are relative to the dataset's root."""
+
+    rule: str
+    severity: Severity
+    message: str
+    hint: str
+    fingerprint: str
+    file: str | None
+    line: Annotated[int, msgspec.Meta(ge=1)] | None
+    pointer: str | None
+    image: str | None
+
+    @property
+    def place(self) -> str:
+        """`file:line`, `file#pointer`, the file alone, or "" for a fault of the whole dataset."""
+        file = self.file or ""
+        if self.pointer:
+            return f"{file}#{self.pointer}"
+        return f"{file}:{self.line}" if self.line else file
+
+
+class DatasetSummary(msgspec.Struct, frozen=True):
+    """What was read. `annotations` includes crowds and ignore regions; `classes` leaves the regions out."""
+
+    format: str
+    images: Count
+    annotations: Count
+    ignore_regions: Count
+    classes: dict[str, Count]
+    splits: dict[str, Count]
+    passed_over: dict[str, str]
+    remarks: list[str]
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """Exact counts, however many findings are listed."""
+
+    errors: Count
+    warnings: Count
+    notes: Count
+    by_rule: dict[str, Count]
+    skipped_rules: list[str]
+
+
+class SmokeResult(msgspec.Struct, frozen=True):
+    """The outcome of the smoke stage."""
+
+    status: Literal["passed", "failed", "skipped"]
+    device: str
+    ranks: Count
+    sync_bn: Literal["native", "substitute", "custom", "none"]
+    steps: Count
+    boxes: Count
+    cause: str | None = None
+    module: str | None = None
+    source: str | None = None
+    error: str | None = None
+    hint: str | None = None
+
+
+class ReportDocument(msgspec.Struct, frozen=True):
+    """The output of `dsguard check --output json`. Later releases may add fields."""
+
+    schema_version: Literal[1]
+    dataset: DatasetSummary
+    summary: Summary
+    findings: list[Finding]
+    truncated: bool
+    smoke: SmokeResult | None
+
+
+class ConversionResult(msgspec.Struct, frozen=True):
+    """The output of `dsguard convert --output json`: what was written, and what could not be."""
+
+    schema_version: Literal[1]
+    format: str
+    destination: str
+    images: Count
+    annotations: Count
+    ignore_regions: Count
+    splits: dict[str, Count]
+    classes: list[str]
+    category_ids: dict[str, int]
+    losses: dict[str, Count]
+    changes: dict[str, Count]
+    remarks: list[str]
+    skipped: list[Finding]
+    carried_over: list[Finding]
+
+
+@dataclass(frozen=True)
+class Section:
+    """The findings of one rule at one severity, with the words that introduce them to a person."""
+
+    rule: str
+    severity: Severity
+    count: int
+    headline: str
+    consequence: str
+    findings: list[Finding]
+    tally: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of a check."""
+
+    dataset: DatasetSummary
+    summary: Summary
+    smoke: SmokeResult | None
+    sections: list[Section]
+    strict: bool = False
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Worst first, at most `max_findings` for each rule."""
+        return [finding for section in self.sections for finding in section.findings]
+
+    @property
+    def truncated(self) -> bool:
+        return any(len(section.findings) < section.count for section in self.sections)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.summary.errors or (self.strict and self.summary.warnings))
+
+    def raise_for_errors(self) -> None:
+        """Raise `DatasetError` unless the check passed."""
+        if not self.ok:
+            raise self.as_error("the dataset did not pass its check")
+
+    def as_error(self, reason: str) -> DatasetError:
+        failing = (Severity.ERROR, Severity.WARNING) if self.strict else (Severity.ERROR,)
+        lines = [reason]
+        for section in self.sections:
+            if section.severity in failing:
+                lines.append(f"{section.severity}[{section.rule}] {section.headline}")
+                lines += [f"  {finding.place}  {finding.message}" for finding in section.findings[:3]]
+        return DatasetError("\n".join(map(printable, lines)), self)
+
+    def to_json(self) -> str:
+        document = ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke)
+        return msgspec.json.format(msgspec.json.encode(document), indent=1).decode()
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row per finding."""
+        import pandas as pd
+
+        rows = msgspec.to_builtins(self.findings)
+        return pd.DataFrame(rows, columns=Finding.__struct_fields__).astype({"line": "Int64"})
+
+    def __repr__(self) -> str:
+        errors = counted(self.summary.errors, "{error|errors}")
+        warnings = counted(self.summary.warnings, "{warning|warnings}")
+        return f"<Report on a {self.dataset.format} dataset: {errors}, {warnings}>"

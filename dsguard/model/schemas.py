@@ -1,0 +1,86 @@
+"""The columns of a dataset's three tables. Any of them may be null, because bad data has to fit."""
+
+from enum import IntEnum, StrEnum
+
+import pyarrow as pa
+
+from dsguard.model.columns import REPEATED_TEXT, TEXT
+
+
+class TableName(StrEnum):
+    IMAGES = "images"
+    ANNOTATIONS = "annotations"
+    CATEGORIES = "categories"
+
+
+class MaskType(IntEnum):
+    NONE = 0
+    POLYGON = 1
+    RLE = 2
+
+
+_RECORD = [
+    ("id", pa.int64()),  # as in the source: it may repeat, and is not a training label
+    ("text_id", TEXT),  # an id that is not a 64-bit integer
+    ("file", REPEATED_TEXT),  # the label file, relative to the root
+    ("line", pa.int32()),  # from 1, in text and XML files
+    ("index", pa.int32()),  # position in its array, in JSON files
+    ("malformed", pa.bool_()),  # the reader could not understand all of it, and has said so
+    ("extra", TEXT),  # a JSON object of every other field, as COCO would hold it
+]
+
+IMAGES = pa.schema(
+    [
+        ("file_name", TEXT),  # as the labels state it
+        ("path", TEXT),  # the file that was found, relative to the root
+        ("split", REPEATED_TEXT),
+        ("other_splits", pa.list_(TEXT)),  # when several lists name one image
+        ("width", pa.float64()),  # the frame of its boxes: the declared size, or else the actual one
+        ("height", pa.float64()),
+        ("declared_width", pa.float64()),
+        ("declared_height", pa.float64()),
+        ("actual_width", pa.float64()),  # as displayed, after EXIF rotation
+        ("actual_height", pa.float64()),
+        ("orientation", pa.int8()),  # EXIF, 1 to 8
+        ("encoding", REPEATED_TEXT),  # Pillow's name for the file's content: JPEG, PNG …
+        ("mode", REPEATED_TEXT),  # Pillow's: RGB, L …
+        ("damage", TEXT),  # why it does not decode
+        ("near_match", TEXT),  # a file that was perhaps meant, when none was found
+        *_RECORD,
+    ]
+)
+
+CORNERS = ("x0", "y0", "x1", "y1")
+STATED = ("stated_1", "stated_2", "stated_3", "stated_4")
+
+ANNOTATIONS = pa.schema(
+    [
+        ("image", pa.int32()),  # row of `images`
+        ("category", pa.int32()),  # row of `categories`; null for an ignore region
+        *[(name, pa.float64()) for name in CORNERS],  # continuous pixels, from 0 to the image's width
+        *[(name, pa.float64()) for name in STATED],  # the source's four numbers, in its own convention
+        ("area", pa.float64()),
+        ("iscrowd", pa.bool_()),
+        ("ignore_region", pa.bool_()),  # KITTI's DontCare
+        ("unknown_image", TEXT),  # the reference as written, when it names no image
+        ("unknown_category", TEXT),
+        ("segmentation", TEXT),  # JSON, as in COCO
+        ("mask_type", pa.int8()),
+        ("mask_defect", TEXT),
+        ("mask_width", pa.float64()),  # the size that an RLE states
+        ("mask_height", pa.float64()),
+        ("keypoints", TEXT),  # JSON, as in COCO
+        ("keypoint_numbers", pa.int32()),  # three for each keypoint
+        ("keypoint_defect", TEXT),
+        *_RECORD,
+    ]
+)
+
+CATEGORIES = pa.schema(
+    [
+        ("name", TEXT),
+        ("supercategory", TEXT),
+        ("keypoint_count", pa.int32()),
+        *_RECORD,
+    ]
+)

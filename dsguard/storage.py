@@ -1,0 +1,121 @@
+"""Listing and reading a dataset's files. Nothing else opens a source."""
+
+import errno
+import os
+import stat
+from collections import deque
+
+from dsguard.model.files import Listing, join
+
+MANIFEST = ".dsguard.json"
+_LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
+# Without O_NONBLOCK, opening a named pipe waits for a writer for ever.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+
+
+class LocalStorage:
+    """A folder on this machine. A path may start with `..`, for an image folder that lies outside it."""
+
+    def __init__(self, root: str | os.PathLike[str]) -> None:
+        self._root = os.path.realpath(root)
+        self._on_disk: dict[str, str] = {}  # paths that are not valid UTF-8, by the spelling that is listed
+
+    @property
+    def root(self) -> str:
+        return self._root
+
+    def local_path(self, path: str) -> str:
+        return os.path.join(self._root, self._on_disk.get(path, path))
+
+    def relative(self, path: str | os.PathLike[str]) -> str:
+        """The storage's name for a folder on this machine."""
+        real = os.path.realpath(path)
+        try:
+            relative = os.path.relpath(real, self._root)
+        except ValueError:  # another drive
+            relative = real
+        return "" if relative == "." else relative.replace(os.sep, "/")
+
+    def walk(self, folder: str = "", depth: int | None = None) -> Listing:
+        listing = Listing()
+        pending: deque[tuple[str, tuple[str, ...]]] = deque([(folder, ())])
+        while pending:
+            current, ancestors = pending.popleft()
+            real = os.path.realpath(self.local_path(current))
+            if any(_holds(real, ancestor) for ancestor in ancestors):  # a link that leads back up
+                continue
+            try:
+                subfolders = self._list(current, listing)
+            except OSError as error:
+                listing.unreadable[current] = reason(error)
+                continue
+            if depth is None or len(ancestors) < depth:
+                pending.extend((join(current, name), (*ancestors, real)) for name in subfolders)
+        listing.folders = dict(sorted(listing.folders.items()))
+        return listing
+
+    def _list(self, folder: str, listing: Listing) -> list[str]:
+        """Add a folder's files to the listing, and return the names of its subfolders."""
+        files: list[str] = []
+        subfolders: list[str] = []
+        respelled = folder in self._on_disk
+        with os.scandir(self.local_path(folder)) as entries:
+            for entry in entries:
+                name = entry.name
+                if name == MANIFEST:
+                    listing.generated.append(folder)
+                if name.startswith(".") or name.lower() in _LITTER:
+                    continue
+                if respelled or not name.isascii():
+                    name = os.fsencode(name).decode(errors="backslashreplace")
+                    if respelled or name != entry.name:
+                        self._on_disk[join(folder, name)] = entry.path
+                (subfolders if _is_folder(entry) else files).append(name)
+        if folder and "pyvenv.cfg" in files:  # a virtual environment kept beside the data
+            return []
+        listing.folders[folder] = sorted(files)
+        return sorted(subfolders)
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        descriptor = os.open(self.local_path(path), _OPEN_FLAGS)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode):
+                raise OSError(errno.EINVAL, "not a regular file")
+            left = status.st_size - start if length is None else min(length, status.st_size - start)
+            if start:
+                os.lseek(descriptor, start, os.SEEK_SET)
+            pieces = []
+            while left > 0 and (piece := os.read(descriptor, left)):
+                pieces.append(piece)
+                left -= len(piece)
+            return b"".join(pieces)
+        finally:
+            os.close(descriptor)
+
+    def size(self, path: str) -> int:
+        return os.stat(self.local_path(path)).st_size
+
+
+def _holds(folder: str, other: str) -> bool:
+    return (other + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # a link that points at itself: listed as a file, and reported when it is read
+        return False
+
+
+def reason(error: OSError) -> str:
+    """Why a file could not be used, without the path."""
+    text = error.strerror or str(error)
+    return text[:1].lower() + text[1:]
+
+
+def not_really_there(content: bytes) -> str | None:
+    """Why these bytes stand in for a file's content, if they do."""
+    if content.startswith(b"version https://git-lfs."):
+        return "is a Git LFS pointer, not the file itself: run `git lfs pull`"
+    return None
