@@ -110,7 +110,7 @@ def present(column: pa.Array | pa.ChunkedArray) -> Mask:
 
 
 def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
-    """A column's distinct values in order of appearance, and each row's position among them (`NO_ROW`: null)."""
+    """Each row's position among the distinct values (`NO_ROW` for null), and those as first seen."""
     array = _whole(column)
     if pa.types.is_dictionary(array.type):
         used = array.indices.dictionary_encode()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import msgspec
 
 from dsguard.model.errors import DatasetError
+from dsguard.model.smoke import SmokeResult
 from dsguard.model.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -66,22 +67,6 @@ class Summary(msgspec.Struct, frozen=True):
     notes: Count
     by_rule: dict[str, Count]
     skipped_rules: list[str]
-
-
-class SmokeResult(msgspec.Struct, frozen=True):
-    """The outcome of the smoke stage."""
-
-    status: Literal["passed", "failed", "skipped"]
-    device: str
-    ranks: Count
-    sync_bn: Literal["native", "substitute", "custom", "none"]
-    steps: Count
-    boxes: Count
-    cause: str | None = None
-    module: str | None = None
-    source: str | None = None
-    error: str | None = None
-    hint: str | None = None
 
 
 class ReportDocument(msgspec.Struct, frozen=True):
