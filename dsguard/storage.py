@@ -5,7 +5,7 @@ import os
 import stat
 from collections import deque
 
-from dsguard.model.files import Listing, join
+from dsguard.model.files import Listing, base_name, join
 
 MANIFEST = ".dsguard.json"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
@@ -27,6 +27,13 @@ class LocalStorage:
     def local_path(self, path: str) -> str:
         return os.path.join(self._root, self._on_disk.get(path, path))
 
+    def spelling(self, path: str) -> str:
+        """A path on disk as valid text, by which it can be read from now on."""
+        text = os.fsencode(path).decode(errors="backslashreplace")
+        if text != path:
+            self._on_disk[text] = path
+        return text
+
     def relative(self, path: str | os.PathLike[str]) -> str:
         """The storage's name for a folder on this machine."""
         real = os.path.realpath(path)
@@ -34,7 +41,7 @@ class LocalStorage:
             relative = os.path.relpath(real, self._root)
         except ValueError:  # another drive
             relative = real
-        return "" if relative == "." else relative.replace(os.sep, "/")
+        return "" if relative == "." else self.spelling(relative.replace(os.sep, "/"))
 
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
         listing = Listing()
@@ -58,7 +65,6 @@ class LocalStorage:
         """Add a folder's files to the listing, and return the names of its subfolders."""
         files: list[str] = []
         subfolders: list[str] = []
-        respelled = folder in self._on_disk
         with os.scandir(self.local_path(folder)) as entries:
             for entry in entries:
                 name = entry.name
@@ -66,10 +72,8 @@ class LocalStorage:
                     listing.generated.append(folder)
                 if name.startswith(".") or name.lower() in _LITTER:
                     continue
-                if respelled or not name.isascii():
-                    name = os.fsencode(name).decode(errors="backslashreplace")
-                    if respelled or name != entry.name:
-                        self._on_disk[join(folder, name)] = entry.path
+                if self._on_disk or not name.isascii():
+                    name = base_name(self.spelling(join(self._on_disk.get(folder, folder), name)))
                 (subfolders if _is_folder(entry) else files).append(name)
         if folder and "pyvenv.cfg" in files:  # a virtual environment kept beside the data
             return []

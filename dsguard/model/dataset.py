@@ -37,10 +37,14 @@ class Source:
     """Choices that the user should know were made."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
     """Files and folders that look like labels and were not read, with the reason."""
+    given_file: str | None = None
+    """The label file that the user named, if they did not name a folder."""
     label_files: Mapping[str, str] = field(default_factory=dict)
     """The split of each label file that holds many images."""
     headers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What each such file holds beside its records, such as COCO's `info`."""
+    class_of_id: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
+    """Once classes have been mapped: for each such file, the row of `categories` that each of its ids became."""
     split_lists: Sequence[str] = ()
     """The list files that gave the splits."""
     companions: Mapping[str, str] = field(default_factory=dict)
@@ -50,6 +54,8 @@ class Source:
     """Image files were looked for and opened."""
     load_details: Callable[["Dataset"], "Dataset"] | None = None
     """Fills the bulky columns that the reader left in the files."""
+    layout: Mapping[str, Any] = field(default_factory=dict)
+    """Whatever else a format needs to find its way back into its files."""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -163,14 +169,16 @@ class Dataset:
             annotations=columns.with_columns(columns.take(self.annotations, kept), image=owners[kept]),
         )
 
+    def owner_rows(self, name: TableName, rows: Rows) -> Rows:
+        """The image that each of these rows of a table is about, or `NO_ROW`."""
+        if name is TableName.ANNOTATIONS:
+            return self.image_rows[rows]
+        return rows if name is TableName.IMAGES else np.full(len(rows), NO_ROW)
+
     def origins(self, name: TableName, rows: Rows) -> list[Origin]:
         """Where these rows of a table stand in the user's files."""
         records = columns.take(self.table(name).select(["file", "line", "index"]), rows).to_pylist()
-        no_rows = np.full(len(rows), NO_ROW)
-        owner_rows = {TableName.IMAGES: rows, TableName.CATEGORIES: no_rows}.get(name)
-        owners = columns.take(
-            self.images.select(["path", "index"]), self.image_rows[rows] if owner_rows is None else owner_rows
-        ).to_pylist()
+        owners = columns.take(self.images.select(["path", "index"]), self.owner_rows(name, rows)).to_pylist()
         regions = self.is_region[rows] if name is TableName.ANNOTATIONS else np.zeros(len(rows), bool)
         origins = []
         for record, owner, is_region in zip(records, owners, regions, strict=True):

@@ -17,3 +17,10 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     """What the fingerprint covers beside the rule and the file. It must not depend on position."""
     mendable: bool = False
     """A writer supplies the right value by itself, so a conversion need not stop."""
+    has_no_row: bool = False
+    """It is about a record of which nothing could be read, and which is therefore in no table."""
+
+    @property
+    def loses_records(self) -> bool:
+        """Something in the files did not reach the tables."""
+        return self.rule in ("unreadable-file", "malformed-record") and not self.mendable

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 from dsguard.model.boxes import TrainSize
 from dsguard.model.classes import ClassChoice
@@ -14,7 +13,8 @@ from dsguard.model.wording import nearest
 
 PathLike = str | os.PathLike[str]
 Classes = str | os.PathLike[str] | Iterable[str]
-VocOrigin = Literal["auto", "0", "1", 0, 1]
+VocOrigin = str | int
+"""`"auto"`, 0 or 1."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,16 @@ class CheckOptions:
     """For each rule; 0 for all."""
 
 
+@dataclass(frozen=True)
+class WriteOptions:
+    skip_invalid: bool = False
+    overwrite: bool = False
+    ignore_regions: str = "keep"
+    image_mode: str = "copy"
+    image_size: tuple[int, int] | None = None
+    voc_origin: int = 1
+
+
 def one_of(flag: str, value: object, valid: Iterable[str]) -> str:
     choices = list(valid)
     text = str(value).lower()
@@ -56,7 +66,7 @@ def at_least(flag: str, value: int | None, minimum: int) -> int | None:
     return value
 
 
-def parse_voc_origin(value: VocOrigin | str) -> int | None:
+def parse_voc_origin(value: VocOrigin) -> int | None:
     origin = one_of("--voc-origin", value, ("auto", "0", "1"))
     return None if origin == "auto" else int(origin)
 
@@ -99,3 +109,12 @@ def _class_list(classes: Classes) -> list[str]:
 def _names_a_file(text: str) -> bool:
     """A mistyped file name must not become a class called `classes.txt`."""
     return os.path.isfile(text) or ("," not in text and text.lower().endswith((".txt", ".names")))
+
+
+def parse_image_size(value: str | tuple[int, int] | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    sides = value.lower().split("x") if isinstance(value, str) else [str(side) for side in value]
+    if len(sides) != 2 or not all(side.isdecimal() and int(side) > 0 for side in sides):
+        raise UsageError(f"--image-size must be a width and a height, such as 1242x375, not {value!r}")
+    return int(sides[0]), int(sides[1])

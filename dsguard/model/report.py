@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
+def _as_json(document: msgspec.Struct) -> str:
+    return msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
+
+
 class Severity(StrEnum):
     """error: crashes or corrupts training. warning: probably wrong. note: worth knowing."""
 
@@ -98,6 +102,9 @@ class ConversionResult(msgspec.Struct, frozen=True):
     skipped: list[Finding]
     carried_over: list[Finding]
 
+    def to_json(self) -> str:
+        return _as_json(self)
+
 
 @dataclass(frozen=True)
 class Section:
@@ -150,8 +157,9 @@ class Report:
         return DatasetError("\n".join(map(printable, lines)), self)
 
     def to_json(self) -> str:
-        document = ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke)
-        return msgspec.json.format(msgspec.json.encode(document), indent=1).decode()
+        return _as_json(
+            ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke)
+        )
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row per finding."""

@@ -19,6 +19,9 @@ class MaskType(IntEnum):
     RLE = 2
 
 
+QUARTER_TURNS = (5, 6, 7, 8)
+"""The EXIF orientations that swap width and height."""
+
 _RECORD = [
     ("id", pa.int64()),  # as in the source: it may repeat, and is not a training label
     ("text_id", TEXT),  # an id that is not a 64-bit integer

@@ -1,0 +1,49 @@
+"""The `dsguard` command and its subcommands."""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from dsguard import __version__
+from dsguard.cli.check import check
+from dsguard.cli.convert import convert
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(check)
+app.command()(convert)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"dsguard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _dsguard(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Check, convert and smoke-train object detection datasets, before a GPU run finds the fault.
+
+    Exit status: 0 passed, 1 the data or the model has errors, 2 could not run.
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a class name must not crash a terminal that cannot show it
+            stream.reconfigure(errors="backslashreplace")
+    # A scheduler's SIGTERM unwinds as Ctrl-C does, so that workers end and half-written output is removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    app(prog_name="dsguard")

@@ -1,0 +1,85 @@
+"""`dsguard convert`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+import dsguard
+from dsguard.cli import options, running
+from dsguard.model.errors import DatasetError
+
+
+def convert(
+    source_format: Annotated[str, typer.Argument(metavar="FROM", help="auto, coco, kitti or voc.")],
+    target_format: Annotated[str, typer.Argument(metavar="TO", help="coco, kitti or voc.")],
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="[SRC]", help="The dataset.  [default: ./FROM if it exists, else .]"),
+    ] = None,
+    destination: Annotated[
+        str | None, typer.Argument(metavar="[DST]", help="A new folder for the output.  [default: ./TO]")
+    ] = None,
+    classes: options.Classes = None,
+    renames: options.Renames = None,
+    drop_unlisted: options.DropUnlisted = False,
+    skip_invalid: Annotated[
+        bool,
+        typer.Option("--skip-invalid", help="Leave out the files and records with errors, and list them."),
+    ] = False,
+    ignore_regions: Annotated[
+        str,
+        typer.Option(
+            metavar="keep|crowd|drop", help="DontCare in COCO: on its image, as crowds, or left out."
+        ),
+    ] = "keep",
+    voc_origin: options.VocOrigin = "auto",
+    images: options.Images = None,
+    labels_only: options.LabelsOnly = False,
+    image_mode: Annotated[
+        str, typer.Option(metavar="copy|link|symlink", help="How the images get into the output.")
+    ] = "copy",
+    image_size: Annotated[
+        str | None,
+        typer.Option(metavar="WxH", help="The size of images that are absent and have none declared."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")
+    ] = False,
+    output: options.Output = options.OutputKind.TEXT,
+    max_findings: options.MaxFindings = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Write a dataset in another format, and count whatever that cannot hold."""
+    try:
+        with running.usage_errors():
+            result = dsguard.convert(
+                source if source is not None else source_format if os.path.isdir(source_format) else ".",
+                target_format if destination is None else destination,
+                to=target_format,
+                format=source_format,
+                images=images,
+                labels_only=labels_only,
+                voc_origin=voc_origin,
+                classes=classes,
+                map=options.parse_renames(renames),
+                drop_unlisted=drop_unlisted,
+                skip_invalid=skip_invalid,
+                ignore_regions=ignore_regions,
+                image_mode=image_mode,
+                image_size=image_size,
+                overwrite=overwrite,
+                max_findings=options.findings_kept(max_findings),
+                jobs=jobs,
+                progress=True,
+            )
+    except DatasetError as refusal:
+        running.print_report(refusal.report, output, max_findings)
+        running.complain(str(refusal).partition("\n")[0])
+        raise typer.Exit(running.FAILED) from None
+    if output is options.OutputKind.JSON:
+        running.print_json(result.to_json())
+    else:
+        from dsguard.output.conversion import print_conversion
+
+        print_conversion(running.console(), result, running.elapsed())

@@ -1,0 +1,1 @@
+"""Converting a dataset to another format, with every loss counted."""

@@ -1,0 +1,98 @@
+"""A conversion from start to end: check, select, adapt, write, read back."""
+
+from pathlib import Path
+
+from dsguard.checking import Inspection, inspect_dataset
+from dsguard.conversion import selection
+from dsguard.conversion.destination import check_apart_from_files, check_destination, staged
+from dsguard.conversion.image_files import write_images
+from dsguard.conversion.verification import verify
+from dsguard.formats import FORMATS
+from dsguard.formats.base import Ledger
+from dsguard.formats.manifest import Manifest, write_manifest
+from dsguard.model import columns
+from dsguard.model.dataset import Dataset
+from dsguard.model.files import parent
+from dsguard.model.options import CheckOptions, ReadOptions, WriteOptions
+from dsguard.model.report import ConversionResult, Severity
+from dsguard.model.wording import counted
+from dsguard.parallel import Runner
+
+# Writing puts these right, so they are not worth repeating afterwards.
+_MENDED_BY_WRITING = ("missing-field", "zero-annotation-id", "unsafe-id", "nonstandard-syntax", "broken-path")
+
+
+def convert_dataset(
+    source: Path,
+    destination: Path,
+    target: str,
+    read: ReadOptions,
+    check: CheckOptions,
+    write: WriteOptions,
+    runner: Runner,
+) -> ConversionResult:
+    check_destination(destination, [source, *([Path(read.images)] if read.images else [])], write.overwrite)
+    inspection = inspect_dataset(source, read, check, runner)
+    check_apart_from_files(destination, inspection.data.root, _source_folders(inspection.data))
+    _refuse_if_invalid(inspection, write)
+
+    writer, ledger = FORMATS[target].writer, Ledger(remarks=inspection.remarks())
+    ledger.remarks += [
+        f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()
+    ]
+    data = selection.select(inspection, write, ledger)
+    if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
+        raise inspection.report().as_error("nothing was written, because no box is left to write")
+    if writer.needs_image_size:
+        data = selection.with_image_sizes(data, target, write.image_size, ledger)
+    data = writer.adapt(data, write, ledger)
+
+    invalid = list(filter(selection.is_invalid, inspection.violations))
+    carried = [
+        each
+        for each in inspection.violations
+        if each.severity is not Severity.NOTE
+        and not (selection.is_invalid(each) or each.found.mendable or each.rule.name in _MENDED_BY_WRITING)
+    ]
+    with staged(destination) as folder:
+        writer.write(data, folder, write, ledger, runner)
+        if data.source.has_images:
+            write_images(data, folder, writer, write.image_mode, ledger, runner)
+        origin = write.voc_origin if target == "voc" else None
+        write_manifest(folder, Manifest(1, target, list(data.splits), origin))
+        verify(data, folder, target, {each.rule.name for each in carried}, runner)
+        check_destination(destination, [], write.overwrite)  # it may have appeared in the meantime
+
+    ids = data.categories["id"].to_pylist() if target == "coco" else []
+    return ConversionResult(
+        schema_version=1,
+        format=target,
+        destination=str(destination),
+        images=len(data.images),
+        annotations=len(data.annotations),
+        ignore_regions=int(data.is_region.sum()),
+        splits={name: len(rows) for name, rows in data.splits.items()},
+        classes=data.class_names,
+        category_ids=dict(zip(data.class_names, ids, strict=False)),
+        losses=dict(ledger.losses),
+        changes=dict(ledger.changes),
+        remarks=[*ledger.remarks, *data.source.remarks[len(inspection.data.source.remarks) :]],
+        skipped=[finding for section in inspection.sections(invalid) for finding in section.findings],
+        carried_over=[finding for section in inspection.sections(carried) for finding in section.findings],
+    )
+
+
+def _source_folders(data: Dataset) -> set[str]:
+    files = [*columns.codes(data.images["file"])[1], *columns.codes(data.images["path"])[1]]
+    return {parent(path) for path in (*files, *data.source.label_files, *data.source.split_lists)}
+
+
+def _refuse_if_invalid(inspection: Inspection, options: WriteOptions) -> None:
+    remedies = []
+    if unlisted := int((inspection.labelling.unlisted & ~inspection.labelling.dropped).sum()):
+        boxes = counted(unlisted, "{box has|boxes have} a class that --classes does not list")
+        remedies.append(f"{boxes} (use --map or --drop-unlisted)")
+    if not options.skip_invalid and any(map(selection.is_invalid, inspection.violations)):
+        remedies.append("some files or records have errors (--skip-invalid leaves those out)")
+    if remedies:
+        raise inspection.report().as_error(f"nothing was written, because {' and '.join(remedies)}")

@@ -1,0 +1,87 @@
+"""Putting the image files into the output."""
+
+import os
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from dsguard.formats.base import Ledger, Writer
+from dsguard.images.scan import JPEG_ENCODINGS, open_image
+from dsguard.model.dataset import Dataset
+from dsguard.model.errors import UsageError
+from dsguard.model.files import Storage
+from dsguard.parallel import Runner, batches
+from dsguard.storage import reason
+
+IMAGE_MODES = ("copy", "link", "symlink")
+_JPEG_QUALITY = 95
+_BATCH = 16
+
+
+class Placement(NamedTuple):
+    source: str
+    destination: Path
+    as_jpeg: bool = False
+
+
+def write_images(
+    data: Dataset, folder: Path, writer: Writer, mode: str, ledger: Ledger, runner: Runner
+) -> None:
+    paths, names, encodings = (data.images[name].to_pylist() for name in ("path", "file_name", "encoding"))
+    placements = {
+        Placement(
+            paths[row],
+            folder / writer.image_folder(split) / names[row],
+            writer.needs_jpeg and encodings[row] not in JPEG_ENCODINGS,
+        ): None
+        for split, rows in data.splits.items()
+        for row in rows.tolist()
+    }
+    ledger.lose("re-encoded-images", sum(placement.as_jpeg for placement in placements))
+    if mode != "copy":
+        ledger.remarks.append(
+            "the images are links: a trainer that rewrites one, as Ultralytics can, changes the source"
+        )
+    task = partial(place_images, data.source.storage, mode)
+    for _ in runner.map(task, batches(list(placements), _BATCH), "Writing images"):
+        pass
+
+
+def place_images(storage: Storage, mode: str, placements: Sequence[Placement]) -> None:
+    for source, destination, as_jpeg in placements:
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        if as_jpeg:
+            _save_as_jpeg(_read(storage, source), destination)
+        elif mode == "copy":
+            destination.write_bytes(_read(storage, source))
+        else:
+            link = os.link if mode == "link" else os.symlink
+            link(os.path.realpath(storage.local_path(source)), destination)
+
+
+def _read(storage: Storage, path: str) -> bytes:
+    try:
+        return storage.read(path)
+    except OSError as error:
+        raise UsageError(f"{path} can no longer be read: {reason(error)}") from error
+
+
+def _save_as_jpeg(content: bytes, destination: Path) -> None:
+    with open_image(content) as image:
+        image.load()
+        exif = Image.Exif()
+        if image.format != "TIFF" and (orientation := image.getexif().get(0x0112)):
+            exif[0x0112] = orientation
+        _eight_bit(image).save(destination, "JPEG", quality=_JPEG_QUALITY, subsampling=0, exif=exif)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    if image.mode[0] not in "IF":
+        return image if image.mode == "L" else image.convert("RGB")
+    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    pixels = np.nan_to_num(np.asarray(image, float)).clip(0)
+    return Image.fromarray((pixels * (255 / max(pixels.max(), 1e-9))).round().astype(np.uint8))

@@ -1,0 +1,109 @@
+"""Choosing what is converted: the sound records, under the user's classes."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from dsguard.checking import Inspection, Violation
+from dsguard.formats.adapting import portable
+from dsguard.formats.base import Ledger
+from dsguard.model import columns
+from dsguard.model.columns import NO_ROW
+from dsguard.model.dataset import Dataset
+from dsguard.model.errors import UsageError
+from dsguard.model.faults import Fault
+from dsguard.model.options import WriteOptions
+from dsguard.model.schemas import TableName
+from dsguard.model.wording import counted
+
+
+def is_invalid(violation: Violation) -> bool:
+    """Whether it leaves a file or a record that cannot be written truthfully."""
+    return violation.spoils_records and violation.rule.name not in ("unlisted-class", "empty-dataset")
+
+
+def select(inspection: Inspection, options: WriteOptions, ledger: Ledger) -> Dataset:
+    """The sound and wanted records in full, with one category for each class of the output."""
+    data, labelling = inspection.data, inspection.labelling
+    images = ~inspection.spoiled(TableName.IMAGES)
+    sound = ~inspection.spoiled(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
+    unwanted_regions = data.is_region & (options.ignore_regions == "drop")
+    faults = [each.found for each in inspection.violations if isinstance(each.found, Fault)]
+    ledger.lose("unreadable-files", sum(fault.rule == "unreadable-file" for fault in faults))
+    ledger.lose("invalid-images", (~images).sum())
+    ledger.lose(
+        "invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults)
+    )
+    ledger.lose("unlisted-boxes", labelling.dropped.sum())
+    ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
+    ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
+
+    kept = sound & ~labelling.dropped & ~unwanted_regions
+    selected = data.select(images, kept).with_details()
+    selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
+    return _with_portable_splits(selected)
+
+
+def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, ledger: Ledger) -> Dataset:
+    names, renames = inspection.labelling.names, inspection.options.classes.renames
+    label_of = {name: label for label, name in enumerate(names)}
+    declared = data.categories.select(["id", "name", "file"]).to_pylist()
+    is_sound = ~inspection.spoiled(TableName.CATEGORIES)
+    class_of_id: defaultdict[str, dict[int, int]] = defaultdict(dict)
+    model_rows = np.full(len(names), NO_ROW)  # the declaration whose other fields each class keeps
+    for row, category in sorted(enumerate(declared), key=lambda item: item[1]["name"] not in renames):
+        label = label_of.get(renames.get(category["name"], category["name"]))
+        if label is not None and is_sound[row]:
+            class_of_id[category["file"]][category["id"]] = label
+            if model_rows[label] == NO_ROW or declared[model_rows[label]]["name"] in renames:
+                model_rows[label] = row
+
+    categories = columns.with_columns(columns.take(data.categories, model_rows), name=names)
+    ids = categories["id"].to_pylist()
+    keeps_ids = (
+        names == data.class_names
+        and all(identity is not None and identity >= 0 for identity in ids)
+        and len(set(ids)) == len(ids)
+    )
+    if not keeps_ids:
+        categories = columns.with_columns(categories, id=pa.nulls(len(names), pa.int64()))
+    old_names = np.array([renames.get(name, name) != name for name in data.class_names], bool)
+    ledger.change("mapped-boxes", columns.lookup(old_names, data.class_rows, False).sum())
+    ledger.lose("same-name-classes-merged", len(declared) - len({(c["file"], c["name"]) for c in declared}))
+    annotations = columns.with_columns(data.annotations, category=columns.row_numbers(labels))
+    return replace(data, annotations=annotations, categories=categories).with_source(class_of_id=class_of_id)
+
+
+def _with_portable_splits(data: Dataset) -> Dataset:
+    """A split's name becomes a folder's."""
+    if all(portable(split) == split for split in data.splits):
+        return data
+    images = columns.with_columns(
+        data.images,
+        split=[portable(split) for split in data.images["split"].to_pylist()],
+        other_splits=[
+            list(map(portable, splits or ())) for splits in data.images["other_splits"].to_pylist()
+        ],
+    )
+    label_files = {path: portable(split) for path, split in data.source.label_files.items()}
+    return replace(data, images=images).with_source(label_files=label_files)
+
+
+def with_image_sizes(data: Dataset, target: str, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
+    """For a format that states each image's size. A size is never made up."""
+    unknown = ~columns.present(data.images["width"])
+    if not unknown.any():
+        return data
+    if size is None:
+        lacking = counted(int(unknown.sum()), "{image has|images have} none")
+        raise UsageError(
+            f"{target} states each image's size, and {lacking}: pass --image-size WxH, or the images"
+        )
+    ledger.change("sizes-from-image-size", unknown.sum())
+    sides = {
+        side: np.where(unknown, given, columns.floats(data.images[side]))
+        for side, given in zip(("width", "height"), size, strict=True)
+    }
+    return replace(data, images=columns.with_columns(data.images, **sides))

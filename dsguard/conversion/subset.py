@@ -1,0 +1,28 @@
+"""A small real copy of a dataset, in the source's own format and layout."""
+
+import posixpath
+from pathlib import Path
+
+from dsguard.conversion.image_files import Placement, place_images
+from dsguard.formats import FORMATS
+from dsguard.formats.manifest import read_manifest, write_manifest
+from dsguard.model.columns import Mask
+from dsguard.model.dataset import Dataset
+
+
+def write_subset(data: Dataset, images: Mask, annotations: Mask, destination: Path) -> Path:
+    """Copy these images with these of their annotations. Returns what stands for the path that the user gave."""
+    subset = data.select(images, annotations)
+    destination.mkdir(parents=True, exist_ok=True)
+    FORMATS[data.format].copy_labels(subset, destination)
+    paths = filter(None, dict.fromkeys(subset.images["path"].to_pylist()))
+    placements = [Placement(path, destination / _inside(path)) for path in paths]
+    place_images(data.source.storage, "copy", placements)
+    if manifest := read_manifest(data.source.storage):
+        write_manifest(destination, manifest)
+    return destination / (data.source.given_file or "")
+
+
+def _inside(path: str) -> str:
+    """Images from a folder outside the root, given with --images, go inside the copy."""
+    return posixpath.normpath("/" + path.replace(":", "")).lstrip("/")

@@ -1,0 +1,99 @@
+"""What a format provides, and what it is given."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+
+from dsguard.formats.manifest import Manifest
+from dsguard.model.dataset import Dataset
+from dsguard.model.files import Listing, Storage
+from dsguard.model.options import ReadOptions, WriteOptions
+from dsguard.parallel import Runner
+
+
+@dataclass(frozen=True)
+class Tree:
+    """The files in which a dataset is sought."""
+
+    storage: Storage
+    listing: Listing
+    options: ReadOptions
+    runner: Runner
+    root_name: str = ""
+    """The root folder's own name, which may be a split's."""
+    only_file: str | None = None
+    """The label file that the user named, if they named a file."""
+    manifest: Manifest | None = None
+
+    def candidates(self, *suffixes: str) -> dict[str, list[str]]:
+        """By folder, the files that could be labels."""
+        if self.only_file is None:
+            return self.listing.paths(*suffixes)
+        is_candidate = self.only_file.lower().endswith(suffixes) or self.options.format != "auto"
+        return {self.only_file.rpartition("/")[0]: [self.only_file]} if is_candidate else {}
+
+    def head(self, path: str, length: int) -> bytes | None:
+        """The start of a file, or None if it cannot be read, which its reader will report."""
+        try:
+            return self.storage.read(path, 0, length)
+        except OSError:
+            return None
+
+
+class Evidence(IntEnum):
+    NONE = 0
+    NAME = 1  # only names say so: the files are empty or broken
+    STRAY = 2  # a few files, beside many images that they do not describe
+    CONTENT = 3
+
+
+@dataclass(frozen=True)
+class Detection:
+    evidence: Evidence = Evidence.NONE
+    files: Mapping[str, str | None] = field(default_factory=dict)
+    """The label files, each with its split where its name gives one."""
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    ambiguity: str | None = None
+    """Why the user has to choose, should this be the dataset's format."""
+
+
+@dataclass
+class Ledger:
+    """What a conversion could not carry, and what it changed without loss."""
+
+    losses: Counter[str] = field(default_factory=Counter)
+    changes: Counter[str] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)
+
+    def lose(self, kind: str, count: int = 1) -> None:
+        if count:
+            self.losses[kind] += int(count)
+
+    def change(self, kind: str, count: int = 1) -> None:
+        if count:
+            self.changes[kind] += int(count)
+
+
+@dataclass(frozen=True)
+class Writer:
+    adapt: Callable[[Dataset, WriteOptions, Ledger], Dataset]
+    """Returns the dataset as it will read back, with each image's new `file_name`, and counts the cost."""
+    write: Callable[[Dataset, Path, WriteOptions, Ledger, Runner], None]
+    """Writes the labels of an adapted dataset."""
+    image_folder: Callable[[str], str]
+    """Where a split's images go."""
+    needs_image_size: bool = True
+    needs_jpeg: bool = False
+
+
+@dataclass(frozen=True)
+class Format:
+    detect: Callable[[Tree], Detection]
+    read: Callable[[Tree, Detection], Dataset]
+    copy_labels: Callable[[Dataset, Path], None]
+    """Writes a selection from a dataset of this format under another root, in the source's own layout."""
+    writer: Writer
+    stated_images: Callable[[Storage, str], Sequence[str]] | None = None
+    """Some of the image names in a label file. None where labels pair with images by their own name."""

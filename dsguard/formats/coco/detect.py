@@ -1,0 +1,200 @@
+"""Telling which JSON files are a COCO dataset's ground truth, and which split each holds."""
+
+import re
+from collections import defaultdict
+from enum import Enum
+from typing import NamedTuple
+
+import msgspec
+
+from dsguard.formats.base import Detection, Evidence, Tree
+from dsguard.formats.coco.document import JsonFile
+from dsguard.formats.text import UnreadableError
+from dsguard.model.files import Storage, base_name, parent, stem
+from dsguard.model.roles import (
+    DEFAULT_SPLIT,
+    Role,
+    folder_split,
+    is_train_and_val,
+    role_of,
+    role_word,
+    split_order,
+)
+from dsguard.model.wording import listed
+
+_GLIMPSE_BYTES = 1 << 16
+_ARRAY_KEY = re.compile(rb'"(images|annotations|categories)"\s*:')
+_ANNOTATIONS = re.compile(rb'"annotations"\s*:\s*\[\s*(?=[\]{])')
+_IMAGES = re.compile(rb'"images"\s*:\s*\[')
+_IMAGE_NAME = re.compile(rb'"(?:file_name|coco_url)"\s*:\s*("(?:[^"\\]|\\.)*")')
+_OFFICIAL_NAME = re.compile(r"(?:instances|person_keypoints|captions|panoptic|stuff|labels|image_info)_(.+)")
+_LABEL_NAME = re.compile(r"instances|annotation|coco|label", re.IGNORECASE)
+
+
+class _Kind(Enum):
+    """In order of preference among the files of one split."""
+
+    INSTANCES = "COCO instances"
+    BROKEN = "not readable as COCO"
+    KEYPOINTS = "COCO keypoints"
+    STUFF = "COCO stuff"
+    SCORED = "detections with scores"
+    NO_BOXES = "COCO annotations without boxes"
+    NO_ANNOTATIONS = "a COCO file without annotations"
+    CAPTIONS = "COCO captions, which have no boxes"
+    PANOPTIC = "COCO panoptic segments, which dsguard does not read"
+    RESULTS = "COCO results: a model's detections, not ground truth"
+    OTHER = "JSON that is not COCO"
+
+
+_PREFERENCE = list(_Kind)
+_NEVER_READ = (_Kind.CAPTIONS, _Kind.PANOPTIC, _Kind.RESULTS, _Kind.OTHER)
+
+
+class _File(NamedTuple):
+    path: str
+    kind: _Kind
+
+
+def detect(tree: Tree) -> Detection:
+    files = [
+        _File(path, _kind_of(tree.storage, path))
+        for paths in tree.candidates(".json").values()
+        for path in (paths if len(paths) < 200 else filter(_is_named_like_labels, paths))
+    ]
+    sound = [file.path for file in files if file.kind not in (_Kind.BROKEN, *_NEVER_READ)]
+    folders, shapes = set(map(parent, sound)), set(map(_shape, sound))
+    candidates, passed_over = [], {}
+    for path, kind in files:
+        # A damaged split must not pass in silence, while `package.json` is none of our business.
+        is_sibling = _shape(path) in shapes or stem(path).startswith("instances_")
+        is_suspect = is_sibling or path == tree.only_file or _is_named_like_labels(path)
+        if kind is _Kind.OTHER and is_sibling:
+            candidates.append(_File(path, _Kind.BROKEN))
+        elif kind in _NEVER_READ or (kind is _Kind.BROKEN and not is_suspect):
+            if kind not in (_Kind.OTHER, _Kind.BROKEN) or is_suspect or parent(path) in folders:
+                passed_over[path] = kind.value
+        else:
+            candidates.append(_File(path, kind))
+    chosen, ambiguity = _choose(tree, candidates, passed_over)
+    has_boxes = any(kind not in (_Kind.BROKEN, _Kind.NO_BOXES) for _, kind in candidates)
+    evidence = Evidence.CONTENT if has_boxes else Evidence.NAME if chosen else Evidence.NONE
+    return Detection(evidence, chosen, passed_over, ambiguity)
+
+
+def _is_named_like_labels(path: str) -> bool:
+    name = stem(path)
+    return bool(_LABEL_NAME.search(name) or (role_word(name) == name and not re.search(r"\d{5}", name)))
+
+
+def _shape(path: str) -> str:
+    """A path without its split, so that `train/labels.json` and `val/labels.json` are equal."""
+    return "/".join(part.replace(role_word(part) or "\0", "") for part in path.split("/"))
+
+
+def _kind_of(storage: Storage, path: str) -> _Kind:
+    try:
+        file = JsonFile(storage, path)
+        head = file.read(file.start, _GLIMPSE_BYTES).lstrip()
+        tail = file.read(max(0, file.size - _GLIMPSE_BYTES), _GLIMPSE_BYTES)
+        if head.startswith(b"["):
+            return _Kind.RESULTS if b'"image_id"' in head and b'"score"' in head else _Kind.OTHER
+        keys = set(_ARRAY_KEY.findall(head + tail))
+        looks_like_coco = re.search(rb'"(?:file_name|image_id|coco_url)"|"images"\s*:\s*\[\s*\]', head + tail)
+        if head.startswith(b"{") and keys and (looks_like_coco or len(keys) == 3 or file.size > len(head)):
+            kind = _kind_of_annotations(path, file.after(_ANNOTATIONS, _GLIMPSE_BYTES))
+            if looks_like_coco or len(keys) == 3 or kind is not _Kind.NO_ANNOTATIONS:
+                return kind if tail.rstrip().endswith(b"}") or kind in _NEVER_READ else _Kind.INSTANCES
+        is_whole = tail.rstrip().endswith(b"}") if file.size > _GLIMPSE_BYTES else _is_json(head)
+    except (UnreadableError, OSError):
+        return _Kind.BROKEN
+    return _Kind.OTHER if is_whole else _Kind.BROKEN
+
+
+def _is_json(content: bytes) -> bool:
+    try:
+        msgspec.json.decode(content, type=msgspec.Raw)
+    except (msgspec.MsgspecError, RecursionError):
+        return False
+    return True
+
+
+def _kind_of_annotations(path: str, start: bytes | None) -> _Kind:
+    if start is None or start.startswith(b"]"):
+        named = {"captions": _Kind.CAPTIONS, "panoptic": _Kind.PANOPTIC, "instances": _Kind.INSTANCES}
+        return named.get(stem(path).partition("_")[0], _Kind.NO_ANNOTATIONS)
+    first = re.split(rb"\}\s*\]\s*[,}]\s*(?:\"(?:categories|images|info|licenses)\"|$)", start, maxsplit=1)[0]
+    if b'"segments_info"' in first:
+        return _Kind.PANOPTIC
+    if b'"bbox"' not in first and b'"segmentation"' not in first:
+        return _Kind.CAPTIONS if b'"caption"' in first else _Kind.NO_BOXES
+    if stem(path).startswith("instances_"):
+        return _Kind.INSTANCES
+    if stem(path).startswith("stuff_"):
+        return _Kind.STUFF
+    if b'"keypoints"' in first:
+        return _Kind.KEYPOINTS
+    return _Kind.SCORED if b'"score"' in first else _Kind.INSTANCES
+
+
+def _split_name(tree: Tree, path: str) -> str | None:
+    if (official := _OFFICIAL_NAME.fullmatch(stem(path))) and official[1] != "default":
+        return official[1]
+    root_split = tree.root_name if role_word(tree.root_name) == tree.root_name else None
+    return role_word(stem(path)) or folder_split(parent(path)) or root_split
+
+
+def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tuple[dict[str, str], str | None]:
+    """Each file to read with its split, and why the user must choose, if so."""
+    rivals: defaultdict[tuple[str, str | None], list[_File]] = defaultdict(list)
+    for file in files:
+        rivals[parent(file.path), _split_name(tree, file.path)].append(file)
+    chosen: dict[str, str | None] = {}
+    ambiguity = None
+    for (_, split), group in rivals.items():
+        best = min((file.kind for file in group), key=_PREFERENCE.index)
+        paths = [file.path for file in group if file.kind is best]
+        passed_over |= {
+            file.path: f"{file.kind.value}, beside {paths[0]}" for file in group if file.kind is not best
+        }
+        if len(paths) > 1 and all(role_word(stem(path)) for path in paths):
+            chosen |= {path: stem(path) for path in paths}  # train_part1, train_part2
+        else:
+            chosen |= dict.fromkeys(paths, split)
+    _pass_over_wholes(chosen, {file.path for file in files if file.kind is _Kind.BROKEN}, passed_over)
+    for group in rivals.values():
+        alike = [file.path for file in group if file.path in chosen]
+        if len({chosen[path] for path in alike}) < len(alike):
+            ambiguity = f"{listed(alike, 8)} are equally good COCO files: give one of them as the path"
+    if len(chosen) == 1 and not tree.manifest and not role_of(next(iter(chosen.values())) or ""):
+        return dict.fromkeys(chosen, DEFAULT_SPLIT), ambiguity
+    named = {path: split or base_name(_own_folder(path)) or DEFAULT_SPLIT for path, split in chosen.items()}
+    return dict(sorted(named.items(), key=lambda item: (split_order(item[1]), item[0]))), ambiguity
+
+
+def _own_folder(path: str) -> str:
+    folder = parent(path)
+    return parent(folder) if _LABEL_NAME.match(base_name(folder)) and parent(folder) else folder
+
+
+def _pass_over_wholes(chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, str]) -> None:
+    """Leave out `all.json` and `trainval.json` beside the training and validation files cut from them."""
+    roles: defaultdict[Role | None, set[str]] = defaultdict(set)
+    for path, split in chosen.items():
+        if split and not is_train_and_val(split):
+            roles[role_of(split)].add(parent(path))
+    for path, split in list(chosen.items()):
+        is_cut_up = any(
+            folder == parent(path) or parent(folder) == parent(path) for folder in roles[Role.TRAIN]
+        ) and bool(roles[Role.VALIDATION] or roles[Role.TEST])
+        if is_cut_up and path not in broken and (split is None or is_train_and_val(split)):
+            passed_over[path] = "beside files that each hold one split"
+            del chosen[path]
+
+
+def stated_images(storage: Storage, path: str) -> list[str]:
+    try:
+        start = JsonFile(storage, path).after(_IMAGES, 16 * _GLIMPSE_BYTES) or b""
+        return [msgspec.json.decode(name, type=str) for name in _IMAGE_NAME.findall(start)]
+    except (UnreadableError, OSError, msgspec.MsgspecError, ValueError):
+        return []  # the reader will say why

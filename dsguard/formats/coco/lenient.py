@@ -1,0 +1,136 @@
+"""Reading one COCO record of any shape, for the slices that typed decoding refuses."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from dsguard.formats.text import parse_number
+from dsguard.model.wording import shortened
+
+Id = int | str
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_INT64 = range(-(2**63), 2**63)
+
+
+class Problem(NamedTuple):
+    position: int
+    message: str
+    content: str
+    mendable: bool
+
+
+@dataclass
+class Notes:
+    """What was wrong or odd in a slice. Positions count from the slice's first record."""
+
+    problems: list[Problem] = field(default_factory=list)
+    oddities: dict[str, int] = field(default_factory=dict)
+    """The first record with each oddity."""
+    first_quoted_id: int | None = None
+
+
+def shown(value: Any) -> str:
+    return shortened(json.dumps(value, ensure_ascii=False), 40)
+
+
+class Fields:
+    """One record's fields as the types that they should have. One that cannot be read is None, and noted."""
+
+    def __init__(self, record: Any, noun: str, position: int, notes: Notes) -> None:
+        self._whole, self._noun, self._position, self._notes = record, noun, position, notes
+        self._problems: list[str] = []
+        self._is_mendable = True
+        self.record: dict[str, Any] = record if isinstance(record, dict) else {}
+
+    def problem(self, text: str, mendable: bool = False) -> None:
+        self._problems.append(text)
+        self._is_mendable &= mendable
+
+    def finish(self) -> bool:
+        """Note the record's problems as one. Returns whether it is beyond what a writer mends."""
+        if not isinstance(self._whole, dict):
+            self._problems, self._is_mendable = [f"is {shown(self._whole)}, not an object"], False
+        if self._problems:
+            name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
+            message = f"{name} {', and '.join(self._problems)}"
+            content = json.dumps(self._whole, sort_keys=True)
+            self._notes.problems.append(Problem(self._position, message, content, self._is_mendable))
+        return not self._is_mendable
+
+    def _odd(self, what: str) -> None:
+        self._notes.oddities.setdefault(what, self._position)
+
+    def _required(self, key: str, mendable: bool = False) -> Any:
+        value = self.record.get(key)
+        if value is None:
+            self.problem(f"has no {key}", mendable)
+        return value
+
+    def _refuse(self, key: str, expected: str) -> None:
+        self.problem(f"has the {key} {shown(self.record[key])}, which is not {expected}")
+
+    def id(self, key: str, mendable: bool = False) -> Id | None:
+        value = self._required(key, mendable)
+        if isinstance(value, str):
+            if key == "id" and self._notes.first_quoted_id is None:
+                self._notes.first_quoted_id = self._position
+            if not _WHOLE_NUMBER.fullmatch(value):
+                return value
+            if key != "id":
+                self._odd("has numbers in quotes")
+            return int(value)
+        if type(value) is float and value.is_integer():
+            self._odd("has ids with a decimal point")
+            value = int(value)
+        if type(value) is int:
+            return value if value in _INT64 else str(value)
+        if value is not None:
+            self._refuse(key, "a whole number")
+        return None
+
+    def text(self, key: str) -> str | None:
+        value = self._required(key)
+        if isinstance(value, str) and value.strip():
+            return value
+        if value is not None:
+            self._refuse(key, "a name")
+        return None
+
+    def _as_number(self, value: Any) -> float | None:
+        if type(value) in (int, float):
+            return (
+                float(value) if abs(value) < 1e308 or value != value else math.inf * (1 if value > 0 else -1)
+            )
+        number = parse_number(value.strip()) if isinstance(value, str) else None
+        if number is not None:
+            self._odd("has numbers in quotes")
+        return number
+
+    def number(self, key: str, required: bool = False) -> float | None:
+        value = self._required(key, mendable=True) if required else self.record.get(key)
+        number = self._as_number(value)
+        if number is None and value is not None:
+            self._refuse(key, "a number")
+        return number
+
+    def flag(self, key: str) -> bool | None:
+        value = self.record.get(key)
+        if value is None or isinstance(value, bool):
+            return value
+        number = self._as_number(value)
+        if number in (0, 1):
+            return bool(number)
+        self._refuse(key, "0 or 1")
+        return None
+
+    def box(self) -> tuple[float, float, float, float] | None:
+        value = self._required("bbox")
+        numbers = [self._as_number(item) for item in value] if isinstance(value, list) else []
+        match numbers:
+            case [float(x), float(y), float(width), float(height)]:
+                return x, y, width, height
+        if value is not None:
+            self._refuse("bbox", "four numbers")
+        return None

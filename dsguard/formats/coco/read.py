@@ -1,0 +1,200 @@
+"""Reading COCO files into tables, and joining each annotation to its image and category."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dsguard.formats.base import Detection, Tree
+from dsguard.formats.coco import records
+from dsguard.formats.coco.details import Slices, load_details
+from dsguard.formats.coco.document import Document, JsonFile, read_document
+from dsguard.formats.coco.lenient import Fields, Notes, shown
+from dsguard.formats.coco.records import REGIONS, Slice
+from dsguard.formats.text import Oddities, UnreadableError, encoding_oddity
+from dsguard.model import columns, schemas
+from dsguard.model.boxes import Convention
+from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.model.dataset import Dataset, Source
+from dsguard.model.faults import Fault
+from dsguard.model.roles import DEFAULT_SPLIT, Role, role_of
+from dsguard.model.schemas import TableName
+
+_DECODERS = {
+    "images": records.decode_images,
+    "annotations": records.decode_annotations,
+    "categories": records.decode_categories,
+}
+_SCHEMAS = {"images": schemas.IMAGES, "annotations": schemas.ANNOTATIONS, "categories": schemas.CATEGORIES}
+
+
+@dataclass
+class _Tables:
+    """The parts of each table, from all the files read so far."""
+
+    parts: dict[str, list[pa.Table]] = field(default_factory=lambda: {name: [] for name in _SCHEMAS})
+
+    def rows(self, name: str) -> int:
+        return sum(map(len, self.parts[name]))
+
+    def whole(self, name: str) -> pa.Table:
+        return columns.stack_tables(_SCHEMAS[name], self.parts[name])
+
+
+def read(tree: Tree, found: Detection) -> Dataset:
+    tables, faults = _Tables(), list[Fault]()
+    splits, headers, slices = dict[str, str](), dict[str, dict[str, Any]](), dict[str, Slices]()
+    for path, split in found.files.items():
+        try:
+            file = JsonFile(tree.storage, path)
+            document = read_document(file, _DECODERS, tree.runner)
+        except UnreadableError as error:
+            faults.append(error.fault(path))
+            continue
+        splits[path] = split or DEFAULT_SPLIT
+        faults += _FileReader(file, document, splits[path]).add_to(tables)
+        headers[path] = {key: value for key, value in document.values.items() if key not in _DECODERS}
+        slices[path] = {
+            key: [(span, len(piece.table)) for span, piece in pieces]
+            for key, pieces in document.arrays.items()
+        }
+    source = Source(
+        tree.storage,
+        Convention.XYWH,
+        faults,
+        label_files=splits,
+        headers=headers,
+        load_details=partial(load_details, slices),
+        layout=slices,
+    )
+    return Dataset("coco", *map(tables.whole, TableName), source)
+
+
+class _FileReader:
+    def __init__(self, file: JsonFile, document: Document[Slice], split: str) -> None:
+        self._path, self._document, self._split = file.path, document, split
+        self._faults: list[Fault] = []
+        self._oddities = Oddities()
+        self._oddities.add(encoding_oddity(file.encoding))
+        self._regions: list[tuple[int, Any]] = []
+
+    def add_to(self, tables: _Tables) -> list[Fault]:
+        images, annotations, categories = map(self._table, TableName)
+        self._faults += self._top_level_faults(has_annotations=len(annotations) > 0)
+        first_image = tables.rows("images")
+        joined = self._join(annotations, "image", images, first_image)
+        malformed = joined.pop("malformed")
+        joined |= self._join(annotations, "category", categories, tables.rows("categories"))
+        joined["malformed"] |= malformed | columns.flags(_column(annotations, "malformed", pa.bool_()))
+        split = columns.repeated([self._split], np.zeros(len(images), np.int32))
+        tables.parts["images"].append(images.append_column("split", split))
+        tables.parts["annotations"] += [_completed(annotations, joined), self._region_table(first_image)]
+        tables.parts["categories"].append(categories)
+        return [*self._faults, *self._oddities.faults(self._path)]
+
+    def _origin(self, indexes: Rows) -> dict[str, pa.Array]:
+        file = columns.repeated([self._path], np.zeros(len(indexes), np.int32))
+        return {"file": file, "index": columns.to_arrow(indexes, pa.int32())}
+
+    def _table(self, key: str) -> pa.Table:
+        pieces = [piece for _, piece in self._document.arrays.get(key, ())]
+        first, has_quoted_ids = 0, False
+        for piece in pieces:
+            self._add_notes(piece.notes, f"/{key}", first)
+            self._regions += [(first + position, regions) for position, regions in piece.regions]
+            if piece.notes.first_quoted_id is not None and not has_quoted_ids:
+                has_quoted_ids, pointer = True, f"/{key}/{first + piece.notes.first_quoted_id}"
+                self._faults.append(Fault("unsafe-id", f"ids in {key} are text", self._path, None, pointer))
+            first += len(piece.table)
+        schema = pa.unify_schemas([pa.schema([]), *(piece.table.schema for piece in pieces)])
+        table = columns.stack_tables(schema, [piece.table for piece in pieces])
+        return pa.table(
+            {**dict(zip(schema.names, table.columns, strict=True)), **self._origin(np.arange(first))}
+        )
+
+    def _add_notes(self, notes: Notes, array: str, first: int) -> None:
+        for position, message, content, mendable in notes.problems:
+            pointer = f"{array}/{first + position}"
+            self._faults.append(
+                Fault("malformed-record", message, self._path, None, pointer, None, None, content, mendable)
+            )
+        for what, position in notes.oddities.items():
+            self._oddities.add(what, pointer=f"{array}/{first + position}")
+
+    def _top_level_faults(self, has_annotations: bool) -> Iterator[Fault]:
+        document = self._document
+        may_be_unlabelled = role_of(self._split) is Role.TEST and not has_annotations
+        for key in _DECODERS:
+            if key in document.values:
+                message = f"{key} is {shown(document.values[key])}, not a list"
+            elif key not in document.arrays and (key == "images" or not may_be_unlabelled):
+                message = f"the file has no {key}"
+            elif Counter(document.keys)[key] > 1:
+                message = f"{key} appears more than once, and loaders read only the last"
+            else:
+                continue
+            yield Fault("malformed-record", message, self._path, pointer=f"/{key}", content=key)
+        if "info" not in document.keys:
+            yield Fault("missing-field", "the file has no info", self._path, content="info", mendable=True)
+
+    def _join(self, annotations: pa.Table, name: str, targets: pa.Table, first_row: int) -> dict[str, Any]:
+        """The row that each annotation's `image_id` or `category_id` names: the first, if the id repeats."""
+        numbers = _column(annotations, f"{name}_id", pa.int64())
+        texts = _column(annotations, f"text_{name}_id", columns.TEXT)
+        ids, text_ids = _column(targets, "id", pa.int64()), _column(targets, "text_id", columns.TEXT)
+        rows = np.maximum(_positions(numbers, ids), _positions(texts, text_ids))
+        dangling = (rows == NO_ROW) & (columns.present(numbers) | columns.present(texts))
+        found = {name: columns.row_numbers(np.where(rows == NO_ROW, NO_ROW, rows + first_row))}
+        if not dangling.any():
+            return {**found, "malformed": dangling}
+        written = pc.coalesce(texts, numbers.cast(columns.TEXT))
+        unknown = pc.if_else(
+            columns.to_arrow(dangling, pa.bool_()), written, pa.nulls(len(rows), columns.TEXT)
+        )
+        # References to records that lack their id, or to an array that is absent, are that fault over again.
+        without_id = int((~columns.present(ids) & ~columns.present(text_ids)).sum())
+        has_array = {"image": "images", "category": "categories"}[name] in self._document.arrays
+        if not has_array or pc.count_distinct(unknown).as_py() <= without_id:
+            return {**found, "malformed": dangling}
+        return {**found, f"unknown_{name}": unknown, "malformed": np.zeros(len(rows), bool)}
+
+    def _region_table(self, first_image: int) -> pa.Table:
+        rows: list[tuple[Any, ...]] = []
+        for image, regions in self._regions:
+            notes = Notes()
+            for position, region in enumerate(regions if isinstance(regions, list) else [regions]):
+                fields = Fields(region, "ignore region", position, notes)
+                box, extra = fields.box() or [None] * 4, records.other_fields(fields.record, ("bbox",))
+                rows.append((position, first_image + image, extra, fields.finish(), True, *box))
+            self._add_notes(notes, f"/images/{image}/{REGIONS}", 0)
+        names = ("index", "image", "extra", "malformed", "ignore_region", *schemas.STATED)
+        found = {name: [row[at] for row in rows] for at, name in enumerate(names)}
+        origin = self._origin(np.array(found["index"], np.int32))
+        return _completed(columns.partial_table(schemas.ANNOTATIONS, found | origin), {})
+
+
+def _column(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
+    return table[name] if name in table.schema.names else pa.chunked_array([pa.nulls(len(table), kind)])
+
+
+def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Rows:
+    if values.null_count == len(values) or among.null_count == len(among):
+        return np.full(len(values), NO_ROW)
+    return columns.integers(pc.index_in(values, value_set=among, skip_nulls=True))
+
+
+def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:
+    """With corners worked out from the stated boxes, and with `more` columns."""
+    stated = [_column(annotations, name, pa.float64()) for name in schemas.STATED]
+    no_box: Mask = ~columns.present(stated[0])
+    a, b, c, d = map(columns.floats, stated)
+    _, _, x1, y1 = Convention.XYWH.to_corners((a, b, c, d))
+    corners = {"x0": stated[0], "y0": stated[1]}
+    corners |= {"x1": np.ma.array(x1, mask=no_box), "y1": np.ma.array(y1, mask=no_box)}
+    kept = {name: annotations[name] for name in annotations.schema.names if name in schemas.ANNOTATIONS.names}
+    return columns.partial_table(schemas.ANNOTATIONS, kept | corners | more)

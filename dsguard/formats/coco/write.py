@@ -1,0 +1,200 @@
+"""Writing COCO: `annotations/instances_SPLIT.json` and `images/SPLIT/`."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dsguard.formats import adapting
+from dsguard.formats.adapting import Fields
+from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.coco.records import REGIONS, encode
+from dsguard.model import columns
+from dsguard.model.boxes import Convention
+from dsguard.model.columns import Rows
+from dsguard.model.dataset import Dataset
+from dsguard.model.masks import mask_area
+from dsguard.model.options import WriteOptions
+from dsguard.model.schemas import STATED
+from dsguard.parallel import Runner
+
+_RECORDS_AT_ONCE = 10_000
+_LARGEST_SAFE_ID = 2**53  # evaluation holds ids as float64
+_CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")  # LVIS
+
+
+def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
+    if options.ignore_regions == "crowd" and data.is_region.any():
+        ledger.change("ignore-regions-made-crowds", data.is_region.sum())
+        data = _regions_as_crowds(data)
+    data = adapting.with_boxes(data, data.corners, Convention.XYWH)
+    if data.categories["id"].null_count:
+        ids = np.arange(1, len(data.categories) + 1)
+        data = replace(data, categories=columns.with_columns(data.categories, id=ids))
+    return adapting.name_images(data, ledger, keep_folders=True)
+
+
+def _regions_as_crowds(data: Dataset) -> Dataset:
+    """A crowd excuses the detections of one class only, so each region becomes a crowd of every class."""
+    regions, classes = np.flatnonzero(data.is_region), len(data.categories)
+    crowds = columns.with_columns(
+        columns.take(data.annotations, np.repeat(regions, classes)),
+        category=np.tile(np.arange(classes), len(regions)),
+        iscrowd=np.ones(len(regions) * classes, bool),
+        ignore_region=np.zeros(len(regions) * classes, bool),
+    )
+    objects = columns.take(data.annotations, np.flatnonzero(~data.is_region))
+    return replace(data, annotations=pa.concat_tables([objects, crowds]))
+
+
+def _ids(table: pa.Table, rows: Rows, noun: str, ledger: Ledger) -> Rows:
+    """The source's ids if they are unique and positive, else numbers from 1."""
+    ids = columns.integers(table["id"], null=0)[rows]
+    if ((ids > 0) & (ids <= _LARGEST_SAFE_ID)).all() and len(np.unique(ids)) == len(ids):
+        return ids
+    had_ids = columns.present(table["id"])[rows] | columns.present(table["text_id"])[rows]
+    fresh = np.arange(1, len(rows) + 1)
+    ledger.change(f"renumbered-{noun}", (had_ids & (ids != fresh)).sum())
+    return fresh
+
+
+def _rows(table: pa.Table, rows: Rows, *names: str) -> Iterator[tuple[Any, ...]]:
+    for start in range(0, len(rows), _RECORDS_AT_ONCE):
+        part = columns.take(table.select(names), rows[start : start + _RECORDS_AT_ONCE])
+        yield from zip(*(column.to_pylist() for column in part.columns), strict=True)
+
+
+def _others(extra: str | None) -> Fields:
+    return msgspec.json.decode(extra, type=dict[str, msgspec.Raw]) if extra else {}
+
+
+def _whole(value: float) -> float:
+    return int(value) if value.is_integer() else value
+
+
+class _SplitWriter:
+    def __init__(self, data: Dataset, split: str, ledger: Ledger) -> None:
+        self._data, self._ledger = data, ledger
+        self._images = data.splits[split]
+        self._sources = [path for path, name in data.source.label_files.items() if name == split]
+        self._image_ids = np.zeros(len(data.images), np.int64)
+        self._image_ids[self._images] = _ids(data.images, self._images, "images", ledger)
+        in_split = self._image_ids[data.image_rows] > 0
+        self._objects = np.flatnonzero(in_split & ~data.is_region)
+        self._regions = np.flatnonzero(in_split & data.is_region)
+        self._category_ids = columns.integers(data.categories["id"])
+
+    def write(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
+        file.write(encode(self._header())[:-1])
+        arrays = {
+            "categories": self._categories(),
+            "images": self._image_records(),
+            "annotations": self._records(),
+        }
+        for key, records in arrays.items():
+            file.write(f',\n"{key}":['.encode())
+            for position, record in enumerate(records):
+                file.write((b",\n" if position else b"\n") + msgspec.json.encode(record))
+                if key == "annotations" and position % 1000 == 999:
+                    advance(1000)
+            file.write(b"\n]")
+        file.write(b"}\n")
+
+    def _header(self) -> Fields:
+        header: Fields = {}
+        for path in self._sources:
+            for key, value in self._data.source.headers[path].items():
+                value = self._with_new_image_ids(key, value, path)
+                self._ledger.lose(f"file-field:{key}", header.setdefault(key, value) != value)
+        return {"info": {}, **header} if self._sources else {"info": {}, "licenses": []}
+
+    def _with_new_image_ids(self, key: str, value: Any, path: str) -> Any:
+        """Lists such as TACO's `scene_annotations` name images too, and must follow a renumbering."""
+        if not (
+            isinstance(value, list) and all(isinstance(item, dict) and "image_id" in item for item in value)
+        ):
+            return value
+        old = _rows(self._data.images, self._images, "file", "id", "text_id")
+        new_ids = {
+            str(whole if text is None else text): new
+            for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True)
+            if file == path
+        }
+        kept = [
+            {**item, "image_id": new_ids[name]}
+            for item in value
+            if (name := str(item["image_id"])) in new_ids
+        ]
+        self._ledger.lose(f"file-field:{key}", len(value) - len(kept))
+        return kept
+
+    def _categories(self) -> Iterator[Fields]:
+        rows = np.arange(len(self._data.categories))
+        for identity, name, extra, file in _rows(self._data.categories, rows, "id", "name", "extra", "file"):
+            # rf-detr needs a supercategory, and takes "none" to mean that the class is a placeholder.
+            yield {"id": identity, "name": name, **(_others(extra) if file else {"supercategory": "object"})}
+
+    def _image_records(self) -> Iterator[Fields]:
+        regions: defaultdict[int, list[Fields]] = defaultdict(list)
+        for image, extra, *box in _rows(self._data.annotations, self._regions, "image", "extra", *STATED):
+            regions[image].append({"bbox": box, **_others(extra)})
+        records = _rows(self._data.images, self._images, "file_name", "width", "height", "extra", "file")
+        for row, (name, width, height, extra, file) in zip(self._images.tolist(), records, strict=True):
+            record = {"id": int(self._image_ids[row]), "file_name": name}
+            record |= {"width": _whole(width), "height": _whole(height), **_others(extra)}
+            for key in record.keys() & _CATEGORY_LISTS:
+                record[key] = self._new_category_ids(record[key], self._data.source.class_of_id.get(file, {}))
+            yield record | ({REGIONS: regions[row]} if row in regions else {})
+
+    def _new_category_ids(self, raw: msgspec.Raw, class_of_id: Mapping[int, int]) -> Any:
+        old = msgspec.json.decode(raw)
+        if not (isinstance(old, list) and all(isinstance(item, int) for item in old)):
+            return old
+        return list(
+            dict.fromkeys(int(self._category_ids[class_of_id[at]]) for at in old if at in class_of_id)
+        )
+
+    def _records(self) -> Iterable[Fields]:
+        data, rows = self._data, self._objects
+        ids = _ids(data.annotations, rows, "annotations", self._ledger)
+        links = zip(
+            ids.tolist(),
+            self._image_ids[data.image_rows[rows]].tolist(),
+            self._category_ids[data.category_rows[rows]].tolist(),
+            strict=True,
+        )
+        names = ("area", "iscrowd", "segmentation", "keypoints", "extra", *STATED)
+        for (identity, image, category), values in zip(
+            links, _rows(data.annotations, rows, *names), strict=True
+        ):
+            area, iscrowd, segmentation, keypoints, extra, *box = values
+            if area is None or not np.isfinite(area):
+                area = (segmentation and mask_area(msgspec.json.decode(segmentation))) or round(
+                    box[2] * box[3], 10
+                )
+            record = {"id": identity, "image_id": image, "category_id": category, "bbox": box}
+            record |= {"area": area, "iscrowd": int(bool(iscrowd))}
+            if segmentation:
+                record["segmentation"] = msgspec.Raw(segmentation)
+            if keypoints:
+                record["keypoints"] = msgspec.Raw(keypoints)
+            yield record | _others(extra)
+
+
+def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
+    if data.format == "coco":
+        for key in ("area", "iscrowd"):
+            ledger.change(f"filled-{key}", (~columns.present(data.annotations[key]) & ~data.is_region).sum())
+    (folder / "annotations").mkdir()
+    with runner.progress("Writing labels", len(data.annotations)) as advance:
+        for split in data.splits:
+            with (folder / "annotations" / f"instances_{split}.json").open("wb") as file:
+                _SplitWriter(data, split, ledger).write(file, advance)
+
+
+WRITER = Writer(_adapt, _write, lambda split: f"images/{split}")

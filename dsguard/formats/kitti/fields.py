@@ -1,0 +1,30 @@
+"""KITTI's columns, and the names under which its extra fields ride along in `attributes`."""
+
+from typing import NamedTuple
+
+DONT_CARE = "DontCare"
+COLUMN_NAMES = (
+    *("truncated", "occluded", "alpha", "left", "top", "right", "bottom"),
+    *("height", "width", "length", "x", "y", "z", "rotation_y", "score"),
+)
+"""The numbers that follow the class."""
+BOX = slice(3, 7)
+CALIBRATION = "calib"
+
+
+class Attribute(NamedTuple):
+    name: str
+    columns: slice
+    placeholder: float | None
+    """What the devkit writes for "not known". Such a value is not stored, and is written where none is."""
+
+
+ATTRIBUTES = (
+    Attribute("truncated", slice(0, 1), None),
+    Attribute("occluded", slice(1, 2), None),
+    Attribute("alpha", slice(2, 3), -10),
+    Attribute("dimensions", slice(7, 10), -1),
+    Attribute("location", slice(10, 13), -1000),
+    Attribute("rotation_y", slice(13, 14), -10),
+    Attribute("score", slice(14, 15), None),
+)

@@ -1,0 +1,199 @@
+"""Finding and reading KITTI object labels."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dsguard.formats import label_folders
+from dsguard.formats.base import Detection, Tree
+from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, DONT_CARE
+from dsguard.formats.label_folders import Batch
+from dsguard.formats.row_kinds import RowKind, kind_of_rows
+from dsguard.formats.text import UnreadableError, parse_number, read_lines
+from dsguard.formats.text_rows import TextRows, read_rows
+from dsguard.model import columns, schemas
+from dsguard.model.boxes import Convention
+from dsguard.model.columns import Floats, Mask, Rows, text_scalar
+from dsguard.model.dataset import Dataset
+from dsguard.model.files import Storage, base_name, join, parent
+from dsguard.model.wording import shortened
+
+_OWN_FOLDER = re.compile(r"label_0?2", re.IGNORECASE)
+_JOINED_ROWS = re.compile(r"-?\d+(\.\d+)?[^\W\d_]\w+")
+_NUMBERS = len(COLUMN_NAMES) - 1  # without the score
+
+
+def detect(tree: Tree) -> Detection:
+    by_content, undecided, passed_over = {}, {}, {}
+    for folder, candidates in tree.candidates(".txt").items():
+        paths = label_folders.without_lists_and_notes(tree, candidates, kind_of_rows)
+        votes = Counter(label_folders.sample_kinds(tree, paths, kind_of_rows))
+        kind = max(votes, key=lambda kind: (votes[kind], kind is RowKind.KITTI), default=None)
+        if kind is RowKind.KITTI:
+            by_content[folder] = paths
+        elif kind is None and paths:
+            undecided[folder] = paths
+        elif kind in (RowKind.TRACKING, RowKind.YOLO):
+            passed_over[tree.only_file or folder] = str(kind)
+    return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
+
+
+def read(tree: Tree, found: Detection) -> Dataset:
+    parts = label_folders.read_batches(tree, found, partial(_read_batch, tree.storage), size=1000)
+    data = label_folders.with_corners(label_folders.assemble("kitti", tree, found, parts), Convention.XYXY)
+    calibrations = {path for paths in tree.listing.paths(".txt").values() for path in paths}
+    beside = {path: join(join(parent(parent(path)), CALIBRATION), base_name(path)) for path in found.files}
+    companions = {path: calibration for path, calibration in beside.items() if calibration in calibrations}
+    return data.with_source(companions=companions, load_details=_with_calibration)
+
+
+def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
+    text = read_rows(storage, paths)
+    name_fields = _count_name_fields(text)
+    rows = np.flatnonzero(name_fields)
+    values, has_score, is_sound = _read_numbers(text, rows, name_fields[rows])
+    rows, values, has_score = rows[is_sound], values[is_sound], has_score[is_sound]
+    names = _class_names(text, rows, name_fields[rows])
+    is_region = pc.equal(pc.utf8_lower(names), text_scalar(DONT_CARE.lower()))
+    _note_oddities(text, rows, name_fields[rows], has_score, columns.flags(is_region))
+    annotations = {
+        "image": text.file[rows],
+        "line": text.line[rows],
+        **dict(zip(schemas.STATED, values[:, BOX].T, strict=True)),
+        "ignore_region": is_region,
+        "extra": _attributes(values, has_score),
+    }
+    return Batch(
+        columns.partial_table(schemas.IMAGES, {"malformed": text.unreadable}),
+        columns.partial_table(schemas.ANNOTATIONS, annotations),
+        pc.if_else(is_region, pa.nulls(len(names), columns.TEXT), names),
+        sorted(text.faults(), key=lambda fault: (fault.file, fault.line or 0)),
+    )
+
+
+def _count_name_fields(text: TextRows) -> Rows:
+    """How many fields each row's class takes. 0 for a row of the wrong length, which is reported."""
+    name_fields = np.ones(len(text.count), np.int64)
+    sixteen = np.flatnonzero(text.count == _NUMBERS + 2)
+    _, second_is_word = text.numbers(text.start[sixteen] + 1, sixteen)
+    doubtful = np.flatnonzero((text.count != _NUMBERS + 1) & (text.count != _NUMBERS + 2))
+    for row in np.union1d(doubtful, sixteen[second_is_word]).tolist():
+        fields = text.text[row].as_py().split()
+        words = next((at for at, field in enumerate(fields) if at and parse_number(field) is not None), 0)
+        if words and len(fields) - words in (_NUMBERS, _NUMBERS + 1):
+            name_fields[row] = words
+            continue
+        name_fields[row] = 0
+        message = f"the row has {len(fields):,} column{'s' * (len(fields) > 1)}, where KITTI has 15 or 16"
+        if joined := next(filter(_JOINED_ROWS.fullmatch, fields[_NUMBERS:]), None):
+            message += f": line breaks are missing, as in {shortened(joined)!r}"
+        text.reject(row, message)
+    return name_fields
+
+
+def _read_numbers(text: TextRows, rows: Rows, name_fields: Rows) -> tuple[Floats, Mask, Mask]:
+    """A matrix of the rows' numbers, which rows have a score, and which hold nothing but numbers."""
+    count = text.count[rows] - name_fields
+    column = np.arange(len(COLUMN_NAMES))
+    exists = column < count[:, None]
+    positions = (text.start[rows] + name_fields)[:, None] + column
+    values, is_word = np.full(exists.shape, np.nan), np.zeros(exists.shape, bool)
+    values[exists], is_word[exists] = text.numbers(positions[exists], np.repeat(rows, count))
+    for at in np.flatnonzero(is_word.any(axis=1)).tolist():
+        first = int(is_word[at].argmax())
+        word = shortened(text.fields[int(positions[at, first])].as_py())
+        text.reject(int(rows[at]), f"{COLUMN_NAMES[first]} is {word!r}, not a number")
+    return values, exists[:, -1], ~is_word.any(axis=1)
+
+
+def _class_names(text: TextRows, rows: Rows, name_fields: Rows) -> pa.Array:
+    names = text.take_fields(text.start[rows])
+    spaced = name_fields > 1
+    if not spaced.any():
+        return names
+    spans = zip(text.start[rows][spaced].tolist(), name_fields[spaced].tolist(), strict=True)
+    whole = [" ".join(text.fields[start : start + count].to_pylist()) for start, count in spans]
+    return pc.replace_with_mask(
+        names, columns.to_arrow(spaced, pa.bool_()), columns.to_arrow(whole, columns.TEXT)
+    )
+
+
+def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: Mask, is_region: Mask) -> None:
+    """The loaders of torchvision, mmdetection3d and OpenPCDet split each line on one space."""
+    text.note_odd(rows[name_fields > 1], "a class name holds a space")
+    text.note_odd_lines(*text.blank_lines, "has a blank line")
+    wide_gaps = columns.flags(pc.match_substring_regex(text.text, r"[\t\p{Z}][\t\p{Z}]|\t"))
+    text.note_odd(rows[wide_gaps[rows]], "columns are not separated by single spaces")
+    occluded = text.take_fields(text.start[rows] + name_fields + 1)
+    is_whole = columns.flags(pc.match_substring_regex(occluded, r"^[-+]?\d+$"))
+    text.note_odd(rows[~is_whole], "occluded is not written as a whole number")
+    # One number too many shifts the box by a column, and looks just like a score.
+    unscored_files = text.file[rows[~has_score & ~is_region]]
+    mixed = has_score & np.isin(text.file[rows], unscored_files)
+    text.note_odd(rows[mixed], "a row has 16 columns where others have 15: its last is read as a score")
+
+
+def _attributes(values: Floats, has_score: Mask) -> pa.Array:
+    """Each row's other fields as the JSON of its `extra` column."""
+
+    def joined(*parts: str | pa.Array, separator: str = "") -> pa.Array:
+        texts = (text_scalar(part) if isinstance(part, str) else part for part in parts)
+        return pc.binary_join_element_wise(*texts, text_scalar(separator))
+
+    def as_json(numbers: Floats) -> pa.Array:
+        texts = columns.to_arrow(numbers, pa.float64()).cast(columns.TEXT)
+        finite = np.isfinite(numbers)  # JSON has no NaN, so those ride as text
+        return texts if finite.all() else pc.if_else(_mask(finite), texts, joined('"', texts, '"'))
+
+    members = []
+    for name, where, placeholder in ATTRIBUTES:
+        numbers = values[:, where]
+        value = joined(*map(as_json, numbers.T), separator=",")
+        opening, closing = "[]" if numbers.shape[1] > 1 else ("", "")
+        member = joined(f'{"," if members else ""}"{name}":{opening}', value, closing)
+        if name == "score" or placeholder is not None:
+            is_known = has_score if placeholder is None else (numbers != placeholder).any(axis=1)
+            member = pc.if_else(_mask(is_known), member, text_scalar(""))
+        members.append(member)
+    return joined('{"attributes":{', *members, "}}")
+
+
+def _mask(flags: Mask) -> pa.Array:
+    return columns.to_arrow(flags, pa.bool_())
+
+
+def _with_calibration(data: Dataset) -> Dataset:
+    """Calibration rides as an attribute of its image, so that it survives a trip through another format."""
+    extras, unread = [], 0
+    for path in data.images["file"].to_pylist():
+        extra = None
+        if calibration := data.source.companions.get(path):
+            try:
+                text = "\n".join(read_lines(data.source.storage, calibration))
+                extra = msgspec.json.encode({"attributes": {CALIBRATION: text}})
+            except UnreadableError:
+                unread += 1
+        extras.append(extra)
+    data = replace(data, images=columns.with_columns(data.images, extra=extras))
+    remark = f"calibration files that cannot be read are left out: {unread:,}"
+    return data.with_source(remarks=[*data.source.remarks, remark]) if unread else data
+
+
+def copy_labels(data: Dataset, root: Path) -> None:
+    storage, lines = data.source.storage, columns.integers(data.annotations["line"])
+
+    def keep(path: str, rows: Rows) -> str:
+        source = read_lines(storage, path)
+        if calibration := data.source.companions.get(path):
+            label_folders.write_text(root / calibration, "\n".join(read_lines(storage, calibration)))
+        return "".join(f"{source[line - 1]}\n" for line in lines[rows])
+
+    label_folders.copy_label_files(data, root, keep)

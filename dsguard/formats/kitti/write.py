@@ -1,0 +1,102 @@
+"""Writing KITTI: `SPLIT/label_2/`, `SPLIT/image_2/`, and `SPLIT/calib/` where there is calibration."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dsguard.formats import adapting, label_folders
+from dsguard.formats.adapting import Fields
+from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, DONT_CARE, Attribute
+from dsguard.formats.text import parse_number
+from dsguard.model import columns
+from dsguard.model.boxes import Convention
+from dsguard.model.dataset import Dataset
+from dsguard.model.files import stem
+from dsguard.model.options import WriteOptions
+from dsguard.parallel import Runner
+
+_WRITTEN = {attribute.name: attribute for attribute in ATTRIBUTES if attribute.name != "score"}
+
+
+def _numbers(attribute: Attribute, value: Any) -> list[float] | None:
+    """An attribute's value as KITTI's columns, or None if it does not fit them."""
+    items = value if isinstance(value, list) else [value]
+    parsed = [parse_number(item) if isinstance(item, str) else item for item in items]
+    numbers = [float(item) for item in parsed if isinstance(item, int | float) and not abs(item) > 1e308]
+    if not len(numbers) == len(items) == attribute.columns.stop - attribute.columns.start:
+        return None
+    return None if attribute.name == "occluded" and not numbers[0].is_integer() else numbers
+
+
+def _holds(noun: str, name: str, value: Any) -> bool:
+    if noun == "image":
+        return name == CALIBRATION and isinstance(value, str)
+    return noun == "annotation" and name in _WRITTEN and _numbers(_WRITTEN[name], value) is not None
+
+
+def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
+    adapting.count_lost_fields(data, ledger, _holds)
+    data = adapting.rename_classes(
+        data, lambda name: "_".join(name.replace("\0", " ").split()).rstrip(":"), ledger
+    )
+    # A crowd is a region whose detections are not counted, which is what DontCare means.
+    ledger.lose("crowds-made-ignore-regions", data.is_crowd.sum())
+    is_named_so = np.array([name.lower() == DONT_CARE.lower() for name in data.class_names], bool)
+    by_name = columns.lookup(is_named_so, data.class_rows, False)
+    ledger.change("dontcare-boxes-made-ignore-regions", by_name.sum())
+    data = adapting.as_regions(data, data.is_crowd | by_name)
+    data = adapting.with_boxes(data, data.corners, Convention.XYXY)
+    return adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
+
+
+def _decimal(value: float) -> str:
+    """Two decimals, as the devkit writes, unless that would lose something."""
+    text = f"{value:.2f}"
+    return text if float(text) == value else repr(value)
+
+
+def _row(name: str, box: list[float], fields: Fields, ledger: Ledger) -> str:
+    attributes = adapting.attributes_of(fields)
+    ledger.change("truncated-flags-made-fractions", attributes.get("truncated") is True)
+    texts = [""] * 14
+    texts[BOX] = map(_decimal, box)
+    for attribute in _WRITTEN.values():
+        numbers = _numbers(attribute, attributes.get(attribute.name))
+        if numbers is None:
+            unknown = attribute.placeholder or (-1 if name == DONT_CARE else 0)
+            numbers = [unknown] * (attribute.columns.stop - attribute.columns.start)
+        is_whole = attribute.name == "occluded" or set(numbers) == {attribute.placeholder or -1}
+        texts[attribute.columns] = (str(int(value)) if is_whole else _decimal(value) for value in numbers)
+    return f"{name} {' '.join(texts)}\n"
+
+
+def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
+    names = [*data.class_names, DONT_CARE]
+    boxes = np.column_stack(data.stated_boxes).tolist()
+    records = zip(data.class_rows.tolist(), boxes, adapting.extras(data.annotations), strict=True)
+    lines = [_row(names[class_row], box, fields, ledger) for class_row, box, fields in records]
+    by_image, stems = label_folders.rows_by_image(data), list(map(stem, data.images["file_name"].to_pylist()))
+    calibrations = [
+        adapting.attributes_of(fields).get(CALIBRATION) for fields in adapting.extras(data.images)
+    ]
+    with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:
+        for split, images in data.splits.items():
+            (folder / split / "label_2").mkdir(parents=True)
+            for image in images.tolist():
+                # OpenPCDet takes the first rows as the objects, so DontCare goes last.
+                rows = sorted(by_image[image].tolist(), key=lambda row: data.is_region[row])
+                file_name = f"{stems[image]}.txt"
+                label_folders.write_text(
+                    folder / split / "label_2" / file_name, "".join(lines[at] for at in rows)
+                )
+                if isinstance(calibration := calibrations[image], str):
+                    label_folders.write_text(folder / split / CALIBRATION / file_name, calibration)
+                advance(1)
+    label_folders.write_class_list(
+        folder, [name for name in data.class_names if name.lower() != DONT_CARE.lower()]
+    )
+
+
+WRITER = Writer(_adapt, _write, lambda split: f"{split}/image_2", needs_image_size=False)

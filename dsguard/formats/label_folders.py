@@ -1,0 +1,215 @@
+"""What the formats with one label file for each image have in common."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dsguard.formats.base import Detection, Evidence, Tree
+from dsguard.formats.split_lists import assign_splits, copy_split_lists
+from dsguard.formats.text import UnreadableError, read_lines
+from dsguard.images.index import IMAGE_SUFFIXES
+from dsguard.model import columns, schemas
+from dsguard.model.boxes import Convention
+from dsguard.model.columns import NO_ROW, Rows
+from dsguard.model.dataset import Dataset, Source
+from dsguard.model.faults import Fault
+from dsguard.model.files import base_name, stem
+from dsguard.model.roles import folder_role, role_word
+from dsguard.model.wording import counted
+from dsguard.parallel import batches
+
+Kind = TypeVar("Kind")
+
+CLASS_LIST = "classes.txt"
+_LABEL_FOLDER = re.compile(r"labels?(_0?2)?|annotations?", re.IGNORECASE)
+_NOT_A_LABEL = re.compile(
+    r"(predefined_)?classes|labels?|label_?(map|list)|names|list|notes|(readme|licen[cs]e|requirements)\b.*",
+    re.IGNORECASE,
+)
+_HEAD_BYTES = 4096
+_FILES_TO_SAMPLE = 64
+_ENOUGH_VOTES = 5
+
+
+def is_reserved_name(name: str) -> bool:
+    """Whether a text file with this stem is more likely a split's list, a class list or a note than a label."""
+    return bool(_NOT_A_LABEL.fullmatch(name)) or (role_word(name) == name and not name[-1].isdigit())
+
+
+def without_lists_and_notes(tree: Tree, paths: list[str], kind_of: Callable[[bytes], object]) -> list[str]:
+    def is_label(path: str) -> bool:
+        return not is_reserved_name(stem(path)) or bool(kind_of(tree.head(path, _HEAD_BYTES) or b""))
+
+    return paths if tree.only_file else list(filter(is_label, paths))
+
+
+def sample_kinds(tree: Tree, paths: Sequence[str], kind_of: Callable[[bytes], Kind | None]) -> list[Kind]:
+    """The kinds of a few files from all over a folder. Empty and broken files have no vote."""
+    step = len(paths) // _FILES_TO_SAMPLE + 1
+    spread = sorted(range(0, len(paths), step), key=lambda position: position // step % 8)
+    votes = []
+    for position in spread:
+        if kind := kind_of(tree.head(paths[position], _HEAD_BYTES) or b""):
+            votes.append(kind)
+            if len(votes) == _ENOUGH_VOTES:
+                break
+    return votes
+
+
+def detection_from(
+    tree: Tree,
+    by_content: Mapping[str, list[str]],
+    undecided: Mapping[str, list[str]],
+    own_folder: re.Pattern[str],
+    passed_over: Mapping[str, str],
+) -> Detection:
+    """The label files of a dataset, from the folders whose content shows the format and those that show none.
+
+    A folder of empty or broken files belongs if its name or its place says so: it must not pass in silence.
+    """
+    shapes = {_shape(folder) for folder in by_content}
+    chosen = tree.options.format != "auto" and not by_content
+
+    def belongs(folder: str) -> bool:
+        name = base_name(folder) or tree.root_name
+        named = own_folder.fullmatch(name) or (chosen and (_LABEL_FOLDER.fullmatch(name) or not folder))
+        return bool(named or (folder and _shape(folder) in shapes))
+
+    folders = {**by_content, **{folder: paths for folder, paths in undecided.items() if belongs(folder)}}
+    rivals = dict(_second_versions(folders))
+    files = sorted(path for folder, paths in folders.items() if folder not in rivals for path in paths)
+    if not by_content:
+        evidence = Evidence.NAME if files else Evidence.NONE
+    else:
+        images = sum(map(len, tree.listing.paths(*IMAGE_SUFFIXES).values()))
+        evidence = Evidence.STRAY if len(files) * 10 < images else Evidence.CONTENT
+    return Detection(evidence, dict.fromkeys(files), {**passed_over, **rivals})
+
+
+def _shape(folder: str) -> tuple[str, ...]:
+    """A folder's path without its split, so that `train/labels` and `val/labels` are equal."""
+    parts = folder.split("/")
+    if not any(_LABEL_FOLDER.fullmatch(part) for part in parts):
+        return tuple(parts)
+    return tuple("" if folder_role(part) else part for part in parts)
+
+
+def _second_versions(folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """Folders such as `results` or `label_2_old`, which label the same frames as the real label folder."""
+    real = [folder for folder in folders if any(map(_LABEL_FOLDER.fullmatch, folder.split("/")))]
+    others = [folder for folder in folders if folder not in real]
+    frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
+    for folder in others:
+        for main, names in frames.items():
+            shared = sum(stem(path) in names for path in folders[folder])
+            if shared * 2 > len(folders[folder]) and folder_role(folder) in (None, folder_role(main)):
+                count = counted(len(folders[folder]), "{file|files}")
+                yield folder, f"{count} for frames that {main} also labels"
+                break
+
+
+class Batch(NamedTuple):
+    """The tables of a run of label files. `annotations.image` counts from the batch's first file."""
+
+    images: pa.Table
+    annotations: pa.Table
+    names: pa.Array
+    """Each annotation's class; null for an ignore region."""
+    faults: list[Fault]
+
+
+def read_batches(
+    tree: Tree, found: Detection, read_batch: Callable[[Sequence[str]], Batch], size: int
+) -> list[Batch]:
+    return list(tree.runner.map(read_batch, batches(list(found.files), size), "Reading labels"))
+
+
+def assemble(name: str, tree: Tree, found: Detection, parts: Sequence[Batch]) -> Dataset:
+    """One dataset from batches, with its classes and splits. Boxes are as stated, and have no corners yet."""
+    paths = list(found.files)
+    firsts = np.cumsum([0, *(len(part.images) for part in parts)])
+    owners = np.concatenate(
+        [
+            columns.integers(part.annotations["image"]) + first
+            for part, first in zip(parts, firsts, strict=False)
+        ]
+    )
+    class_codes, used = columns.codes(pa.chunked_array([part.names for part in parts], columns.TEXT))
+    classes = _declared_classes(tree, used) or sorted(used)
+    position = {class_name: row for row, class_name in enumerate(classes)}
+    categories = columns.lookup(np.array([position[name] for name in used], np.int32), class_codes, NO_ROW)
+    splits = assign_splits(tree, paths)
+    images = columns.with_columns(
+        columns.stack_tables(schemas.IMAGES, [part.images for part in parts]),
+        file=columns.repeated(paths, np.arange(len(paths))),
+        **splits.columns(),
+    )
+    annotations = columns.with_columns(
+        columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts]),
+        image=owners,
+        category=columns.row_numbers(categories),
+        file=columns.repeated(paths, owners),
+    )
+    source = Source(
+        tree.storage,
+        Convention.XYXY,
+        faults=[fault for part in parts for fault in part.faults] + splits.faults,
+        remarks=splits.remarks,
+        split_lists=splits.lists,
+    )
+    return Dataset(name, images, annotations, columns.make_table(schemas.CATEGORIES, name=classes), source)
+
+
+def with_corners(data: Dataset, convention: Convention) -> Dataset:
+    unknown = ~columns.present(data.annotations[schemas.STATED[0]])
+    corners = (np.ma.array(side, mask=unknown) for side in convention.to_corners(data.stated_boxes))
+    annotations = columns.with_columns(data.annotations, **dict(zip(schemas.CORNERS, corners, strict=True)))
+    return replace(data, annotations=annotations).with_source(convention=convention)
+
+
+def _declared_classes(tree: Tree, used: Sequence[str]) -> list[str] | None:
+    """The class list at the root, if it covers every class. It gives the order, and the unused classes."""
+    if CLASS_LIST not in tree.listing.folders.get("", ()):
+        return None
+    try:
+        declared = dict.fromkeys(filter(None, map(str.strip, read_lines(tree.storage, CLASS_LIST))))
+    except UnreadableError:
+        return None
+    return list(declared) if declared.keys() >= set(used) else None
+
+
+def rows_by_image(data: Dataset) -> list[Rows]:
+    """Each image's annotation rows, in their order."""
+    order = np.argsort(data.image_rows, kind="stable")
+    ends = np.searchsorted(data.image_rows[order], np.arange(len(data.images) + 1))
+    return [order[start:end] for start, end in pairwise(ends)]
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+
+
+def write_class_list(folder: Path, names: Sequence[str]) -> None:
+    write_text(folder / CLASS_LIST, "".join(f"{name}\n" for name in names))
+
+
+def copy_label_files(data: Dataset, root: Path, keep: Callable[[str, Rows], str]) -> None:
+    """Write each image's label file as `keep(path, annotation rows)` gives it, and the lists that name them."""
+    paths = data.images["file"].to_pylist()
+    for path, rows in zip(paths, rows_by_image(data), strict=True):
+        try:
+            write_text(root / path, keep(path, rows))
+        except UnreadableError:
+            continue
+    copy_split_lists(data, root)
+    try:
+        write_text(root / CLASS_LIST, "\n".join(read_lines(data.source.storage, CLASS_LIST)))
+    except UnreadableError:
+        return

@@ -1,0 +1,219 @@
+"""Giving each label file its split, from list files or else from folder names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dsguard.formats.base import Tree
+from dsguard.formats.text import UnreadableError, read_lines
+from dsguard.images.index import IMAGE_SUFFIXES, folded
+from dsguard.model.dataset import Dataset
+from dsguard.model.faults import Fault
+from dsguard.model.files import base_name, is_within, join, parent, stem
+from dsguard.model.roles import (
+    DEFAULT_SPLIT,
+    UNLISTED_SPLIT,
+    Role,
+    folder_role,
+    folder_split,
+    is_train_and_val,
+    role_of,
+    role_word,
+    split_order,
+)
+
+_FILE_SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".xml")
+_CLASS_PRESENCE = re.compile(r".*\S\s+(-1|0|1)")
+_IMAGE_SETS = re.compile(r"(?:(.*)/)?imagesets(/main)?", re.IGNORECASE)
+
+
+@dataclass
+class Splits:
+    of_file: list[list[str]]
+    lists: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+    def columns(self) -> dict[str, Any]:
+        first = {"split": [names[0] for names in self.of_file]}
+        if all(len(names) == 1 for names in self.of_file):
+            return first
+        return {**first, "other_splits": [names[1:] for names in self.of_file]}
+
+
+@dataclass
+class _SplitList:
+    path: str
+    named: list[int]
+    """Positions among the label files."""
+    absent: list[tuple[int, str]]
+    """The line and text of each entry that has no label file."""
+
+    @property
+    def role(self) -> Role | None:
+        return role_of(stem(self.path))
+
+
+class _Frames:
+    """Finds the label file that an entry of a list means."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+        self._by_stem: defaultdict[str, list[int]] = defaultdict(list)
+        for position, path in enumerate(paths):
+            self._by_stem[folded(stem(path))].append(position)
+        self._folders = set(map(parent, paths))
+
+    def scope(self, list_path: str) -> str:
+        """The nearest folder around a list that holds label files, so that VOC2007's lists leave VOC2012 be."""
+        folder = parent(list_path)
+        while folder and not any(is_within(labels, folder) for labels in self._folders):
+            folder = parent(folder)
+        return folder
+
+    def find(self, entry: str, scope: str, role: Role | None) -> int | None:
+        """An entry is a bare id or a path, alone or followed by other columns."""
+        for text in dict.fromkeys((entry, entry.split()[0])):
+            name = base_name(text.replace("\\", "/"))
+            for key in (name, stem(name)) if name.lower().endswith(_FILE_SUFFIXES) else (name,):
+                matches = [
+                    at for at in self._by_stem.get(folded(key), ()) if is_within(self.paths[at], scope)
+                ]
+                if matches:
+                    return matches[0] if len(matches) == 1 else self._closest(matches, text, role)
+        return None
+
+    def _closest(self, matches: list[int], entry: str, role: Role | None) -> int:
+        parts = set(entry.replace("\\", "/").split("/")[:-1])
+
+        def closeness(position: int) -> tuple[int, bool]:
+            folder = parent(self.paths[position])
+            return len(parts.intersection(folder.split("/"))), folder_role(folder) == role
+
+        return max(matches, key=closeness)
+
+
+def assign_splits(tree: Tree, paths: Sequence[str]) -> Splits:
+    splits = Splits([[] for _ in paths])
+    lists = [] if tree.only_file else _read_lists(tree, _Frames(paths), splits.faults)
+    unreadable_lists = bool(splits.faults)
+    splits.lists = [each.path for each in lists]
+    lists = [each for each in lists if not _names_other_frames(each, lists, paths, tree)]
+    for each in sorted(
+        lists, key=lambda each: (is_train_and_val(stem(each.path)), split_order(stem(each.path)))
+    ):
+        _apply_list(each, lists, splits)
+
+    listed_folders = {parent(paths[position]) for each in lists for position in each.named}
+    by_folder = {folder: _split_of_folder(tree, folder) for folder in set(map(parent, paths))}
+    has_training = any(each.role is Role.TRAIN and each.named for each in lists)
+    has_splits = bool(listed_folders) or any(by_folder.values())
+    for path, names in zip(paths, splits.of_file, strict=True):
+        if names:
+            continue
+        split = by_folder[parent(path)]
+        # Beside a list of validation frames alone, the rest of `training/` is still the training split.
+        if split and (
+            parent(path) not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)
+        ):
+            names.append(split)
+        elif has_splits:
+            names.append(UNLISTED_SPLIT)
+            if not unreadable_lists:
+                splits.faults.append(Fault("unlisted-file", "no split names this file", path))
+        else:
+            names.append(DEFAULT_SPLIT)
+    return splits
+
+
+def _split_of_folder(tree: Tree, folder: str) -> str | None:
+    if tree.manifest and (written := set(folder.split("/")).intersection(tree.manifest.splits)):
+        return written.pop()
+    # A root called `train` is a split. One called `my_test_data` is not.
+    root_split = tree.root_name if role_word(tree.root_name) == tree.root_name else None
+    return folder_split(folder) or root_split
+
+
+def _apply_list(each: _SplitList, lists: list[_SplitList], splits: Splits) -> None:
+    name, named = stem(each.path), each.named
+    if is_train_and_val(name):
+        siblings = [other for other in lists if parent(other.path) == parent(each.path)]
+        if any(other.role is Role.TRAIN and not is_train_and_val(stem(other.path)) for other in siblings):
+            return
+        in_validation = {at for other in siblings if other.role is Role.VALIDATION for at in other.named}
+        name, named = DEFAULT_SPLIT, [position for position in named if position not in in_validation]
+        splits.remarks.append(f"{each.path} is read as the split train, which has no list of its own")
+    for position in named:
+        if name not in splits.of_file[position]:
+            splits.of_file[position].append(name)
+    if each.named or each.role is not Role.TEST:  # a test split may be unlabelled
+        splits.faults += [
+            Fault("missing-label-file", f"{entry} has no label file", each.path, line, content=entry)
+            for line, entry in each.absent
+        ]
+
+
+def _names_other_frames(each: _SplitList, lists: list[_SplitList], paths: Sequence[str], tree: Tree) -> bool:
+    """KITTI's `test.txt` counts the frames of `testing/` from 000000 again, as `training/` does."""
+    in_training = all(folder_role(join(tree.root_name, parent(paths[at]))) is Role.TRAIN for at in each.named)
+    if each.role is not Role.TEST or not in_training:
+        return False
+    trained = {position for other in lists if other.role is not Role.TEST for position in other.named}
+    return len(trained.intersection(each.named)) * 2 > len(each.named)
+
+
+def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[_SplitList]:
+    lists = []
+    for path in _list_files(tree, set(frames.paths)):
+        try:
+            lines = read_lines(tree.storage, path)
+        except UnreadableError as error:
+            faults.append(error.fault(path))
+            continue
+        entries = [(line, text.strip()) for line, text in enumerate(lines, 1) if text.strip()]
+        is_plain_name = role_word(stem(path)) == stem(path) or _is_written_split(tree, path)
+        if not is_plain_name and all(_CLASS_PRESENCE.fullmatch(entry) for _, entry in entries):
+            continue  # VOC's list of the frames that hold one class
+        scope, role = frames.scope(path), role_of(stem(path))
+        found = [frames.find(entry, scope, role) for _, entry in entries]
+        named = [position for position in found if position is not None]
+        if named or is_plain_name:  # `train_log.txt` is no list
+            absent = [entry for entry, position in zip(entries, found, strict=True) if position is None]
+            lists.append(_SplitList(path, named, absent))
+    return lists
+
+
+def _is_written_split(tree: Tree, path: str) -> bool:
+    in_image_sets = _IMAGE_SETS.fullmatch(parent(path))
+    return bool(tree.manifest and in_image_sets and stem(path) in tree.manifest.splits)
+
+
+def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
+    """Text files with a split's name: those of `ImageSets/Main` if there are any, else those anywhere."""
+    by_folder = {}
+    for folder, paths in tree.listing.paths(".txt").items():
+        lists = [
+            path
+            for path in paths
+            if path not in label_files and (role_word(stem(path)) or _is_written_split(tree, path))
+        ]
+        # Many such names in one folder are frames (`calib/train_0001.txt`), unless they are VOC's class lists.
+        if lists and (len(lists) <= 12 or _IMAGE_SETS.fullmatch(folder)):
+            by_folder[folder] = lists
+    official = [folder for folder in by_folder if _IMAGE_SETS.fullmatch(folder)]
+    for folder in official or by_folder:
+        yield from by_folder[folder]
+
+
+def copy_split_lists(data: Dataset, root: Path) -> None:
+    """Write the dataset's list files again, with only the frames that it still has."""
+    frames = _Frames(data.images["file"].to_pylist())
+    for path in data.source.split_lists:
+        scope, role = frames.scope(path), role_of(stem(path))
+        lines = filter(str.strip, read_lines(data.source.storage, path))
+        kept = [line for line in lines if frames.find(line.strip(), scope, role) is not None]
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes("".join(f"{line}\n" for line in kept).encode())

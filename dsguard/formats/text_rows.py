@@ -1,0 +1,130 @@
+"""Splitting many small text files into rows and fields at once, in Arrow and not line by line."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dsguard.formats.text import (
+    Oddities,
+    UnreadableError,
+    decode,
+    encoding_oddity,
+    encoding_of,
+    parse_number,
+    read_bytes,
+)
+from dsguard.model import columns
+from dsguard.model.columns import Floats, Mask, Rows
+from dsguard.model.faults import Fault
+from dsguard.model.files import Storage
+
+_PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
+
+
+@dataclass
+class TextRows:
+    """The rows that are not blank, from a batch of files. `file` is a position in `paths`."""
+
+    paths: Sequence[str]
+    file: Rows
+    line: Rows
+    text: pa.Array
+    fields: pa.Array
+    """Every row's fields, end to end."""
+    start: Rows
+    """Where each row starts in `fields`."""
+    count: Rows
+    blank_lines: tuple[Rows, Rows]
+    """The file and line of each."""
+    unreadable: Mask
+    """For each of `paths`."""
+    _faults: list[Fault]
+    _oddities: defaultdict[int, Oddities] = field(default_factory=lambda: defaultdict(Oddities))
+
+    def take_fields(self, positions: Rows) -> pa.Array:
+        return self.fields.take(columns.to_arrow(positions, pa.int64()))
+
+    def numbers(self, positions: Rows, rows: Rows) -> tuple[Floats, Mask]:
+        """The fields at `positions`, each in one of `rows`, as numbers, and which of them are not numbers."""
+        texts = self.take_fields(positions)
+        not_number = np.zeros(len(texts), bool)
+        try:
+            return columns.floats(texts.cast(pa.float64())), not_number
+        except pa.ArrowInvalid:
+            is_plain = pc.match_substring_regex(texts, _PLAIN_NUMBER)
+        plain = columns.flags(is_plain)
+        values = np.empty(len(texts))
+        values[plain] = columns.floats(texts.filter(is_plain).cast(pa.float64()))
+        others = texts.filter(pc.invert(is_plain))
+        parsed = [parse_number(text) for text in others.to_pylist()]
+        values[~plain] = np.array(parsed, float)
+        not_number[~plain] = [value is None for value in parsed]
+        has_comma = columns.flags(pc.match_substring(others, ",")) & ~not_number[~plain]
+        self.note_odd(rows[~plain][has_comma], "has decimal commas")
+        return values, not_number
+
+    def note_odd(self, rows: Rows, what: str) -> None:
+        self.note_odd_lines(self.file[rows], self.line[rows], what)
+
+    def note_odd_lines(self, files: Rows, lines: Rows, what: str) -> None:
+        _, firsts = np.unique(files, return_index=True)
+        for file, line in zip(files[firsts].tolist(), lines[firsts].tolist(), strict=True):
+            self._oddities[file].add(what, line)
+
+    def reject(self, row: int, message: str) -> None:
+        path, content = self.paths[self.file[row]], self.text[row].as_py()
+        self._faults.append(
+            Fault("malformed-record", message, path, int(self.line[row]), content=content, has_no_row=True)
+        )
+
+    def faults(self) -> list[Fault]:
+        odd = sorted(self._oddities.items())
+        return self._faults + [fault for file, found in odd for fault in found.faults(self.paths[file])]
+
+
+def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
+    texts, faults, encodings = [], [], {}
+    unreadable = np.zeros(len(paths), bool)
+    for file, path in enumerate(paths):
+        try:
+            content = read_bytes(storage, path)
+            encoding = encoding_of(content)
+            texts.append(decode(content, encoding))
+            if encoding != "utf-8":
+                encodings[file] = encoding
+        except UnreadableError as error:
+            texts.append("")
+            faults.append(error.fault(path))
+            unreadable[file] = True
+
+    by_file = pc.split_pattern(columns.to_arrow(texts, columns.TEXT), "\n")
+    ends = columns.integers(by_file.offsets)
+    files = np.repeat(np.arange(len(paths)), np.diff(ends))
+    lines = np.arange(len(files)) - ends[files] + 1
+    trimmed = pc.utf8_trim_whitespace(by_file.flatten())
+    filled = columns.integers(pc.binary_length(trimmed)) > 0
+    blank = ~filled
+    blank[ends[1:] - 1] = False  # what follows the last line ending is not a line
+
+    text = trimmed.filter(columns.to_arrow(filled, pa.bool_()))
+    by_row = pc.utf8_split_whitespace(text)
+    offsets = columns.integers(by_row.offsets) if len(text) else np.zeros(1, np.int32)
+    rows = TextRows(
+        paths,
+        files[filled],
+        lines[filled],
+        text,
+        by_row.flatten(),
+        offsets[:-1],
+        np.diff(offsets),
+        (files[blank], lines[blank]),
+        unreadable,
+        faults,
+    )
+    for file, encoding in encodings.items():
+        rows.note_odd_lines(np.array([file]), np.array([1]), encoding_oddity(encoding) or "")
+    return rows

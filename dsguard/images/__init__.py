@@ -1,0 +1,1 @@
+"""Finding a dataset's image files, and learning what is in them."""

@@ -1,0 +1,158 @@
+"""From a path to a dataset: find the root and the format, read the labels, then find and open the images."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dsguard.formats import FORMATS
+from dsguard.formats.base import Detection, Evidence, Format, Tree
+from dsguard.formats.manifest import read_manifest
+from dsguard.images.index import ImageIndex
+from dsguard.images.locate import locate_images
+from dsguard.images.scan import scan_images
+from dsguard.model import columns
+from dsguard.model.dataset import Dataset
+from dsguard.model.errors import UsageError
+from dsguard.model.faults import Fault
+from dsguard.model.files import Listing, base_name, parent, stem
+from dsguard.model.options import PathLike, ReadOptions, one_of
+from dsguard.model.wording import counted, listed
+from dsguard.parallel import Runner
+from dsguard.storage import LocalStorage
+
+_LEVELS_UP = 2
+_IMAGE_FOLDER_DEPTH = 3
+
+
+def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Dataset:
+    options = replace(options, format=one_of("--format", options.format, ["auto", *FORMATS]))
+    if options.images is not None and not os.path.isdir(options.images):
+        raise UsageError(f"--images {os.fspath(options.images)} is not a folder")
+    if os.path.isdir(path):
+        tree, chosen, found = _open_folder(Path(path), options, runner)
+    elif os.path.exists(path):
+        tree, chosen, found = _open_file(Path(path), options, runner)
+    else:
+        raise UsageError(f"{os.fspath(path) or 'the empty path'} does not exist")
+
+    data = chosen.read(tree, found)
+    passed_over = {place or ".": why for place, why in sorted(found.passed_over.items())}
+    data = data.with_source(passed_over=passed_over, given_file=tree.only_file)
+    unreadable = dict(tree.listing.unreadable)
+    if not options.labels_only:
+        assert isinstance(tree.storage, LocalStorage)
+        listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
+        unreadable |= listing.unreadable
+        by_stated_name = chosen.stated_images is not None
+        data = locate_images(data, ImageIndex(listing), by_stated_name, whole_dataset=not tree.only_file)
+        data = scan_images(data, runner)
+    if not tree.only_file:
+        unlisted = [
+            Fault("unreadable-file", f"the folder cannot be listed: {w}", f) for f, w in unreadable.items()
+        ]
+        data = data.with_faults(unlisted)
+    return _with_frames(data)
+
+
+def _with_frames(data: Dataset) -> Dataset:
+    """Boxes were drawn on an image of the declared size, if there is a believable one."""
+    declared = [columns.floats(data.images[f"declared_{side}"]) for side in ("width", "height")]
+    is_believable = np.logical_and.reduce([(side > 0) & np.isfinite(side) for side in declared])
+    frames = {
+        side: np.ma.masked_invalid(
+            np.where(is_believable, values, columns.floats(data.images[f"actual_{side}"]))
+        )
+        for side, values in zip(("width", "height"), declared, strict=True)
+    }
+    return replace(data, images=columns.with_columns(data.images, **frames))
+
+
+def _open_folder(folder: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, Format, Detection]:
+    storage = LocalStorage(folder)
+    with runner.progress("Listing files", 0):
+        listing = storage.walk()
+    if "" in listing.unreadable:
+        raise UsageError(f"{folder} cannot be listed: {listing.unreadable['']}")
+    tree = Tree(
+        storage, listing, options, runner, os.path.basename(storage.root), None, read_manifest(storage)
+    )
+    outputs = [inner for inner in listing.generated if inner]
+    if outputs:  # a conversion's output often lies inside its source
+        own = replace(tree, listing=listing.without(outputs))
+        detections = _detect(own)
+        if any(found.files for found in detections.values()):
+            chosen, found = _choose(folder, detections)
+            skipped = dict.fromkeys(outputs, "written by dsguard")
+            return own, chosen, replace(found, passed_over={**found.passed_over, **skipped})
+    return tree, *_choose(folder, _detect(tree))
+
+
+def _open_file(file: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, Format, Detection]:
+    """The root is the nearest folder that also holds the file's images."""
+    own_folder = Path(os.path.abspath(file)).parent
+    tree = _tree_around(own_folder, own_folder, file.name, options, runner, depth=0)
+    chosen, found = _choose(file, _detect(tree))
+    if options.labels_only or options.images:
+        return tree, chosen, found
+    assert tree.only_file is not None
+    stated = chosen.stated_images(tree.storage, tree.only_file) if chosen.stated_images else None
+    for root in [own_folder, *own_folder.parents][: _LEVELS_UP + 1]:
+        depth = _IMAGE_FOLDER_DEPTH + min(3, max((name.count("/") for name in stated or ()), default=0))
+        wider = _tree_around(root, own_folder, file.name, options, runner, depth)
+        index = ImageIndex(wider.listing)
+        names = (base_name(name.replace("\\", "/")) for name in stated or ())
+        if any(map(index.with_name, names)) or (stated is None and index.with_stem(stem(file.name))):
+            return wider, chosen, chosen.detect(wider)
+    return tree, chosen, found
+
+
+def _tree_around(
+    root: Path, folder: Path, name: str, options: ReadOptions, runner: Runner, depth: int
+) -> Tree:
+    storage = LocalStorage(root)
+    path = storage.spelling((folder.relative_to(root) / name).as_posix())
+    listing = storage.walk(depth=depth) if depth else Listing({parent(path): [base_name(path)]})
+    outputs = [inner for inner in listing.generated if inner and not path.startswith(inner + "/")]
+    return Tree(storage, listing.without(outputs), options, runner, root.name, path, read_manifest(storage))
+
+
+def _detect(tree: Tree) -> dict[str, Detection]:
+    wanted = FORMATS if tree.options.format == "auto" else [tree.options.format]
+    detections = {name: FORMATS[name].detect(tree) for name in wanted}
+    if len(detections) == 1 and not any(found.files for found in detections.values()):
+        others = replace(tree, options=replace(tree.options, format="auto"))
+        for name, found in _detect(others).items():
+            if found.evidence > Evidence.NAME:
+                raise UsageError(f"the dataset is {name}, not {tree.options.format}")
+    return detections
+
+
+def _choose(path: Path, detections: dict[str, Detection]) -> tuple[Format, Detection]:
+    best = max(found.evidence for found in detections.values())
+    names = [name for name, found in detections.items() if found.evidence == best]
+    passed_over = {place: why for found in detections.values() for place, why in found.passed_over.items()}
+    if best is Evidence.NONE:
+        *others, last = detections
+        wanted = f"{', '.join(others)} or {last}" if others else last
+        seen = listed([f"{place or path} holds {why}" for place, why in passed_over.items()], 3)
+        raise UsageError(f"no {wanted} dataset was found in {path}{f': {seen}' if seen else ''}")
+    if len(names) > 1:
+        readings = " and as ".join(f"{name} ({_place_of(detections[name])})" for name in names)
+        raise UsageError(
+            f"{path} can be read as {readings}: choose with --format {' or --format '.join(names)}"
+        )
+    found = detections[names[0]]
+    if found.ambiguity:
+        raise UsageError(found.ambiguity)
+    for name, other in detections.items():
+        if other is not found and other.files:
+            count = counted(len(other.files), f"{{file|files}} that may be {name}")
+            passed_over[_place_of(other)] = f"{count}; read with --format {name}"
+    return FORMATS[names[0]], replace(found, passed_over=passed_over)
+
+
+def _place_of(found: Detection) -> str:
+    first = next(iter(found.files))
+    return first if len(found.files) == 1 else parent(first) or "."

@@ -1,0 +1,92 @@
+"""A conversion's result as text for a person."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+
+from rich.console import Console
+from rich.text import Text
+
+from dsguard.model.report import ConversionResult
+from dsguard.model.wording import counted, listed
+from dsguard.output.terminal import COLOURS, contents, finding_lines, line, prose, show
+
+_SKIPPED_SHOWN = 20
+_WORDS = {
+    "unreadable-files": "unreadable {file was|files were} left out",
+    "invalid-images": "{image|images} with errors {was|were} left out",
+    "invalid-annotations": "{annotation|annotations} with errors, or on such an image, {was|were} left out",
+    "unlisted-boxes": "{box|boxes} of classes that --classes does not list {was|were} left out",
+    "unlabelled-images": "{image|images} that no record names {was|were} left out",
+    "ignore-regions": "ignore {region was|regions were} left out",
+    "same-name-classes-merged": "{category was|categories were} merged with another of the same name",
+    "masks": "{mask was|masks were} left out, and {its box|their boxes} kept",
+    "keypoints": "{annotation lost its|annotations lost their} keypoints",
+    "ids": "{record lost its id|records lost their ids}",
+    "crowds-made-ignore-regions": "{crowd|crowds} became DontCare, which has no class",
+    "crowds-made-difficult": "{crowd|crowds} became difficult {object|objects}",
+    "rounded-boxes": "{box was|boxes were} rounded to whole pixels",
+    "rounded-parts": "{part was|parts were} rounded to whole pixels",
+    "widened-boxes": "thin {box was|boxes were} widened, so that xmax > xmin and ymax > ymin",
+    "clipped-boxes": "{box was|boxes were} clipped at the left or top border",
+    "truncated-levels-made-flags": "{fraction|fractions} of truncation became 0 or 1",
+    "occluded-levels-made-flags": "{level|levels} of occlusion became 0 or 1",
+    "re-encoded-images": "{image was|images were} re-encoded as JPEG",
+    "mapped-boxes": "{box|boxes} changed class by --map",
+    "renamed-classes": "{class was|classes were} renamed to fit the format",
+    "renamed-images": "{image was|images were} renamed, to be unique and portable",
+    "renumbered-images": "image {id was|ids were} renumbered",
+    "renumbered-annotations": "annotation {id was|ids were} renumbered",
+    "filled-area": "{annotation was|annotations were} given an area",
+    "filled-iscrowd": "{annotation was|annotations were} given iscrowd 0",
+    "sizes-from-image-size": "{image was|images were} given the size from --image-size",
+    "ignore-regions-made-crowds": "ignore {region|regions} became a crowd of each class",
+    "dontcare-boxes-made-ignore-regions": "{box|boxes} of the class DontCare became ignore {region|regions}",
+    "truncated-flags-made-fractions": "truncated {flag|flags} became the fraction 1.00",
+}
+
+
+def print_conversion(console: Console, result: ConversionResult, seconds: float) -> None:
+    counts = contents(result.format, result.images, result.annotations, result.ignore_regions, result.splits)
+    lines = [line((result.format, "bold"), " · ", counts)]
+    classes = [f"{identity} {name}" for name, identity in result.category_ids.items()] or result.classes
+    lines += prose(console, f"classes: {listed(classes, 30)}")
+    lines += [line((f"  {remark}", "dim")) for remark in result.remarks]
+    blocks = {
+        ("left out for errors", "red"): list(_skipped(result)),
+        ("lost", "yellow"): list(_counts(console, result.losses)),
+        ("changed", "cyan"): list(_counts(console, result.changes)),
+        ("carried over from the source, which `dsguard check` explains", "yellow"): list(
+            _carried_over(result)
+        ),
+    }
+    for (title, colour), block in blocks.items():
+        if block:
+            lines += [Text(), line((title, f"bold {colour}")), *block]
+    verdict = f"wrote {result.destination}{'' if result.losses else ' with nothing lost'}"
+    show(console, [*lines, Text(), line((verdict, "bold green"), (f" in {seconds:.1f} s", "dim"))])
+
+
+def _skipped(result: ConversionResult) -> Iterator[Text]:
+    yield from finding_lines(result.skipped[:_SKIPPED_SHOWN])
+    if len(result.skipped) > _SKIPPED_SHOWN:
+        yield line(("  … and more, which --output json --max-findings 0 lists", "dim"))
+
+
+def _counts(console: Console, counts: Mapping[str, int]) -> Iterator[Text]:
+    fields: defaultdict[str, list[str]] = defaultdict(list)
+    for kind, count in counts.items():
+        owner, is_field, name = kind.partition("-field:")
+        if is_field:
+            fields[owner].append(f"{name} ({count:,})")
+        else:
+            yield line("  ", counted(count, _WORDS.get(kind, kind)))
+    for owner, names in fields.items():
+        yield from prose(console, f"{owner} fields: {listed(names, 12)}")
+
+
+def _carried_over(result: ConversionResult) -> Iterator[Text]:
+    firsts = {(finding.severity, finding.rule): finding for finding in reversed(result.carried_over)}
+    for (severity, rule), count in Counter((f.severity, f.rule) for f in result.carried_over).items():
+        first = firsts[severity, rule]
+        more = " and more" if count > 1 else ""
+        yield line("  ", (f"{severity}[{rule}]", COLOURS[severity]), f" {first.place or first.message}{more}")

@@ -1,0 +1,109 @@
+"""A report as text for a person. Everything is built as `Text`, so nothing from a dataset is taken for markup."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from dsguard.model.report import DatasetSummary, Finding, Report, Section, Severity
+from dsguard.model.wording import counted, listed, printable
+
+EXAMPLES = 5
+COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
+_WIDEST_PROSE = 110
+_PASSED_OVER_SHOWN = 5
+
+
+def line(*parts: str | tuple[str, str]) -> Text:
+    """Parts are text, or text and its style."""
+    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((printable(text), style) for text, style in pairs))
+
+
+def show(console: Console, lines: Iterable[Text]) -> None:
+    # Not wrapped here: a path that is broken over two lines can be neither clicked nor searched for.
+    console.print(Text("\n").join(lines), soft_wrap=True)
+
+
+def prose(console: Console, text: str, style: str = "", label: str = "") -> Iterator[Text]:
+    """An indented paragraph, wrapped between words."""
+    width = (
+        max(30, min(console.width, _WIDEST_PROSE) if console.is_terminal else _WIDEST_PROSE) - 2 - len(label)
+    )
+    for position, part in enumerate(
+        textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)
+    ):
+        yield line("  ", (" " * len(label) if position else label, "green"), (part, style))
+
+
+def contents(format: str, images: int, annotations: int, regions: int, splits: Mapping[str, int]) -> str:
+    records = counted(annotations, "{annotation|annotations}")
+    if regions:
+        records += f" ({counted(regions, 'DontCare' if format == 'kitti' else 'ignore {region|regions}')})"
+    parts = [
+        counted(images, "{image|images}"),
+        records,
+        listed([f"{name} {n:,}" for name, n in splits.items()], 6),
+    ]
+    return " · ".join(filter(None, parts))
+
+
+def print_report(console: Console, report: Report, seconds: float, examples: int | None = EXAMPLES) -> None:
+    """`examples` is how many findings are listed for each rule; None lists all that the report holds."""
+    blocks = [list(_header(report.dataset, report.summary.skipped_rules))]
+    blocks += [list(_section(console, section, examples)) for section in report.sections]
+    if report.smoke:
+        from dsguard.output.smoke import smoke_lines  # it builds on this module
+
+        blocks.append(smoke_lines(report.smoke))
+    gap = [Text()] if len(blocks) > 1 else []
+    show(console, [*(text for block in blocks for text in (*block, *gap)), _verdict(report, seconds)])
+
+
+def _header(dataset: DatasetSummary, skipped_rules: Sequence[str]) -> Iterator[Text]:
+    counts = contents(
+        dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits
+    )
+    yield line((dataset.format, "bold"), " · ", counts)
+    passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
+    if len(passed_over) > _PASSED_OVER_SHOWN + 1:
+        rest = len(passed_over) - _PASSED_OVER_SHOWN
+        passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
+    skipped = (
+        [f"labels only, so these rules were skipped: {', '.join(skipped_rules)}"] if skipped_rules else []
+    )
+    for remark in (*dataset.remarks, *passed_over, *skipped):
+        yield line((f"  {remark}", "dim"))
+
+
+def finding_lines(findings: Sequence[Finding]) -> Iterator[Text]:
+    width = max((cell_len(printable(finding.place)) for finding in findings), default=0)
+    for finding in findings:
+        padding = " " * (width - cell_len(printable(finding.place)) + 2) if width else ""
+        yield line("  ", (finding.place, "cyan"), padding, finding.message)
+
+
+def _section(console: Console, section: Section, examples: int | None) -> Iterator[Text]:
+    title = f"{section.severity}[{section.rule}]"
+    yield line((title, f"bold {COLOURS[section.severity]}"), " ", (section.headline, "bold"))
+    has_room_for_all = examples is None or section.count == examples + 1  # "1 more" would take its line
+    shown = section.findings if has_room_for_all else section.findings[:examples]
+    yield from finding_lines(shown)
+    if section.count > len(shown):
+        tally = listed([f"{name} {count:,}" for name, count in section.tally.items()], 8)
+        yield line((f"  … {section.count - len(shown):,} more{f'. In all: {tally}' if tally else ''}", "dim"))
+    yield from prose(console, section.consequence, "dim")
+    for hint, _ in Counter(finding.hint for finding in section.findings).most_common(3):
+        yield from prose(console, hint, label="fix: ")
+
+
+def _verdict(report: Report, seconds: float) -> Text:
+    summary = report.summary
+    counts = [counted(summary.errors, "{error|errors}"), counted(summary.warnings, "{warning|warnings}")]
+    if summary.notes:
+        counts.append(counted(summary.notes, "{note|notes}"))
+    colour = "red" if not report.ok else "yellow" if summary.warnings else "green"
+    return line((", ".join(counts), f"bold {colour}"), (f" in {seconds:.1f} s", "dim"))

@@ -1,0 +1,144 @@
+"""Turning what a rule found into findings: a message, a place and a fingerprint for each row shown."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from dsguard.model import columns
+from dsguard.model.boxes import Convention
+from dsguard.model.columns import NO_ROW
+from dsguard.model.dataset import Dataset
+from dsguard.model.faults import Fault
+from dsguard.model.report import Finding, Section, Severity
+from dsguard.model.schemas import STATED, TableName
+from dsguard.model.wording import counted, number, shortened
+from dsguard.rules.registry import Hits, Rule
+
+_NOUNS = {TableName.IMAGES: "image", TableName.ANNOTATIONS: "annotation", TableName.CATEGORIES: "category"}
+_BULKY = ("segmentation", "keypoints", "extra")
+
+
+class _Words:
+    """The phrases that a message may use about one row."""
+
+    def __init__(
+        self, data: Dataset, hits: Hits, row: int, record: dict[str, Any], image: dict[str, Any]
+    ) -> None:
+        self._data, self._hits, self._row, self._record, self._image = data, hits, row, record, image
+
+    def __getitem__(self, key: str) -> str:
+        if key in self._hits.values:
+            value = self._hits.values[key]
+            value = (
+                value if isinstance(value, str) else value(self._row) if callable(value) else value[self._row]
+            )
+        else:
+            value = self._record[key] if key in self._record else getattr(self, f"_{key}")
+        return number(float(value)) if isinstance(value, float | np.floating) else str(value)
+
+    @cached_property
+    def _class(self) -> str:
+        if self._hits.table is not TableName.ANNOTATIONS:
+            return shortened(self._record.get("name") or "")
+        class_row = self._data.class_rows[self._row]
+        if self._record["ignore_region"]:
+            return "ignore region" if self._record["index"] is not None else "DontCare"
+        return "" if class_row == NO_ROW else shortened(self._data.class_names[class_row])
+
+    @cached_property
+    def _own_id(self) -> str | None:
+        text, whole = self._record["text_id"], self._record["id"]
+        return repr(shortened(text)) if text is not None else None if whole is None else str(whole)
+
+    @property
+    def _who(self) -> str:
+        noun = _NOUNS[self._hits.table]
+        if self._own_id is None:
+            return self._class or f"the {noun}"
+        return f"{noun} {self._own_id}" + (f" ({self._class})" if self._class else "")
+
+    @property
+    def _box(self) -> str:
+        if self._record[STATED[0]] is None:
+            return ""
+        a, b, c, d = (number(self._record[name]) for name in STATED)
+        is_sized = self._data.source.convention is Convention.XYWH
+        return f"[{a}, {b}, {c}, {d}]" if is_sized else f"({a}, {b})-({c}, {d})"
+
+    @property
+    def _frame(self) -> str:
+        width, height = self._image["width"], self._image["height"]
+        return "" if width is None else f"{number(width)}x{number(height)} "
+
+    def content(self) -> str:
+        """What the record says, as opposed to where it stands."""
+        said = [self._own_id, self._class, self._image["file_name"]]
+        if self._hits.table is TableName.ANNOTATIONS:
+            said += [self._box, self._record["unknown_image"], self._record["unknown_category"]]
+        return repr(said)
+
+
+def _faults_of(data: Dataset, name: str, hits: Hits, limit: int | None) -> Iterator[Fault]:
+    rows = hits.rows[:limit]
+    table = data.table(hits.table)
+    records = columns.take(table.drop_columns([c for c in _BULKY if c in table.schema.names]), rows)
+    owners = data.images.select(["file_name", "width", "height"])
+    images = columns.take(owners, data.owner_rows(hits.table, rows)).to_pylist()
+    origins = data.origins(hits.table, rows)
+    for row, record, image, origin in zip(rows.tolist(), records.to_pylist(), images, origins, strict=True):
+        words = _Words(data, hits, row, record, image)
+        yield Fault(
+            name,
+            hits.message.format_map(words),
+            origin.file or origin.image,
+            None if hits.whole_file else origin.line,
+            origin.pointer,
+            origin.image,
+            hits.hint and hits.hint.format_map(words),
+            words.content(),
+        )
+
+
+def _place(fault: Fault) -> tuple[Any, ...]:
+    steps = [step.zfill(12) if step.isdigit() else step for step in (fault.pointer or "").split("/")]
+    return fault.file or "", fault.line or 0, steps
+
+
+def count_of(found: Hits | Fault) -> int:
+    return len(found.rows) if isinstance(found, Hits) else 1
+
+
+def make_section(
+    data: Dataset, rule: Rule, severity: Severity, found: Sequence[Hits | Fault], limit: int | None
+) -> Section:
+    faults = [each for each in found if isinstance(each, Fault)]
+    faults += [
+        f for each in found if isinstance(each, Hits) for f in _faults_of(data, rule.name, each, limit)
+    ]
+    findings, seen = [], Counter[str]()
+    for fault in sorted(faults, key=_place)[:limit]:
+        key = repr((rule.name, fault.file, fault.content))
+        seen[key] += 1  # equal records in one file are told apart by their order
+        fingerprint = xxhash.xxh3_128_hexdigest(f"{key}{seen[key]}".encode())
+        message, hint = (
+            text.encode(errors="backslashreplace").decode()
+            for text in (fault.message, fault.hint or rule.hint)
+        )
+        place = fault.file, fault.line, fault.pointer, fault.image
+        findings.append(Finding(rule.name, severity, message, hint, fingerprint, *place))
+    count = sum(map(count_of, found))
+    tally = _class_tally(data, found) if rule.tallies_classes else {}
+    return Section(
+        rule.name, severity, count, counted(count, rule.headline), rule.consequence, findings, tally
+    )
+
+
+def _class_tally(data: Dataset, found: Sequence[Hits | Fault]) -> dict[str, int]:
+    rows = [each.rows for each in found if isinstance(each, Hits) and each.table is TableName.ANNOTATIONS]
+    classes = data.class_rows[np.concatenate(rows)] if rows else np.empty(0, int)
+    counts = np.bincount(classes[classes != NO_ROW])
+    return {data.class_names[at]: int(counts[at]) for at in np.argsort(-counts, kind="stable") if counts[at]}

@@ -1,0 +1,97 @@
+"""How a rule is declared, and what it returns."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from dsguard.model.columns import Mask, Rows
+from dsguard.model.faults import Fault
+from dsguard.model.report import Severity
+from dsguard.model.schemas import TableName
+from dsguard.rules.context import Context
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Rows that break a rule. Text is made only for the rows that are shown.
+
+    `message` and `hint` are templates. They may name any column, any key of `values`, and the phrases
+    `{who}`, `{class}`, `{box}` and `{frame}`.
+    """
+
+    table: TableName
+    rows: Rows
+    message: str
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """Each is a text, an array with an entry for each row of the table, or a function of the row number."""
+    hint: str | None = None
+    severity: Severity | None = None
+    """Where it differs from the rule's."""
+    spoils: Mask | None = None
+    """The rows that cannot be trusted, if they are not just the rows reported."""
+    mendable: bool = False
+    """A writer supplies the right value by itself, so a conversion need not stop."""
+    whole_file: bool = False
+    """The finding is about the row's file, not its line."""
+
+    @classmethod
+    def annotations(cls, mask: Mask, message: str, **more: Any) -> Self:
+        return cls(TableName.ANNOTATIONS, np.flatnonzero(mask), message, **more)
+
+    @classmethod
+    def images(cls, mask: Mask, message: str, **more: Any) -> Self:
+        return cls(TableName.IMAGES, np.flatnonzero(mask), message, **more)
+
+
+Found = Iterable[Hits | Fault]
+Check = Callable[[Context], Found]
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    severity: Severity
+    headline: str
+    """What follows the count, as a template for `counted`."""
+    doc: str
+    """Three paragraphs: when it fires, what would happen, and one that starts with `Fix:`."""
+    check: Check | None = None
+    needs_images: bool = False
+    tallies_classes: bool = False
+
+    def _paragraph(self, position: int) -> str:
+        paragraphs = inspect.cleandoc(self.doc).split("\n\n")
+        return " ".join(paragraphs[position].split()) if position < len(paragraphs) else ""
+
+    @property
+    def summary(self) -> str:
+        return self._paragraph(0)
+
+    @property
+    def consequence(self) -> str:
+        return self._paragraph(1)
+
+    @property
+    def hint(self) -> str:
+        return self._paragraph(2).removeprefix("Fix: ")
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(name: str, severity: Severity, headline: str, **traits: bool) -> Callable[[Check], Check]:
+    """Register a check. Its docstring is the rule's page. Readers' faults of the same name join its hits."""
+
+    def register(check: Check) -> Check:
+        RULES[name] = Rule(name, severity, headline, check.__doc__ or "", check, **traits)
+        return check
+
+    return register
+
+
+def reported(name: str, severity: Severity, headline: str, doc: str, **traits: bool) -> None:
+    """Register a rule that has no check of its own, because only the code that meets the fault can see it."""
+    RULES[name] = Rule(name, severity, headline, doc, **traits)

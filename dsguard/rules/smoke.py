@@ -1,0 +1,16 @@
+"""What the smoke stage reports."""
+
+from dsguard.model.report import Severity
+from dsguard.rules.registry import reported
+
+reported(
+    "smoke-failure",
+    Severity.ERROR,
+    "smoke {run|runs} failed",
+    """A few training steps on the riskiest images did not run to their end.
+
+    A full run would fail in the same way, perhaps only when it reaches these images.
+
+    Fix: The report's smoke section gives the cause and its remedy.
+    """,
+)

@@ -1,0 +1,225 @@
+"""Files and records: whether they can be read, and whether they fit together."""
+
+import posixpath
+
+import numpy as np
+
+from dsguard.model import columns
+from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.model.dataset import Dataset
+from dsguard.model.faults import Fault
+from dsguard.model.report import Severity
+from dsguard.model.roles import Role, role_of
+from dsguard.model.schemas import TableName
+from dsguard.rules.context import Context, first_with_same_id, shares_id
+from dsguard.rules.registry import Found, Hits, reported, rule
+
+reported(
+    "unreadable-file",
+    Severity.ERROR,
+    "{file cannot|files cannot} be read",
+    """An annotation file or a split's list cannot be opened or parsed, or is a Git LFS pointer.
+
+    The loader stops on such a file, and nothing in it has been checked.
+
+    Fix: Repair the file, or fetch or export it again.
+    """,
+)
+
+reported(
+    "malformed-record",
+    Severity.ERROR,
+    "{record does|records do} not have the format's shape",
+    """A record has the wrong number of columns, text for a number, or lacks a key that loaders need.
+
+    The loader raises when it reaches the record, or reads the wrong columns as the box.
+
+    Fix: Correct the record, or the script that wrote it.
+    """,
+)
+
+
+@rule("duplicate-id", Severity.ERROR, "{id is|ids are} already in use")
+def duplicate_id(context: Context) -> Found:
+    """An image, annotation or category id repeats within one file.
+
+    pycocotools keeps one record for each id, so an image gets another image's boxes with no warning.
+
+    Fix: Give each record its own id. `dsguard convert coco coco` renumbers annotations.
+    """
+    for name in TableName:
+        table = context.data.table(name)
+        first = first_with_same_id(table)
+        is_annotation = name is TableName.ANNOTATIONS
+        yield Hits(
+            name,
+            np.flatnonzero(first != NO_ROW),
+            f"{{who}} has the id of /{name}/{{first}}",
+            {"first": columns.integers(table["index"])[first]},
+            spoils=None if is_annotation else shares_id(first),  # nobody can tell which of them was meant
+            mendable=is_annotation,
+        )
+
+
+@rule("orphan-annotation", Severity.ERROR, "{annotation belongs|annotations belong} to no image")
+def orphan_annotation(context: Context) -> Found:
+    """An annotation's `image_id` matches no image in its file.
+
+    Loaders go through the images, so the box is never trained on, and scripts that go through the
+    annotations raise KeyError.
+
+    Fix: Add the image, correct the `image_id`, or remove the annotation.
+    """
+    unknown = columns.present(context.data.annotations["unknown_image"])
+    yield Hits.annotations(unknown, "{who} has the image_id {unknown_image}, which no image has")
+
+
+@rule("empty-dataset", Severity.ERROR, "{dataset has|training splits have} nothing to train on")
+def empty_dataset(context: Context) -> Found:
+    """The dataset, or its training split, has no box to learn from. An unlabelled test split is fine.
+
+    Trainers stop with an error that points elsewhere, or learn that every image is background.
+
+    Fix: Check that the export included its labels, and that --classes names classes that it has.
+    """
+    data = context.data
+    if any(fault.loses_records for fault in data.source.faults):
+        return  # the boxes may be in what could not be read
+    if not context.objects.any():
+        yield Fault(
+            "empty-dataset", _why_empty(context, np.ones(len(data.annotations), bool)), _labels_of(data)
+        )
+        return
+    training = {name: rows for name, rows in data.splits.items() if role_of(name) is Role.TRAIN}
+    if training and not (context.objects & (data.image_rows == NO_ROW)).any():
+        rows = np.concatenate(list(training.values()))
+        in_training = np.isin(data.image_rows, rows)
+        if not (context.objects & in_training).any():
+            message = f"in {', '.join(training)}, {_why_empty(context, in_training)}"
+            yield Fault("empty-dataset", message, _labels_of(data, list(training), rows))
+
+
+def _why_empty(context: Context, among: Mask) -> str:
+    if not among.any():
+        return "there are no annotations"
+    if (among & context.labelling.dropped).any():
+        return "no box is left once the unlisted classes are dropped"
+    return "every annotation is a crowd or an ignore region"
+
+
+def _labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None = None) -> str:
+    """The one file or the folder that holds these splits' labels."""
+    files = [path for path, split in data.source.label_files.items() if splits is None or split in splits]
+    images = data.images if rows is None else columns.take(data.images.select(["file"]), rows)
+    return posixpath.commonpath(files or columns.codes(images["file"])[1] or [""]) or "."
+
+
+@rule("missing-field", Severity.WARNING, "{place lacks|places lack} a field that COCO tools need")
+def missing_field(context: Context) -> Found:
+    """A COCO file has no `info`, or an annotation has no `area` or no `iscrowd`.
+
+    Evaluation raises KeyError, after training has finished. Only pycocotools 2.0.9 and 2.0.10 need `info`.
+
+    Fix: `dsguard convert coco coco` writes a copy with these fields filled in.
+    """
+    data = context.data
+    if data.format != "coco":
+        return
+    file_codes, files = columns.codes(data.annotations["file"])
+    judged = ~data.is_region & ~columns.flags(data.annotations["malformed"])
+    totals = np.bincount(file_codes[judged], minlength=len(files))
+    for key in ("area", "iscrowd"):
+        lacks = judged & ~columns.present(data.annotations[key])
+        everywhere = (np.bincount(file_codes[lacks], minlength=len(files)) == totals) & (totals > 1)
+        for code in np.flatnonzero(everywhere):
+            message = f"none of the {totals[code]:,} annotations has {key}"
+            yield Fault("missing-field", message, files[code], pointer="/annotations", content=key)
+        yield Hits.annotations(lacks & ~everywhere[file_codes], f"{{who}} has no {key}")
+
+
+@rule("zero-annotation-id", Severity.WARNING, "{annotation has|annotations have} the id 0")
+def zero_annotation_id(context: Context) -> Found:
+    """An annotation has the id 0.
+
+    pycocotools uses 0 for "not matched", so it scores a perfect detection of this object as a miss.
+
+    Fix: Number annotations from 1, as `dsguard convert coco coco` does.
+    """
+    ids = columns.integers(context.data.annotations["id"], null=1)
+    yield Hits.annotations(ids == 0, "{who} can never be matched")
+
+
+reported(
+    "unsafe-id",
+    Severity.WARNING,
+    "{array has|arrays have} ids that tools cannot hold",
+    """Ids are text, and not numbers.
+
+    torchvision and DETR's processor raise on such image ids, and pycocotools on such annotation ids.
+
+    Fix: `dsguard convert coco coco` writes a copy with whole numbers as ids.
+    """,
+)
+
+reported(
+    "nonstandard-syntax",
+    Severity.WARNING,
+    "{file is|files are} written in a way that loaders refuse",
+    """A file is read correctly here, in a form that common loaders refuse: a byte order mark, decimal
+    commas, numbers in quotes, a space in a KITTI class, stray bytes in a JPEG.
+
+    A trainer's own loader may raise, or shift every column by one.
+
+    Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
+    """,
+)
+
+reported(
+    "broken-path",
+    Severity.WARNING,
+    "{file states|files state} image paths that are wrong",
+    """A stated path is wrong (another machine's, backslashes, letter case), and the image was found elsewhere.
+
+    Loaders use the path as it is written, and stop with FileNotFoundError.
+
+    Fix: `dsguard convert`, to the same format, writes a copy with the paths corrected.
+    """,
+    needs_images=True,
+)
+
+reported(
+    "unlisted-file",
+    Severity.NOTE,
+    "label {file is|files are} in no split",
+    """A label file is in none of the dataset's splits.
+
+    Loaders that follow the lists never see it. A conversion puts it in the split `unlisted`.
+
+    Fix: Add it to a list if it should be used.
+    """,
+)
+
+reported(
+    "missing-label-file",
+    Severity.WARNING,
+    "listed {frame has|frames have} no label file",
+    """A VOC or KITTI split names a frame that has no label file. A test split with no labels at all is fine.
+
+    Loaders stop with FileNotFoundError when they reach the frame.
+
+    Fix: Add the label file, with no objects if the image is background, or take the frame off the list.
+    """,
+)
+
+reported(
+    "ambiguous-pairing",
+    Severity.ERROR,
+    "label {file fits|files fit} more than one image",
+    """Two images differ only in their extension, so they would share one label file.
+
+    Which of them is trained on depends on the loader, and the boxes may belong to the other.
+
+    Fix: Remove or rename one of the images.
+    """,
+    needs_images=True,
+)
