@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dsguard.api import check, convert, load
+    from dsguard.api import check, convert, load, smoke_train
     from dsguard.model.dataset import Dataset
     from dsguard.model.errors import DatasetError, DsguardError, UsageError
     from dsguard.model.report import ConversionResult, Finding, Report
@@ -21,6 +21,7 @@ __all__ = [
     "check",
     "convert",
     "load",
+    "smoke_train",
 ]
 
 # Imported on first use, so that `dsguard --help` and worker processes load only what they need.

@@ -60,9 +60,7 @@ class Inspection:
 
     def flagged(self, table: TableName) -> Mask:
         """The rows with an error or a warning."""
-        return self.spoiled(table) | self._rows(
-            table, lambda violation: violation.severity is not Severity.NOTE
-        )
+        return self.spoiled(table) | self._rows(table, lambda violation: violation.severity is not Severity.NOTE)
 
     def _rows(self, table: TableName, counts: Callable[[Violation], bool]) -> Mask:
         rows = np.zeros(len(self.data.table(table)), bool)

@@ -49,9 +49,7 @@ def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Datase
         data = locate_images(data, ImageIndex(listing), by_stated_name, whole_dataset=not tree.only_file)
         data = scan_images(data, runner)
     if not tree.only_file:
-        unlisted = [
-            Fault("unreadable-file", f"the folder cannot be listed: {w}", f) for f, w in unreadable.items()
-        ]
+        unlisted = [Fault("unreadable-file", f"the folder cannot be listed: {w}", f) for f, w in unreadable.items()]
         data = data.with_faults(unlisted)
     return _with_frames(data)
 
@@ -61,9 +59,7 @@ def _with_frames(data: Dataset) -> Dataset:
     declared = [columns.floats(data.images[f"declared_{side}"]) for side in ("width", "height")]
     is_believable = np.logical_and.reduce([(side > 0) & np.isfinite(side) for side in declared])
     frames = {
-        side: np.ma.masked_invalid(
-            np.where(is_believable, values, columns.floats(data.images[f"actual_{side}"]))
-        )
+        side: np.ma.masked_invalid(np.where(is_believable, values, columns.floats(data.images[f"actual_{side}"])))
         for side, values in zip(("width", "height"), declared, strict=True)
     }
     return replace(data, images=columns.with_columns(data.images, **frames))
@@ -75,9 +71,7 @@ def _open_folder(folder: Path, options: ReadOptions, runner: Runner) -> tuple[Tr
         listing = storage.walk()
     if "" in listing.unreadable:
         raise UsageError(f"{folder} cannot be listed: {listing.unreadable['']}")
-    tree = Tree(
-        storage, listing, options, runner, os.path.basename(storage.root), None, read_manifest(storage)
-    )
+    tree = Tree(storage, listing, options, runner, os.path.basename(storage.root), None, read_manifest(storage))
     outputs = [inner for inner in listing.generated if inner]
     if outputs:  # a conversion's output often lies inside its source
         own = replace(tree, listing=listing.without(outputs))
@@ -108,9 +102,7 @@ def _open_file(file: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, 
     return tree, chosen, found
 
 
-def _tree_around(
-    root: Path, folder: Path, name: str, options: ReadOptions, runner: Runner, depth: int
-) -> Tree:
+def _tree_around(root: Path, folder: Path, name: str, options: ReadOptions, runner: Runner, depth: int) -> Tree:
     storage = LocalStorage(root)
     path = storage.spelling((folder.relative_to(root) / name).as_posix())
     listing = storage.walk(depth=depth) if depth else Listing({parent(path): [base_name(path)]})
@@ -140,9 +132,7 @@ def _choose(path: Path, detections: dict[str, Detection]) -> tuple[Format, Detec
         raise UsageError(f"no {wanted} dataset was found in {path}{f': {seen}' if seen else ''}")
     if len(names) > 1:
         readings = " and as ".join(f"{name} ({_place_of(detections[name])})" for name in names)
-        raise UsageError(
-            f"{path} can be read as {readings}: choose with --format {' or --format '.join(names)}"
-        )
+        raise UsageError(f"{path} can be read as {readings}: choose with --format {' or --format '.join(names)}")
     found = detections[names[0]]
     if found.ambiguity:
         raise UsageError(found.ambiguity)

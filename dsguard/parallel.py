@@ -50,9 +50,7 @@ class Runner:
             self._pool.shutdown(kill_workers=True)  # type: ignore[call-arg]
             self._pool = None
 
-    def map(
-        self, task: Callable[[Item], Result], items: Sequence[Item], label: str
-    ) -> Generator[Result, None, None]:
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item], label: str) -> Generator[Result, None, None]:
         """`task(item)` for each item, in order. Both must pickle. Close the generator to drop the rest."""
         with self.progress(label, len(items)) as advance:
             done, spent = 0, 0.0

@@ -2,5 +2,6 @@
 
 from dsguard.api.checks import check, load
 from dsguard.api.conversions import convert
+from dsguard.api.smoke import smoke_train
 
-__all__ = ["check", "convert", "load"]
+__all__ = ["check", "convert", "load", "smoke_train"]

@@ -16,9 +16,7 @@ from dsguard.model.options import (
 from dsguard.parallel import Runner, no_progress
 
 
-def read_options(
-    format: str, images: PathLike | None, labels_only: bool, voc_origin: VocOrigin
-) -> ReadOptions:
+def read_options(format: str, images: PathLike | None, labels_only: bool, voc_origin: VocOrigin) -> ReadOptions:
     return ReadOptions(format, images, labels_only, parse_voc_origin(voc_origin))
 
 

@@ -62,7 +62,5 @@ def load(
     with start_runner(jobs, progress) as runner:
         inspection = inspect_dataset(path, read, CheckOptions(), runner)
     if not skip_invalid and any(fault.loses_records for fault in inspection.data.source.faults):
-        raise inspection.report().as_error(
-            "part of the dataset cannot be read (skip_invalid=True loads the rest)"
-        )
+        raise inspection.report().as_error("part of the dataset cannot be read (skip_invalid=True loads the rest)")
     return inspection.data.with_details()

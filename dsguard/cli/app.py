@@ -10,6 +10,9 @@ import typer
 from dsguard import __version__
 from dsguard.cli.check import check
 from dsguard.cli.convert import convert
+from dsguard.cli.doctor import doctor
+from dsguard.cli.explain import explain
+from dsguard.cli.smoke import smoke
 
 app = typer.Typer(
     add_completion=False,
@@ -19,7 +22,10 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(check)
+app.command()(smoke)
 app.command()(convert)
+app.command()(explain)
+app.command()(doctor)
 
 
 def _print_version(wanted: bool) -> None:

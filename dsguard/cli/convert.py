@@ -29,9 +29,7 @@ def convert(
     ] = False,
     ignore_regions: Annotated[
         str,
-        typer.Option(
-            metavar="keep|crowd|drop", help="DontCare in COCO: on its image, as crowds, or left out."
-        ),
+        typer.Option(metavar="keep|crowd|drop", help="DontCare in COCO: on its image, as crowds, or left out."),
     ] = "keep",
     voc_origin: options.VocOrigin = "auto",
     images: options.Images = None,
@@ -43,9 +41,7 @@ def convert(
         str | None,
         typer.Option(metavar="WxH", help="The size of images that are absent and have none declared."),
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")
-    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")] = False,
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
     jobs: options.Jobs = None,

@@ -14,9 +14,7 @@ class OutputKind(StrEnum):
     JSON = "json"
 
 
-DatasetPath = Annotated[
-    str, typer.Argument(metavar="PATH", help="A dataset's folder, or one annotation file.")
-]
+DatasetPath = Annotated[str, typer.Argument(metavar="PATH", help="A dataset's folder, or one annotation file.")]
 Format = Annotated[
     str, typer.Option("--format", metavar="FORMAT", help="auto, coco, kitti or voc.", show_default=False)
 ]
@@ -24,9 +22,7 @@ Images = Annotated[
     Path | None,
     typer.Option("--images", metavar="DIR", help="Where the images are, if they cannot be found."),
 ]
-LabelsOnly = Annotated[
-    bool, typer.Option("--labels-only", help="Do not look for, open or write image files.")
-]
+LabelsOnly = Annotated[bool, typer.Option("--labels-only", help="Do not look for, open or write image files.")]
 VocOrigin = Annotated[
     str,
     typer.Option(
@@ -52,9 +48,7 @@ NumClasses = Annotated[
 ]
 TrainSize = Annotated[
     int | None,
-    typer.Option(
-        "--train-size", metavar="N", help="The short side that training resizes to.  [default: 800]"
-    ),
+    typer.Option("--train-size", metavar="N", help="The short side that training resizes to.  [default: 800]"),
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
 Output = Annotated[OutputKind, typer.Option("--output", help="What to print on standard output.")]

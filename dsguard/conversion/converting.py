@@ -37,9 +37,7 @@ def convert_dataset(
     _refuse_if_invalid(inspection, write)
 
     writer, ledger = FORMATS[target].writer, Ledger(remarks=inspection.remarks())
-    ledger.remarks += [
-        f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()
-    ]
+    ledger.remarks += [f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()]
     data = selection.select(inspection, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")

@@ -16,9 +16,7 @@ def check_destination(destination: Path, sources: Iterable[Path], overwrite: boo
     real = Path(os.path.realpath(destination))
     for source in sources:
         if Path(os.path.realpath(source)).is_relative_to(real):
-            raise UsageError(
-                f"{destination} holds the source, which is never changed: choose another destination"
-            )
+            raise UsageError(f"{destination} holds the source, which is never changed: choose another destination")
     if not os.path.lexists(destination):
         return
     try:

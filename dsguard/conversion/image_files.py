@@ -28,9 +28,7 @@ class Placement(NamedTuple):
     as_jpeg: bool = False
 
 
-def write_images(
-    data: Dataset, folder: Path, writer: Writer, mode: str, ledger: Ledger, runner: Runner
-) -> None:
+def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger: Ledger, runner: Runner) -> None:
     paths, names, encodings = (data.images[name].to_pylist() for name in ("path", "file_name", "encoding"))
     placements = {
         Placement(

@@ -33,9 +33,7 @@ def select(inspection: Inspection, options: WriteOptions, ledger: Ledger) -> Dat
     faults = [each.found for each in inspection.violations if isinstance(each.found, Fault)]
     ledger.lose("unreadable-files", sum(fault.rule == "unreadable-file" for fault in faults))
     ledger.lose("invalid-images", (~images).sum())
-    ledger.lose(
-        "invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults)
-    )
+    ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults))
     ledger.lose("unlisted-boxes", labelling.dropped.sum())
     ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
     ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
@@ -83,9 +81,7 @@ def _with_portable_splits(data: Dataset) -> Dataset:
     images = columns.with_columns(
         data.images,
         split=[portable(split) for split in data.images["split"].to_pylist()],
-        other_splits=[
-            list(map(portable, splits or ())) for splits in data.images["other_splits"].to_pylist()
-        ],
+        other_splits=[list(map(portable, splits or ())) for splits in data.images["other_splits"].to_pylist()],
     )
     label_files = {path: portable(split) for path, split in data.source.label_files.items()}
     return replace(data, images=images).with_source(label_files=label_files)
@@ -98,9 +94,7 @@ def with_image_sizes(data: Dataset, target: str, size: tuple[int, int] | None, l
         return data
     if size is None:
         lacking = counted(int(unknown.sum()), "{image has|images have} none")
-        raise UsageError(
-            f"{target} states each image's size, and {lacking}: pass --image-size WxH, or the images"
-        )
+        raise UsageError(f"{target} states each image's size, and {lacking}: pass --image-size WxH, or the images")
     ledger.change("sizes-from-image-size", unknown.sum())
     sides = {
         side: np.where(unknown, given, columns.floats(data.images[side]))

@@ -16,9 +16,7 @@ from dsguard.model.report import Severity
 from dsguard.parallel import Runner
 
 
-def verify(
-    expected: Dataset, folder: Path, target: str, known_rules: Collection[str], runner: Runner
-) -> None:
+def verify(expected: Dataset, folder: Path, target: str, known_rules: Collection[str], runner: Runner) -> None:
     """Raise unless the output holds what was meant, and has no kind of error that was not carried over."""
     inspection = inspect_dataset(folder, ReadOptions(target, labels_only=True), CheckOptions(), runner)
     errors = [each for each in inspection.violations if each.severity is Severity.ERROR]
@@ -28,14 +26,8 @@ def verify(
             f"nothing was written, because the output would have errors, such as {finding.rule}: {finding.message}"
         )
     for split in {*expected.splits, *inspection.data.splits}:
-        (wanted_names, wanted), (found_names, found) = (
-            _contents(data, split) for data in (expected, inspection.data)
-        )
-        if (
-            wanted_names != found_names
-            or wanted.shape != found.shape
-            or not np.allclose(wanted, found, 1e-12, 1e-3)
-        ):
+        (wanted_names, wanted), (found_names, found) = (_contents(data, split) for data in (expected, inspection.data))
+        if wanted_names != found_names or wanted.shape != found.shape or not np.allclose(wanted, found, 1e-12, 1e-3):
             raise UsageError(
                 f"nothing was written: {split} did not read back as it was written, which is a bug in dsguard"
             )
@@ -47,9 +39,7 @@ def _contents(data: Dataset, split: str) -> tuple[tuple[Counter[str], list[str]]
     stated, files = (data.images[name].to_pylist() for name in ("file_name", "file"))
     stems = [stem(name or file) for name, file in zip(stated, files, strict=True)]
     rows = np.flatnonzero(np.isin(data.image_rows, images))
-    _, image_ranks = np.unique(
-        np.array([stems[image] for image in images.tolist()], object), return_inverse=True
-    )
+    _, image_ranks = np.unique(np.array([stems[image] for image in images.tolist()], object), return_inverse=True)
     rank_of_image = np.zeros(len(stems), int)
     rank_of_image[images] = image_ranks
     classes = np.array([*data.class_names, ""], object)

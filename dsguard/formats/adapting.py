@@ -22,7 +22,7 @@ from dsguard.model.files import base_name, stem
 Fields = dict[str, Any]
 ATTRIBUTES = "attributes"
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
-_SAYS_NOTHING = (None, False, "", "Unspecified", "Unknown", [], {})
+_SAYS_NOTHING: tuple[object, ...] = (None, False, "", "Unspecified", "Unknown", [], {})
 
 
 def extras(table: pa.Table) -> Iterator[Fields]:
@@ -42,9 +42,7 @@ def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, 
     ledger.lose("masks", (columns.integers(annotations["mask_type"], null=0) > 0).sum())
     ledger.lose("keypoints", (columns.integers(annotations["keypoint_numbers"]) > 0).sum())
     tables = {"image": data.images, "annotation": annotations, "category": data.categories}
-    ledger.lose(
-        "ids", sum((columns.present(t["id"]) | columns.present(t["text_id"])).sum() for t in tables.values())
-    )
+    ledger.lose("ids", sum((columns.present(t["id"]) | columns.present(t["text_id"])).sum() for t in tables.values()))
     lost = Counter[str]()
     for noun, table in tables.items():
         for fields in extras(table):
@@ -90,9 +88,7 @@ def _source_name(data: Dataset, stated: str | None, path: str | None, label_file
         return base_name(path) if path else own_name if is_image_name(own_name) else own_name + suffix
     stated = posixpath.normpath(stated)
     if path:
-        return (
-            stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
-        )
+        return stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
     return base_name(stated) if re.match(r"/|\.\./|\w+:/", stated) else stated
 
 
@@ -148,6 +144,4 @@ def as_regions(data: Dataset, rows: columns.Mask) -> Dataset:
     """With these annotations turned into ignore regions."""
     is_region = columns.to_arrow(rows | data.is_region, pa.bool_())
     category = pc.if_else(is_region, pa.nulls(len(rows), pa.int32()), data.annotations["category"])
-    return replace(
-        data, annotations=columns.with_columns(data.annotations, ignore_region=is_region, category=category)
-    )
+    return replace(data, annotations=columns.with_columns(data.annotations, ignore_region=is_region, category=category))

@@ -124,9 +124,7 @@ class Batch(NamedTuple):
     faults: list[Fault]
 
 
-def read_batches(
-    tree: Tree, found: Detection, read_batch: Callable[[Sequence[str]], Batch], size: int
-) -> list[Batch]:
+def read_batches(tree: Tree, found: Detection, read_batch: Callable[[Sequence[str]], Batch], size: int) -> list[Batch]:
     return list(tree.runner.map(read_batch, batches(list(found.files), size), "Reading labels"))
 
 
@@ -135,10 +133,7 @@ def assemble(name: str, tree: Tree, found: Detection, parts: Sequence[Batch]) ->
     paths = list(found.files)
     firsts = np.cumsum([0, *(len(part.images) for part in parts)])
     owners = np.concatenate(
-        [
-            columns.integers(part.annotations["image"]) + first
-            for part, first in zip(parts, firsts, strict=False)
-        ]
+        [columns.integers(part.annotations["image"]) + first for part, first in zip(parts, firsts, strict=False)]
     )
     class_codes, used = columns.codes(pa.chunked_array([part.names for part in parts], columns.TEXT))
     classes = _declared_classes(tree, used) or sorted(used)

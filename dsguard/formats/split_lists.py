@@ -79,9 +79,7 @@ class _Frames:
         for text in dict.fromkeys((entry, entry.split()[0])):
             name = base_name(text.replace("\\", "/"))
             for key in (name, stem(name)) if name.lower().endswith(_FILE_SUFFIXES) else (name,):
-                matches = [
-                    at for at in self._by_stem.get(folded(key), ()) if is_within(self.paths[at], scope)
-                ]
+                matches = [at for at in self._by_stem.get(folded(key), ()) if is_within(self.paths[at], scope)]
                 if matches:
                     return matches[0] if len(matches) == 1 else self._closest(matches, text, role)
         return None
@@ -102,9 +100,7 @@ def assign_splits(tree: Tree, paths: Sequence[str]) -> Splits:
     unreadable_lists = bool(splits.faults)
     splits.lists = [each.path for each in lists]
     lists = [each for each in lists if not _names_other_frames(each, lists, paths, tree)]
-    for each in sorted(
-        lists, key=lambda each: (is_train_and_val(stem(each.path)), split_order(stem(each.path)))
-    ):
+    for each in sorted(lists, key=lambda each: (is_train_and_val(stem(each.path)), split_order(stem(each.path)))):
         _apply_list(each, lists, splits)
 
     listed_folders = {parent(paths[position]) for each in lists for position in each.named}
@@ -116,9 +112,7 @@ def assign_splits(tree: Tree, paths: Sequence[str]) -> Splits:
             continue
         split = by_folder[parent(path)]
         # Beside a list of validation frames alone, the rest of `training/` is still the training split.
-        if split and (
-            parent(path) not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)
-        ):
+        if split and (parent(path) not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
             names.append(split)
         elif has_splits:
             names.append(UNLISTED_SPLIT)

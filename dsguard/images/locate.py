@@ -197,9 +197,7 @@ class _Locator:
                 self._note_if_misstated(row, None)
             else:
                 alike = self._index.with_stem(stem(_parts(self._stated[row] or self._files[row])[-1]))
-                free = (
-                    path for path in candidates + alike if path not in self._claims and not is_rendering(path)
-                )
+                free = (path for path in candidates + alike if path not in self._claims and not is_rendering(path))
                 self.near_matches[row] = next(free, None)
 
     def _note_if_misstated(self, row: int, home: str | None) -> None:

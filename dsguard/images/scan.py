@@ -24,9 +24,7 @@ JPEG_ENCODINGS = ("JPEG", "MPO")
 _ORIENTATION_TAG = 0x0112
 # Pillow hands some other formats, such as EPS, to outside programs.
 _DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
-_LOST_PIXELS = re.compile(
-    r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE
-)
+_LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _BATCH = 16
 
@@ -89,16 +87,14 @@ def _scan(storage: Storage, path: str) -> ImageFacts:
             return _rotated(facts, image)._replace(oddity=f"has {is_odd[0]}" if is_odd else None)
     except UnidentifiedImageError:
         is_page = content.lstrip()[:1] == b"<"
-        return ImageFacts(
-            damage="is a web page, not an image" if is_page else "is not an image that Pillow reads"
-        )
+        return ImageFacts(damage="is a web page, not an image" if is_page else "is not an image that Pillow reads")
     except Exception as error:  # decoders raise all sorts on damaged files
         return facts._replace(damage=f"is damaged: {error or type(error).__name__}")
 
 
 def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
     try:
-        orientation = image.getexif().get(_ORIENTATION_TAG)
+        orientation = image.getexif().get(_ORIENTATION_TAG, 0)
     except Exception:  # loaders pass over metadata that they cannot read
         return facts
     if image.format == "TIFF" or orientation not in range(1, 9):  # every TIFF decoder turns the pixels itself
@@ -111,9 +107,7 @@ def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
 def _jpeg_complaint(content: bytes) -> str | None:
     """libjpeg's first warning. It reads every coefficient even at 1/8 scale, and sees damage that Pillow hides."""
     try:
-        simplejpeg.decode_jpeg(
-            content, "GRAY", fastdct=True, min_height=1, min_width=1, min_factor=8, strict=True
-        )
+        simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_height=1, min_width=1, min_factor=8, strict=True)
     except ValueError as error:
         return str(error).removeprefix("Corrupt JPEG data: ").replace("Premature end", "premature end")
     return None

@@ -82,9 +82,7 @@ def rle_runs(counts: Any) -> npt.NDArray[np.int64] | None:
     elif isinstance(counts, list) and set(map(type, counts)) <= {int}:
         runs = np.array(counts, np.int64) if not counts or max(map(abs, counts)) < 2**32 else None
     else:
-        runs = (
-            np.array(counts, np.int64) if isinstance(counts, list) and all(map(_is_count, counts)) else None
-        )
+        runs = np.array(counts, np.int64) if isinstance(counts, list) and all(map(_is_count, counts)) else None
     return None if runs is None or (runs < 0).any() else runs
 
 

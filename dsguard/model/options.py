@@ -71,9 +71,7 @@ def parse_voc_origin(value: VocOrigin) -> int | None:
     return None if origin == "auto" else int(origin)
 
 
-def parse_class_choice(
-    classes: Classes | None, renames: Mapping[str, str] | None, drop_unlisted: bool
-) -> ClassChoice:
+def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | None, drop_unlisted: bool) -> ClassChoice:
     listed = None if classes is None else _class_list(classes)
     if drop_unlisted and listed is None:
         raise UsageError("--drop-unlisted needs --classes, to say which classes are listed")
@@ -98,9 +96,7 @@ def _class_list(classes: Classes) -> list[str]:
     else:
         names = list(classes)
     if not names or not all(isinstance(name, str) and name for name in names):
-        raise UsageError(
-            "--classes needs class names, such as Car,Pedestrian, or a file with one on each line"
-        )
+        raise UsageError("--classes needs class names, such as Car,Pedestrian, or a file with one on each line")
     if repeats := [name for name, count in Counter(names).items() if count > 1]:
         raise UsageError(f"--classes lists {repeats[0]!r} twice")
     return names

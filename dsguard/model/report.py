@@ -157,9 +157,7 @@ class Report:
         return DatasetError("\n".join(map(printable, lines)), self)
 
     def to_json(self) -> str:
-        return _as_json(
-            ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke)
-        )
+        return _as_json(ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke))
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row per finding."""

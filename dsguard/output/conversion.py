@@ -55,9 +55,7 @@ def print_conversion(console: Console, result: ConversionResult, seconds: float)
         ("left out for errors", "red"): list(_skipped(result)),
         ("lost", "yellow"): list(_counts(console, result.losses)),
         ("changed", "cyan"): list(_counts(console, result.changes)),
-        ("carried over from the source, which `dsguard check` explains", "yellow"): list(
-            _carried_over(result)
-        ),
+        ("carried over from the source, which `dsguard check` explains", "yellow"): list(_carried_over(result)),
     }
     for (title, colour), block in blocks.items():
         if block:

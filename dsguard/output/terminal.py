@@ -30,12 +30,8 @@ def show(console: Console, lines: Iterable[Text]) -> None:
 
 def prose(console: Console, text: str, style: str = "", label: str = "") -> Iterator[Text]:
     """An indented paragraph, wrapped between words."""
-    width = (
-        max(30, min(console.width, _WIDEST_PROSE) if console.is_terminal else _WIDEST_PROSE) - 2 - len(label)
-    )
-    for position, part in enumerate(
-        textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)
-    ):
+    width = max(30, min(console.width, _WIDEST_PROSE) if console.is_terminal else _WIDEST_PROSE) - 2 - len(label)
+    for position, part in enumerate(textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)):
         yield line("  ", (" " * len(label) if position else label, "green"), (part, style))
 
 
@@ -64,17 +60,13 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
 
 
 def _header(dataset: DatasetSummary, skipped_rules: Sequence[str]) -> Iterator[Text]:
-    counts = contents(
-        dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits
-    )
+    counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
     yield line((dataset.format, "bold"), " · ", counts)
     passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
     if len(passed_over) > _PASSED_OVER_SHOWN + 1:
         rest = len(passed_over) - _PASSED_OVER_SHOWN
         passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
-    skipped = (
-        [f"labels only, so these rules were skipped: {', '.join(skipped_rules)}"] if skipped_rules else []
-    )
+    skipped = [f"labels only, so these rules were skipped: {', '.join(skipped_rules)}"] if skipped_rules else []
     for remark in (*dataset.remarks, *passed_over, *skipped):
         yield line((f"  {remark}", "dim"))
 

@@ -34,9 +34,7 @@ def empty_box(context: Context) -> Found:
     """
     flat = context.boxes.stated_width == 0, context.boxes.stated_height == 0
     message = "{who} at {box} has no {side}"
-    return _fatal(
-        context, context.boxes.empty, message, side=lambda row: _which(*flat, row, "width or height")
-    )
+    return _fatal(context, context.boxes.empty, message, side=lambda row: _which(*flat, row, "width or height"))
 
 
 @rule("inverted-box", Severity.ERROR, "{box ends|boxes end} before {it starts|they start}")
@@ -87,7 +85,7 @@ def box_crosses_border(context: Context) -> Found:
     yield Hits.annotations(
         boxes.crossing & context.kept & ~context.data.is_region,
         "{who} at {box} is {overshoot} px past the edge of the {frame}image",
-        values={"overshoot": lambda row: round(boxes.overshoot[row], 2)},
+        values={"overshoot": lambda row: round(float(boxes.overshoot[row]), 2)},
     )
 
 
@@ -110,9 +108,7 @@ def degenerate_roi(context: Context) -> Found:
 
     rows = np.flatnonzero(left)
     corners = np.array([side[rows] for side in boxes.corners], np.float32)
-    width, height, factor = (
-        side[rows].astype(np.float32) for side in (boxes.image_width, boxes.image_height, scale)
-    )
+    width, height, factor = (side[rows].astype(np.float32) for side in (boxes.image_width, boxes.image_height, scale))
     flipped = np.array([width - corners[2], height - corners[3], width - corners[0], height - corners[1]])
     stages = {
         "in float32": corners,

@@ -25,17 +25,13 @@ _BULKY = ("segmentation", "keypoints", "extra")
 class _Words:
     """The phrases that a message may use about one row."""
 
-    def __init__(
-        self, data: Dataset, hits: Hits, row: int, record: dict[str, Any], image: dict[str, Any]
-    ) -> None:
+    def __init__(self, data: Dataset, hits: Hits, row: int, record: dict[str, Any], image: dict[str, Any]) -> None:
         self._data, self._hits, self._row, self._record, self._image = data, hits, row, record, image
 
     def __getitem__(self, key: str) -> str:
         if key in self._hits.values:
             value = self._hits.values[key]
-            value = (
-                value if isinstance(value, str) else value(self._row) if callable(value) else value[self._row]
-            )
+            value = value if isinstance(value, str) else value(self._row) if callable(value) else value[self._row]
         else:
             value = self._record[key] if key in self._record else getattr(self, f"_{key}")
         return number(float(value)) if isinstance(value, float | np.floating) else str(value)
@@ -116,25 +112,20 @@ def make_section(
     data: Dataset, rule: Rule, severity: Severity, found: Sequence[Hits | Fault], limit: int | None
 ) -> Section:
     faults = [each for each in found if isinstance(each, Fault)]
-    faults += [
-        f for each in found if isinstance(each, Hits) for f in _faults_of(data, rule.name, each, limit)
-    ]
+    faults += [f for each in found if isinstance(each, Hits) for f in _faults_of(data, rule.name, each, limit)]
     findings, seen = [], Counter[str]()
     for fault in sorted(faults, key=_place)[:limit]:
         key = repr((rule.name, fault.file, fault.content))
         seen[key] += 1  # equal records in one file are told apart by their order
         fingerprint = xxhash.xxh3_128_hexdigest(f"{key}{seen[key]}".encode())
         message, hint = (
-            text.encode(errors="backslashreplace").decode()
-            for text in (fault.message, fault.hint or rule.hint)
+            text.encode(errors="backslashreplace").decode() for text in (fault.message, fault.hint or rule.hint)
         )
         place = fault.file, fault.line, fault.pointer, fault.image
         findings.append(Finding(rule.name, severity, message, hint, fingerprint, *place))
     count = sum(map(count_of, found))
     tally = _class_tally(data, found) if rule.tallies_classes else {}
-    return Section(
-        rule.name, severity, count, counted(count, rule.headline), rule.consequence, findings, tally
-    )
+    return Section(rule.name, severity, count, counted(count, rule.headline), rule.consequence, findings, tally)
 
 
 def _class_tally(data: Dataset, found: Sequence[Hits | Fault]) -> dict[str, int]:

@@ -27,11 +27,7 @@ def missing_image(context: Context) -> Found:
     found, has_name = columns.present(images["path"]), columns.present(images["file_name"])
     missing = ~found & (has_name if context.data.source.label_files else True)  # no name is its own fault
     has_near_match = columns.present(images["near_match"])
-    hint = (
-        None
-        if found.any()
-        else "No image was found. Pass --images DIR, or --labels-only to check without them."
-    )
+    hint = None if found.any() else "No image was found. Pass --images DIR, or --labels-only to check without them."
     for named, message in (
         (has_name, "{file_name} was not found"),
         (~has_name, "no image has this file's name"),

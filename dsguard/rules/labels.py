@@ -46,14 +46,10 @@ def label_out_of_range(context: Context) -> Found:
     yield Hits.annotations(undeclared, "{who} has the category_id {unknown_category}, which is not declared")
 
     ids = columns.integers(data.categories["id"], null=0)
-    named_negative = [
-        bool(_NEGATIVE_NUMBER.fullmatch(name or "")) for name in data.categories["name"].to_pylist()
-    ]
+    named_negative = [bool(_NEGATIVE_NUMBER.fullmatch(name or "")) for name in data.categories["name"].to_pylist()]
     is_negative = columns.lookup((ids < 0) | np.array(named_negative, bool), data.category_rows, False)
     is_negative &= labelling.labels != NO_ROW
-    yield Hits.annotations(
-        is_negative, "{who} is of a class with a negative id", hint="Number classes from 0 or 1."
-    )
+    yield Hits.annotations(is_negative, "{who} is of a class with a negative id", hint="Number classes from 0 or 1.")
 
     size, classes = context.options.num_classes, _head_classes(context)
     if size is not None and size < len(classes):
@@ -93,7 +89,7 @@ def unlisted_class(context: Context) -> Found:
     yield Hits.annotations(
         unlisted & is_slip,
         message,
-        values={"remedy": lambda row: remedy(data.class_rows[row])},
+        values={"remedy": lambda row: remedy(int(data.class_rows[row]))},
         hint="If that is another spelling of a listed class, pass --map {remedy}.",
     )
 
@@ -111,8 +107,6 @@ def num_classes_mismatch(context: Context) -> Found:
         return
     beyond = [context.labelling.names.index(name) for name in classes[size:]]
     if not np.isin(context.labelling.labels, beyond).any():  # or else the labels are the finding
-        message = (
-            f"--num-classes is {size}, for {counted(len(classes), '{class|classes}')}: {listed(classes)}"
-        )
+        message = f"--num-classes is {size}, for {counted(len(classes), '{class|classes}')}: {listed(classes)}"
         file = next(iter(context.data.source.label_files), None)
         yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories")

@@ -40,9 +40,7 @@ def bad_rle(context: Context) -> Found:
     has_mask, has_defect = _masks(context, MaskType.RLE)
     yield Hits.annotations(has_defect, "{who}: {mask_defect}")
     width, height = (columns.floats(context.data.annotations[f"mask_{side}"]) for side in ("width", "height"))
-    differs = (np.abs(width - context.boxes.image_width) > 0) | (
-        np.abs(height - context.boxes.image_height) > 0
-    )
+    differs = (np.abs(width - context.boxes.image_width) > 0) | (np.abs(height - context.boxes.image_height) > 0)
     message = "{who} has a {mask_width}x{mask_height} mask in a {frame}image"
     yield Hits.annotations(has_mask & ~has_defect & differs, message)
 

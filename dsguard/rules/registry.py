@@ -94,4 +94,4 @@ def rule(name: str, severity: Severity, headline: str, **traits: bool) -> Callab
 
 def reported(name: str, severity: Severity, headline: str, doc: str, **traits: bool) -> None:
     """Register a rule that has no check of its own, because only the code that meets the fault can see it."""
-    RULES[name] = Rule(name, severity, headline, doc, **traits)
+    RULES[name] = Rule(name, severity, headline, doc, None, **traits)

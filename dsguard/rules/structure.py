@@ -86,9 +86,7 @@ def empty_dataset(context: Context) -> Found:
     if any(fault.loses_records for fault in data.source.faults):
         return  # the boxes may be in what could not be read
     if not context.objects.any():
-        yield Fault(
-            "empty-dataset", _why_empty(context, np.ones(len(data.annotations), bool)), _labels_of(data)
-        )
+        yield Fault("empty-dataset", _why_empty(context, np.ones(len(data.annotations), bool)), _labels_of(data))
         return
     training = {name: rows for name, rows in data.splits.items() if role_of(name) is Role.TRAIN}
     if training and not (context.objects & (data.image_rows == NO_ROW)).any():

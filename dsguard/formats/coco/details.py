@@ -62,9 +62,7 @@ def _runs(table: pa.Table, is_region: Mask) -> Iterator[tuple[str, bool, slice]]
 
 
 def load_details(slices: Mapping[str, Slices], data: Dataset) -> Dataset:
-    images = _with_details(
-        slices, data.images, np.zeros(len(data.images), bool), "images", _IMAGE_COLUMNS, ()
-    )
+    images = _with_details(slices, data.images, np.zeros(len(data.images), bool), "images", _IMAGE_COLUMNS, ())
     annotations = _with_details(
         slices,
         data.annotations,
@@ -110,9 +108,7 @@ def copy_labels(data: Dataset, root: Path) -> None:
             ("annotations", data.annotations, data.is_region),
             ("categories", data.categories, False),
         ):
-            is_wanted = np.array([path == file for path in table["file"].to_pylist()], bool) & ~np.array(
-                skipped
-            )
+            is_wanted = np.array([path == file for path in table["file"].to_pylist()], bool) & ~np.array(skipped)
             indexes = columns.integers(table["index"])[is_wanted]
             document[array] = [record for part in _fetch(slices.get(array, []), indexes) for record in part]
         (root / file).parent.mkdir(parents=True, exist_ok=True)

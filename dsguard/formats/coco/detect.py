@@ -154,9 +154,7 @@ def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tupl
     for (_, split), group in rivals.items():
         best = min((file.kind for file in group), key=_PREFERENCE.index)
         paths = [file.path for file in group if file.kind is best]
-        passed_over |= {
-            file.path: f"{file.kind.value}, beside {paths[0]}" for file in group if file.kind is not best
-        }
+        passed_over |= {file.path: f"{file.kind.value}, beside {paths[0]}" for file in group if file.kind is not best}
         if len(paths) > 1 and all(role_word(stem(path)) for path in paths):
             chosen |= {path: stem(path) for path in paths}  # train_part1, train_part2
         else:

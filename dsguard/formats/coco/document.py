@@ -217,9 +217,7 @@ class _ArrayReader(Generic[Decoded]):
         if not guesses:
             return
         spans = [span for span, _ in guesses]
-        with closing(
-            self._runner.map(self._decode, spans, f"Reading {base_name(cursor.file.path)}")
-        ) as results:
+        with closing(self._runner.map(self._decode, spans, f"Reading {base_name(cursor.file.path)}")) as results:
             for (span, next_start), decoded in zip(guesses, results, strict=True):
                 if cursor.position == span.start and decoded is not None:
                     cursor.position = next_start

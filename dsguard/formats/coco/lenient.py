@@ -100,9 +100,7 @@ class Fields:
 
     def _as_number(self, value: Any) -> float | None:
         if type(value) in (int, float):
-            return (
-                float(value) if abs(value) < 1e308 or value != value else math.inf * (1 if value > 0 else -1)
-            )
+            return float(value) if abs(value) < 1e308 or value != value else math.inf * (1 if value > 0 else -1)
         number = parse_number(value.strip()) if isinstance(value, str) else None
         if number is not None:
             self._odd("has numbers in quotes")

@@ -60,8 +60,7 @@ def read(tree: Tree, found: Detection) -> Dataset:
         faults += _FileReader(file, document, splits[path]).add_to(tables)
         headers[path] = {key: value for key, value in document.values.items() if key not in _DECODERS}
         slices[path] = {
-            key: [(span, len(piece.table)) for span, piece in pieces]
-            for key, pieces in document.arrays.items()
+            key: [(span, len(piece.table)) for span, piece in pieces] for key, pieces in document.arrays.items()
         }
     source = Source(
         tree.storage,
@@ -72,7 +71,8 @@ def read(tree: Tree, found: Detection) -> Dataset:
         load_details=partial(load_details, slices),
         layout=slices,
     )
-    return Dataset("coco", *map(tables.whole, TableName), source)
+    images, annotations, categories = map(tables.whole, TableName)
+    return Dataset("coco", images, annotations, categories, source)
 
 
 class _FileReader:
@@ -113,9 +113,7 @@ class _FileReader:
             first += len(piece.table)
         schema = pa.unify_schemas([pa.schema([]), *(piece.table.schema for piece in pieces)])
         table = columns.stack_tables(schema, [piece.table for piece in pieces])
-        return pa.table(
-            {**dict(zip(schema.names, table.columns, strict=True)), **self._origin(np.arange(first))}
-        )
+        return pa.table({**dict(zip(schema.names, table.columns, strict=True)), **self._origin(np.arange(first))})
 
     def _add_notes(self, notes: Notes, array: str, first: int) -> None:
         for position, message, content, mendable in notes.problems:
@@ -153,9 +151,7 @@ class _FileReader:
         if not dangling.any():
             return {**found, "malformed": dangling}
         written = pc.coalesce(texts, numbers.cast(columns.TEXT))
-        unknown = pc.if_else(
-            columns.to_arrow(dangling, pa.bool_()), written, pa.nulls(len(rows), columns.TEXT)
-        )
+        unknown = pc.if_else(columns.to_arrow(dangling, pa.bool_()), written, pa.nulls(len(rows), columns.TEXT))
         # References to records that lack their id, or to an array that is absent, are that fault over again.
         without_id = int((~columns.present(ids) & ~columns.present(text_ids)).sum())
         has_array = {"image": "images", "category": "categories"}[name] in self._document.arrays

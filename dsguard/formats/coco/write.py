@@ -115,9 +115,7 @@ class _SplitWriter:
 
     def _with_new_image_ids(self, key: str, value: Any, path: str) -> Any:
         """Lists such as TACO's `scene_annotations` name images too, and must follow a renumbering."""
-        if not (
-            isinstance(value, list) and all(isinstance(item, dict) and "image_id" in item for item in value)
-        ):
+        if not (isinstance(value, list) and all(isinstance(item, dict) and "image_id" in item for item in value)):
             return value
         old = _rows(self._data.images, self._images, "file", "id", "text_id")
         new_ids = {
@@ -125,11 +123,7 @@ class _SplitWriter:
             for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True)
             if file == path
         }
-        kept = [
-            {**item, "image_id": new_ids[name]}
-            for item in value
-            if (name := str(item["image_id"])) in new_ids
-        ]
+        kept = [{**item, "image_id": new_ids[name]} for item in value if (name := str(item["image_id"])) in new_ids]
         self._ledger.lose(f"file-field:{key}", len(value) - len(kept))
         return kept
 
@@ -155,9 +149,7 @@ class _SplitWriter:
         old = msgspec.json.decode(raw)
         if not (isinstance(old, list) and all(isinstance(item, int) for item in old)):
             return old
-        return list(
-            dict.fromkeys(int(self._category_ids[class_of_id[at]]) for at in old if at in class_of_id)
-        )
+        return list(dict.fromkeys(int(self._category_ids[class_of_id[at]]) for at in old if at in class_of_id))
 
     def _records(self) -> Iterable[Fields]:
         data, rows = self._data, self._objects
@@ -169,14 +161,10 @@ class _SplitWriter:
             strict=True,
         )
         names = ("area", "iscrowd", "segmentation", "keypoints", "extra", *STATED)
-        for (identity, image, category), values in zip(
-            links, _rows(data.annotations, rows, *names), strict=True
-        ):
+        for (identity, image, category), values in zip(links, _rows(data.annotations, rows, *names), strict=True):
             area, iscrowd, segmentation, keypoints, extra, *box = values
             if area is None or not np.isfinite(area):
-                area = (segmentation and mask_area(msgspec.json.decode(segmentation))) or round(
-                    box[2] * box[3], 10
-                )
+                area = (segmentation and mask_area(msgspec.json.decode(segmentation))) or round(box[2] * box[3], 10)
             record = {"id": identity, "image_id": image, "category_id": category, "bbox": box}
             record |= {"area": area, "iscrowd": int(bool(iscrowd))}
             if segmentation:

@@ -111,7 +111,7 @@ def _read_numbers(text: TextRows, rows: Rows, name_fields: Rows) -> tuple[Floats
         first = int(is_word[at].argmax())
         word = shortened(text.fields[int(positions[at, first])].as_py())
         text.reject(int(rows[at]), f"{COLUMN_NAMES[first]} is {word!r}, not a number")
-    return values, exists[:, -1], ~is_word.any(axis=1)
+    return values, exists[:, -1], is_word.sum(axis=1) == 0
 
 
 def _class_names(text: TextRows, rows: Rows, name_fields: Rows) -> pa.Array:
@@ -121,9 +121,7 @@ def _class_names(text: TextRows, rows: Rows, name_fields: Rows) -> pa.Array:
         return names
     spans = zip(text.start[rows][spaced].tolist(), name_fields[spaced].tolist(), strict=True)
     whole = [" ".join(text.fields[start : start + count].to_pylist()) for start, count in spans]
-    return pc.replace_with_mask(
-        names, columns.to_arrow(spaced, pa.bool_()), columns.to_arrow(whole, columns.TEXT)
-    )
+    return pc.replace_with_mask(names, columns.to_arrow(spaced, pa.bool_()), columns.to_arrow(whole, columns.TEXT))
 
 
 def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: Mask, is_region: Mask) -> None:
@@ -153,7 +151,7 @@ def _attributes(values: Floats, has_score: Mask) -> pa.Array:
         finite = np.isfinite(numbers)  # JSON has no NaN, so those ride as text
         return texts if finite.all() else pc.if_else(_mask(finite), texts, joined('"', texts, '"'))
 
-    members = []
+    members: list[pa.Array] = []
     for name, where, placeholder in ATTRIBUTES:
         numbers = values[:, where]
         value = joined(*map(as_json, numbers.T), separator=",")

@@ -38,9 +38,7 @@ def _holds(noun: str, name: str, value: Any) -> bool:
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     adapting.count_lost_fields(data, ledger, _holds)
-    data = adapting.rename_classes(
-        data, lambda name: "_".join(name.replace("\0", " ").split()).rstrip(":"), ledger
-    )
+    data = adapting.rename_classes(data, lambda name: "_".join(name.replace("\0", " ").split()).rstrip(":"), ledger)
     # A crowd is a region whose detections are not counted, which is what DontCare means.
     ledger.lose("crowds-made-ignore-regions", data.is_crowd.sum())
     is_named_so = np.array([name.lower() == DONT_CARE.lower() for name in data.class_names], bool)
@@ -78,9 +76,7 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     records = zip(data.class_rows.tolist(), boxes, adapting.extras(data.annotations), strict=True)
     lines = [_row(names[class_row], box, fields, ledger) for class_row, box, fields in records]
     by_image, stems = label_folders.rows_by_image(data), list(map(stem, data.images["file_name"].to_pylist()))
-    calibrations = [
-        adapting.attributes_of(fields).get(CALIBRATION) for fields in adapting.extras(data.images)
-    ]
+    calibrations = [adapting.attributes_of(fields).get(CALIBRATION) for fields in adapting.extras(data.images)]
     with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:
         for split, images in data.splits.items():
             (folder / split / "label_2").mkdir(parents=True)
@@ -88,15 +84,11 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
                 # OpenPCDet takes the first rows as the objects, so DontCare goes last.
                 rows = sorted(by_image[image].tolist(), key=lambda row: data.is_region[row])
                 file_name = f"{stems[image]}.txt"
-                label_folders.write_text(
-                    folder / split / "label_2" / file_name, "".join(lines[at] for at in rows)
-                )
+                label_folders.write_text(folder / split / "label_2" / file_name, "".join(lines[at] for at in rows))
                 if isinstance(calibration := calibrations[image], str):
                     label_folders.write_text(folder / split / CALIBRATION / file_name, calibration)
                 advance(1)
-    label_folders.write_class_list(
-        folder, [name for name in data.class_names if name.lower() != DONT_CARE.lower()]
-    )
+    label_folders.write_class_list(folder, [name for name in data.class_names if name.lower() != DONT_CARE.lower()])
 
 
 WRITER = Writer(_adapt, _write, lambda split: f"{split}/image_2", needs_image_size=False)

@@ -74,9 +74,7 @@ def _lines_by_search(root: ET.Element, text: str) -> dict[ET.Element, int]:
         position = match.start()
         lines.append(line)
     placed = [element for element in root.iter() if element.tag in _PLACED_TAGS]
-    return (
-        dict(zip(placed, lines, strict=True)) if len(placed) == len(lines) else _lines_by_parsing(root, text)
-    )
+    return dict(zip(placed, lines, strict=True)) if len(placed) == len(lines) else _lines_by_parsing(root, text)
 
 
 def _lines_by_parsing(root: ET.Element, text: str) -> dict[ET.Element, int]:

@@ -133,9 +133,7 @@ class _BatchReader:
         attributes = self._attributes(element, line)
         if problems:
             content = " ".join("".join(element.itertext()).split())
-            self.faults.append(
-                Fault("malformed-record", "; ".join(problems), self._path, line, content=content)
-            )
+            self.faults.append(Fault("malformed-record", "; ".join(problems), self._path, line, content=content))
         return {
             "image": len(self.images),
             "line": line,

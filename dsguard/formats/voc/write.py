@@ -57,9 +57,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     x0, x1, narrow = _whole_pixels(left, right, data.boxes.image_width, least)
     y0, y1, flat = _whole_pixels(top, bottom, data.boxes.image_height, least)
     clipped = (left < -0.5) | (top < -0.5)  # a minimum of 0 or less wraps round in loaders that subtract 1
-    moved = np.logical_or.reduce(
-        [np.abs(a - b) > 1e-9 for a, b in zip((x0, y0, x1, y1), data.corners, strict=True)]
-    )
+    moved = np.logical_or.reduce([np.abs(a - b) > 1e-9 for a, b in zip((x0, y0, x1, y1), data.corners, strict=True)])
     ledger.lose("clipped-boxes", clipped.sum())
     ledger.lose("widened-boxes", ((narrow | flat) & ~clipped).sum())
     ledger.lose("rounded-boxes", (moved & ~(narrow | flat | clipped)).sum())
@@ -89,14 +87,8 @@ def _part(part: Any, convention: Convention, ledger: Ledger) -> Any:
     return {**{key: value for key, value in part.items() if key != "bbox"}, "bndbox": bndbox}
 
 
-def _object(
-    name: str, box: list[float], is_crowd: bool, fields: Fields, data: Dataset, ledger: Ledger
-) -> Fields:
-    held = {
-        key: value
-        for key, value in adapting.attributes_of(fields).items()
-        if _holds("annotation", key, value)
-    }
+def _object(name: str, box: list[float], is_crowd: bool, fields: Fields, data: Dataset, ledger: Ledger) -> Fields:
+    held = {key: value for key, value in adapting.attributes_of(fields).items() if _holds("annotation", key, value)}
     element = {"name": name, "pose": held.pop("pose", "Unspecified"), "truncated": False, "difficult": False}
     element |= {flag: _flag(flag, held.pop(flag), ledger) for flag in FLAGS if flag in held}
     element["difficult"] = is_crowd or element["difficult"] in (True, "1")  # loaders pass it to int()
@@ -107,9 +99,7 @@ def _object(
 
 
 def _document(name: str, size: tuple[float, float], fields: Fields, objects: list[Fields]) -> str:
-    held = {
-        key: value for key, value in adapting.attributes_of(fields).items() if _holds("image", key, value)
-    }
+    held = {key: value for key, value in adapting.attributes_of(fields).items() if _holds("image", key, value)}
     sizes = {"width": round(size[0]), "height": round(size[1]), "depth": held.pop("depth", 3)}
     members = {
         "folder": held.pop("folder", "JPEGImages"),

@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000000.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>24</xmin><ymin>132</ymin><xmax>53</xmax><ymax>169</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>124</xmin><ymin>114</ymin><xmax>185</xmax><ymax>141</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>196</xmin><ymin>157</ymin><xmax>257</xmax><ymax>184</ymax></bndbox>
+  </object>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>368</xmin><ymin>148</ymin><xmax>381</xmax><ymax>187</ymax></bndbox>
+  </object>
+</annotation>

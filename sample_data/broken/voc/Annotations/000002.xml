@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000002.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>10</xmin><ymin>138</ymin><xmax>10</xmax><ymax>138</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>100</xmin><ymin>130</ymin><xmax>161</xmax><ymax>157</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>216</xmin><ymin>87</ymin><xmax>277</xmax><ymax>114</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>292</xmin><ymin>89</ymin><xmax>321</xmax><ymax>126</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000005.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>58</xmin><ymin>120</ymin><xmax>71</xmax><ymax>159</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>125</xmin><ymin>115</ymin><xmax>154</xmax><ymax>152</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>222</xmin><ymin>118</ymin><xmax>283</xmax><ymax>145</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>415</xmin><ymin>137</ymin><xmax>476</xmax><ymax>164</ymax></bndbox>
+  </object>
+</annotation>

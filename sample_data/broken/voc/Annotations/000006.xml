@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000006.jpg</filename>
+  <size><width>768</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>9</xmin><ymin>118</ymin><xmax>70</xmax><ymax>145</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>158</xmin><ymin>118</ymin><xmax>187</xmax><ymax>155</ymax></bndbox>
+  </object>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>273</xmin><ymin>148</ymin><xmax>286</xmax><ymax>187</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>312</xmin><ymin>147</ymin><xmax>373</xmax><ymax>174</ymax></bndbox>
+  </object>
+</annotation>

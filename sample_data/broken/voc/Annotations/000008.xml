@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000008.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>25</xmin><ymin>116</ymin><xmax>38</xmax><ymax>155</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>101</xmin><ymin>120</ymin><xmax>162</xmax><ymax>147</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>246</xmin><ymin>125</ymin><xmax>275</xmax><ymax>162</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>294</xmin><ymin>108</ymin><xmax>355</xmax><ymax>135</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000001.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>33</xmin><ymin>134</ymin><xmax>94</xmax><ymax>161</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>134</xmin><ymin>127</ymin><xmax>163</xmax><ymax>164</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>220</xmin><ymin>154</ymin><xmax>281</xmax><ymax>181</ymax></bndbox>
+  </object>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>362</xmin><ymin>102</ymin><xmax>375</xmax><ymax>141</ymax></bndbox>
+  </object>
+</annotation>

@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000003.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>23</xmin><ymin>109</ymin><xmax>84</xmax><ymax>136</ymax></bndbox>
+  </object>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>133</xmin><ymin>123</ymin><xmax>146</xmax><ymax>162</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>210</xmin><ymin>115</ymin><xmax>239</xmax><ymax>152</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>300</xmin><ymin>139</ymin><xmax>361</xmax><ymax>166</ymax></bndbox>
+  </object>
+</annotation>

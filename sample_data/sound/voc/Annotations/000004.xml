@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000004.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>56</xmin><ymin>124</ymin><xmax>69</xmax><ymax>163</ymax></bndbox>
+  </object>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>152</xmin><ymin>109</ymin><xmax>181</xmax><ymax>146</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>196</xmin><ymin>128</ymin><xmax>257</xmax><ymax>155</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>297</xmin><ymin>125</ymin><xmax>358</xmax><ymax>152</ymax></bndbox>
+  </object>
+</annotation>

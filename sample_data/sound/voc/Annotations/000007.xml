@@ -1,0 +1,32 @@
+<annotation>
+  <filename>000007.jpg</filename>
+  <size><width>384</width><height>192</height><depth>3</depth></size>
+  <object>
+    <name>Cyclist</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>56</xmin><ymin>138</ymin><xmax>85</xmax><ymax>175</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>99</xmin><ymin>110</ymin><xmax>160</xmax><ymax>137</ymax></bndbox>
+  </object>
+  <object>
+    <name>Car</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>214</xmin><ymin>137</ymin><xmax>275</xmax><ymax>164</ymax></bndbox>
+  </object>
+  <object>
+    <name>Pedestrian</name>
+    <pose>Unspecified</pose>
+    <truncated>0</truncated>
+    <difficult>0</difficult>
+    <bndbox><xmin>356</xmin><ymin>140</ymin><xmax>369</xmax><ymax>179</ymax></bndbox>
+  </object>
+</annotation>
