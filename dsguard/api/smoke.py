@@ -1,0 +1,93 @@
+"""`dsguard.smoke_train`."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+
+from dsguard.api.arguments import check_options, read_options, start_runner
+from dsguard.model.errors import UsageError
+from dsguard.model.options import Classes, PathLike, VocOrigin
+from dsguard.model.report import Report
+from dsguard.smoke.options import (
+    DEFAULT_BATCH_SIZE,
+    DEFAULT_RANKS,
+    DEFAULT_TIMEOUT,
+    Code,
+    SmokeOptions,
+    require_processes,
+    require_torch,
+)
+
+
+def smoke_train(
+    path: PathLike,
+    *,
+    model: Code | None = None,
+    step: Code | None = None,
+    command: str | Sequence[PathLike] | None = None,
+    device: str = "auto",
+    ranks: int = DEFAULT_RANKS,
+    steps: int | None = None,
+    batch_size: int = DEFAULT_BATCH_SIZE,
+    amp: bool = False,
+    find_unused_parameters: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    seed: int = 0,
+    raw: bool = False,
+    format: str = "auto",
+    images: PathLike | None = None,
+    labels_only: bool = False,
+    voc_origin: VocOrigin = "auto",
+    classes: Classes | None = None,
+    map: Mapping[str, str] | None = None,
+    drop_unlisted: bool = False,
+    num_classes: int | None = None,
+    train_size: int | None = None,
+    strict: bool = False,
+    max_findings: int = 1000,
+    jobs: int | None = None,
+    progress: bool = False,
+) -> Report:
+    """Check the dataset at `path`, then train for a few steps on its riskiest images, in other processes.
+
+    What trains is the built-in detector; or the module that `model(num_classes)` returns, called through
+    `step(model, images, targets)` if that is given; or the training `command`. `model` and `step` are
+    functions, or names such as `"net.py:build"`. A failure is described in the report's `smoke`, and is also
+    a finding. Raises `UsageError` if the run cannot be made.
+    """
+    from dsguard.checking import inspect_dataset
+    from dsguard.smoke.stage import run_smoke
+
+    options = SmokeOptions(
+        model=model,
+        step=step,
+        command=() if command is None else _words(command),
+        device=device,
+        ranks=ranks,
+        steps=steps,
+        batch_size=batch_size,
+        amp=amp,
+        find_unused_parameters=find_unused_parameters,
+        timeout=timeout,
+        seed=seed,
+        raw=raw,
+    )
+    if options.command:
+        require_processes()  # the command has an interpreter of its own, and torch need only be there
+    else:
+        require_torch()
+    read = read_options(format, images, labels_only, voc_origin)
+    check = check_options(classes, map, drop_unlisted, num_classes, train_size, strict, max_findings)
+    with start_runner(jobs, progress) as runner:
+        inspection = inspect_dataset(path, read, check, runner)
+    return run_smoke(inspection, options, runner.progress)
+
+
+def _words(command: str | Sequence[PathLike]) -> list[str]:
+    try:
+        words = shlex.split(command) if isinstance(command, str) else [os.fspath(word) for word in command]
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"the training command must be text, or a list of words: {error}") from error
+    if not words:
+        raise UsageError("the training command is empty")
+    return words

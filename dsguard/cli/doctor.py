@@ -1,0 +1,20 @@
+"""`dsguard doctor`."""
+
+import typer
+
+from dsguard.cli import options, running
+
+
+def doctor(output: options.Output = options.OutputKind.TEXT) -> None:
+    """Show versions and GPUs, and try whether torch's parts work together."""
+    from dsguard.smoke.doctor import examine
+
+    with running.usage_errors():
+        checkup = examine()
+    if output is options.OutputKind.JSON:
+        running.print_json(checkup.to_json())
+    else:
+        from dsguard.output.diagnosis import print_checkup
+
+        print_checkup(running.console(), checkup)
+    raise typer.Exit(0 if checkup.ok else running.FAILED)

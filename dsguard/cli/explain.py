@@ -1,0 +1,43 @@
+"""`dsguard explain`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dsguard.cli import options, running
+from dsguard.model.errors import UsageError
+
+
+def explain(
+    subject: Annotated[
+        str, typer.Argument(metavar="[LOG]", help="A file with a crash log.  [default: standard input]")
+    ] = "-",
+    output: options.Output = options.OutputKind.TEXT,
+) -> None:
+    """Name the likely causes behind a crash log."""
+    from dsguard.smoke.explaining import explain_log
+
+    with running.usage_errors():
+        explanation = explain_log(_read_log(subject))
+    if output is options.OutputKind.JSON:
+        running.print_json(explanation.to_json())
+    else:
+        from dsguard.output.diagnosis import print_explanation
+
+        print_explanation(running.console(), explanation)
+
+
+def _read_log(name: str) -> bytes:
+    if name != "-":
+        try:
+            return Path(name).read_bytes()
+        except OSError as error:
+            reason = (error.strerror or str(error)).lower()
+            raise UsageError(f"cannot read the log {name}: {reason}") from error
+    if sys.stdin is None:
+        raise UsageError("name a log file, or send the log to standard input")
+    if sys.stdin.isatty():
+        typer.echo(f"Paste the log, then press {'Ctrl-Z' if sys.platform == 'win32' else 'Ctrl-D'}.", err=True)
+    return sys.stdin.buffer.read()

@@ -1,0 +1,298 @@
+"""The ways in which a model, its labels or its environment end a training run."""
+
+from dsguard.smoke.causes.cause import CHECK, DOCTOR, SMOKE, Cause
+
+DEVICE_ASSERT = "device-side assert triggered"
+
+TRAINING_CAUSES = (
+    Cause(
+        "dirty-not-returned",
+        "A custom autograd.Function marks a tensor dirty and does not return it.",
+        "Return the tensors passed to ctx.mark_dirty and mark them with ctx.mark_non_differentiable. "
+        "If it is a hand-written sync batch norm, use nn.SyncBatchNorm.",
+        SMOKE,
+        telling=("marked as dirty during the forward method were not returned",),
+    ),
+    Cause(
+        "inplace-on-view",
+        "A view that autograd cannot track is changed in place.",
+        "Write it out of place (`q = q * scale`, not `q *= scale`), or clone the view first.",
+        SMOKE,
+        telling=(
+            "is a view and is being modified inplace",
+            "is a view and its base or another view of its base has been modified inplace",
+            "A view was created in no_grad mode and",
+            "a view of a leaf Variable that requires grad is being used in an in-place operation",
+        ),
+    ),
+    Cause(
+        "inplace-needed-for-grad",
+        "A tensor that the backward pass needs is overwritten before it runs.",
+        "Write that operation out of place (`x = x + y`, `inplace=False`), or clone the tensor first.",
+        SMOKE,
+        telling=(
+            "needed for gradient computation has been modified by an inplace operation",
+            "a leaf Variable that requires grad is being used in an in-place operation",
+        ),
+    ),
+    Cause(
+        "none-output",
+        "A layer returns None, and the code after it fails.",
+        "Make every path through that layer's forward return its result. The layer that raises is only the "
+        "next one; a fallback for a compiled extension that did not load is a common culprit.",
+        SMOKE,
+        telling=(
+            "must be Tensor, not NoneType",
+            "must be Tensor, not None",
+            "invalid combination of arguments - got (NoneType",
+            "expected Tensor as element # in argument #, but got NoneType",
+            "NoneType and Tensor",
+            "Tensor and NoneType",
+        ),
+        vague=("NoneType object", "not NoneType", "NoneType and", "and NoneType", "got NoneType"),
+    ),
+    Cause(
+        "broken-extension",
+        "A compiled extension does not load, or was built for another torch or CUDA.",
+        "Rebuild or reinstall it against the torch that is installed now (for a source build, delete "
+        "`build/` and use `pip install --no-build-isolation`). torchvision must match torch's version and "
+        "CUDA.",
+        DOCTOR,
+        telling=(
+            "undefined symbol:",
+            "Symbol not found: _",
+            "cannot open shared object file",
+            "version GLIBC…not found",
+            "DLL load failed while importing",
+            "No module named mmcv._ext",
+            "cannot import name _C from",
+            "Couldn't load custom C++ ops",
+            "operator torchvision::…does not exist",
+            "Could not run torchvision::…with arguments from",
+            "no kernel image is available for execution",
+            "CUDA error: invalid device function",
+            "Not compiled with GPU support",
+            "compiled with different CUDA",
+            "numpy.dtype size changed",
+        ),
+    ),
+    Cause(
+        "label-out-of-range",
+        "A label is negative, or beyond the classes that the head has.",
+        "Give the head one output for each class (and one for background, where it counts), map category ids "
+        "to consecutive labels, and drop or rename unlisted classes instead of labelling them -1.",
+        f"{CHECK} --classes A,B,C --num-classes N",
+        telling=(
+            "Target # is out of bounds",
+            "index # is out of bounds for dimension # with size #",
+            "t >= 0 && t < n_classes",
+            "cur_target >= 0 && cur_target < n_classes",
+            "label # is outside the head's range",
+            "Class values must be smaller than num_classes",
+            "Class values must be non-negative",
+            "exceeds dataset class count",
+            "negative label values",
+            "Encountered category_id=",
+            "Got an invalid category_id=",
+            "Unknown category_id",
+        ),
+        vague=(
+            DEVICE_ASSERT,
+            "index out of bounds",
+            "index out of range in self",
+            "cannot be broadcast to indexing result of shape",
+            "IndexPutBackward…returned an invalid gradient",
+        ),
+    ),
+    Cause(
+        "degenerate-box",
+        "A box has no width or height when it reaches the model.",
+        "Mend or drop the box. It may be empty or inverted in the file, or collapse only after a resize or a "
+        "flip; the numbers in the message are from after the resize.",
+        CHECK,
+        telling=(
+            "All bounding boxes should have positive height and width",
+            "must be in [x0, y0, x1, y1] (corner) format",
+            "_max is less than or equal to…_min for bbox",
+            "assert (boxes#[:, 2:] >= boxes#[:, :2]).all() AssertionError",
+        ),
+    ),
+    Cause(
+        "backward-shape-mismatch",
+        "A gradient has another shape than the tensor it belongs to.",
+        "Check that the mask and the values of an indexed assignment count the same rows: a label of -1 is "
+        "often counted by one and not the other. A custom backward must return each input's shape.",
+        "dsguard smoke DATA --classes A,B,C --raw --model FILE.py:BUILD",
+        telling=(
+            "returned an invalid gradient at index",
+            "returned an incorrect number of gradients",
+            "cannot be broadcast to indexing result of shape",
+            "Mismatch in shape: grad_output",
+        ),
+    ),
+    Cause(
+        "non-finite-loss",
+        "The loss or a gradient is NaN or infinite.",
+        "Look for a NaN or empty box, a mean over no boxes, or a log, root or division at 0. If there is "
+        "none, try without mixed precision, then with a lower learning rate.",
+        SMOKE,
+        telling=(
+            "Training has diverged",
+            "Loss became infinite or NaN",
+            "Loss is nan",
+            "Loss is inf,",
+            "returned nan values in its",
+            "matrix contains invalid numeric entries",
+            "from parameters is non-finite",
+        ),
+        vague=("input_val >= zero && input_val <= one", "all elements of input should be between 0 and 1"),
+        words=r"(?i)loss\w{0,20}['\"]?(?: ?[:=] ?| )(?:tensor\()?-?(?:nan|inf)\b",
+    ),
+    Cause(
+        "batch-of-one",
+        "Batch norm is given one value for each channel.",
+        "Set drop_last=True so that the last batch is never a single image, or use a norm that needs no "
+        "batch (GroupNorm, frozen or sync batch norm) on that layer.",
+        "dsguard smoke DATA --model FILE.py:BUILD --batch-size N",
+        telling=("Expected more than 1 value per channel when training",),
+    ),
+    Cause(
+        "unused-parameters",
+        "Some parameters get no gradient, and DistributedDataParallel waits for them.",
+        "Remove or freeze them, or keep them in the loss on every rank, even one with no boxes. If training "
+        "sets find_unused_parameters=True, pass --find-unused-parameters with --model.",
+        SMOKE,
+        telling=(
+            "Expected to have finished reduction in the prior iteration",
+            "Parameter indices which did not receive grad",
+        ),
+    ),
+    Cause(
+        "rank-desync",
+        "The ranks do not make the same collective calls, so some wait for ever.",
+        "Every rank must reach each all_reduce, barrier and sync batch norm in the same order. Look for a "
+        "branch that depends on the rank or on its boxes, such as an early return when there are none.",
+        SMOKE,
+        telling=(
+            "op.preamble.length <= op.nbytes",
+            "Received data size doesn't match expected size",
+            "Detected mismatch between collectives on ranks",
+            "DDP expects same model across all ranks",
+            "appears not to match…of the same param in process",
+            "failed to pass monitoredBarrier",
+        ),
+        vague=(
+            "Connection reset by peer",
+            "Connection closed by peer",
+            "Watchdog caught collective operation timeout",
+            "Timed out waiting #ms for",
+            "NCCL communicator was aborted",
+        ),
+    ),
+    Cause(
+        "process-group-missing",
+        "Distributed code runs without a process group.",
+        "Launch with torchrun and call init_process_group first, or use plain batch norm and skip "
+        "collectives when there is one process.",
+        "dsguard smoke DATA --model FILE.py:BUILD --ranks 1",
+        telling=(
+            "Default process group has not been initialized",
+            "Default process group is not initialized",
+            "env:// rendezvous: environment variable…expected, but not set",
+        ),
+    ),
+    Cause(
+        "out-of-memory",
+        "Memory runs out.",
+        "Lower the batch size or the image size, or use mixed precision. Memory grows with the most crowded "
+        "image, so a run can last for hours before it meets that one.",
+        SMOKE,
+        telling=(
+            "CUDA out of memory",
+            "OutOfMemoryError",
+            "CUDA error: out of memory",
+            "backend out of memory",
+            "CUBLAS_STATUS_ALLOC_FAILED",
+            "DefaultCPUAllocator: can't allocate memory",
+            "DefaultCPUAllocator: not enough memory",
+            "Cannot allocate memory",
+            "MemoryError",
+            "std::bad_alloc",
+            "Out of memory: Killed process",
+            "oom-kill",
+            "oom_kill event",
+            "OOMKilled",
+        ),
+        vague=("SIGKILL", "killed by signal: Killed", "exitcode: -9"),
+    ),
+    Cause(
+        "out-of-memory",
+        "The data loader's workers run out of shared memory.",
+        "Give the container more (`docker run --shm-size=8g` or `--ipc=host`), or use fewer loader workers.",
+        DOCTOR,
+        telling=(
+            "killed by signal: Bus error",
+            "insufficient shared memory",
+            "out of shared memory",
+            "unable to write to file </torch_",
+            "unable to allocate shared memory",
+        ),
+    ),
+    Cause(
+        "killed",
+        "A process is killed by a signal, with no Python error.",
+        "SIGKILL usually means that the machine ran out of memory: use a smaller batch or fewer loader "
+        "workers. A segfault comes from compiled code: an infinite or NaN box in roi_align, or a mismatched "
+        "extension.",
+        SMOKE,
+        telling=(
+            "Segmentation fault",
+            "SIGSEGV",
+            "SIGKILL",
+            "killed by signal: Killed",
+            "exitcode: -9",
+            "exitcode: -11",
+            "Illegal instruction",
+        ),
+        vague=("SIGABRT", "core dumped", "exit code 137", "exit code 139", "exited unexpectedly"),
+        words=r"\bKilled(?:\s*$|  +\S|: 9)",
+    ),
+    Cause(
+        "timeout",
+        "The run stops making progress.",
+        "Look at the line where it stood. If that work is only slow, raise --timeout.",
+        SMOKE,
+        telling=("DataLoader timed out after",),
+        vague=(
+            "Watchdog caught collective operation timeout",
+            "Timed out waiting #ms for",
+            "DUE TO TIME LIMIT",
+        ),
+    ),
+    Cause(
+        "no-training-step",
+        "The command ends without a backward pass.",
+        "Pass the command that trains, not one that only evaluates or submits a job. With drop_last, its "
+        "batch must be no larger than the small copy in {data}.",
+        SMOKE,
+    ),
+    Cause(
+        "broken-evaluation",
+        "Training works, but evaluation fails or gives a wrong score.",
+        "Mend it before a long run ends in it. In eval mode a model is called without targets, and "
+        "pycocotools needs unique whole-number annotation ids from 1, with `area` and `iscrowd`.",
+        "dsguard smoke DATA --model FILE.py:BUILD",
+        telling=(
+            "Results do not correspond to current coco set",
+            "in loadRes…IndexError: list index out of range",
+            "object of type <class numpy.float64> cannot be safely interpreted as an integer",
+            "in computeOks…operands could not be broadcast",
+        ),
+    ),
+    Cause(
+        "unknown",
+        "This is not a crash that dsguard knows.",
+        "Read the error at the line named. `dsguard check` rules the data out, and `dsguard doctor` the install.",
+        SMOKE,
+    ),
+)

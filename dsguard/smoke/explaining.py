@@ -1,0 +1,23 @@
+"""`dsguard explain LOG`: the likely causes behind a crash log."""
+
+import codecs
+
+from dsguard.model.smoke import Explanation, LikelyCause
+from dsguard.smoke.causes import Cause, cause_named, matches
+from dsguard.smoke.tracebacks import blamed_frame, last_traceback, one_line
+
+_MOST_CAUSES = 4
+
+
+def explain_log(content: bytes) -> Explanation:
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes it
+    log = content.decode("utf-16" if is_utf16 else "utf-8", errors="replace").replace("\r\n", "\n")
+    causes = [_likely(match.cause, match.message) for match in matches(log)[:_MOST_CAUSES]]
+    traceback = last_traceback(log + "\n")
+    frame = blamed_frame(traceback.frames) if traceback else None
+    source = one_line(f"{frame.file}:{frame.line}") if frame else None
+    return Explanation(causes or [_likely(cause_named("unknown"), None)], source)
+
+
+def _likely(cause: Cause, evidence: str | None) -> LikelyCause:
+    return LikelyCause(cause.name, cause.summary, evidence and one_line(evidence), cause.hint, cause.confirm)

@@ -1,0 +1,87 @@
+"""The smoke stage's settings, checked before the dataset is read."""
+
+import importlib.util
+import math
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dsguard.model.errors import UsageError
+
+Code = str | Callable[..., Any]
+"""A function, or its name: `file.py:build` or `package.module:build`."""
+
+DEVICES = ("auto", "cpu", "cuda")
+DEFAULT_RANKS = 2
+DEFAULT_BATCH_SIZE = 2
+DEFAULT_TIMEOUT = 120.0
+HOW_TO_GET_TORCH = "`pip install torch torchvision`, or `pip install '.[smoke]'` in a checkout"
+
+
+@dataclass(frozen=True)
+class SmokeOptions:
+    model: Code | None = None
+    step: Code | None = None
+    command: Sequence[str] = ()
+    device: str = "auto"
+    ranks: int = DEFAULT_RANKS
+    steps: int | None = None
+    """None: as many as the chosen images need."""
+    batch_size: int = DEFAULT_BATCH_SIZE
+    """Images for each rank."""
+    amp: bool = False
+    find_unused_parameters: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    seed: int = 0
+    raw: bool = False
+
+    def __post_init__(self) -> None:
+        from dsguard.model.options import at_least, one_of
+
+        object.__setattr__(self, "device", one_of("--device", self.device, DEVICES))
+        at_least("--ranks", self.ranks, 1)
+        at_least("--steps", self.steps, 2)  # DDP and stale graphs complain only in the second
+        at_least("--batch-size", self.batch_size, 1)
+        at_least("--seed", self.seed, 0)
+        if self.seed >= 2**32:
+            raise UsageError(f"--seed must be under 2**32, not {self.seed}")
+        if not (isinstance(self.timeout, int | float) and 0 < self.timeout < math.inf):
+            raise UsageError(f"--timeout must be a number of seconds above 0, not {self.timeout!r}")
+        if self.command and not (self.model is None and self.step is None):
+            raise UsageError("a training command brings its own model: leave out --model and --step")
+        if self.step is not None and self.model is None:
+            raise UsageError("--step adapts the model that --model builds: pass both")
+        for flag, code in (("--model", self.model), ("--step", self.step)):
+            if code is not None and not callable(code):
+                split_name(flag, code)
+
+
+def split_name(flag: str, name: object) -> tuple[str, str]:
+    """The file or module, and the function in it."""
+    home, _, function = name.rpartition(":") if isinstance(name, str) else ("", "", "")
+    if not home or not all(part.isidentifier() for part in function.split(".")):
+        raise UsageError(f"{flag} must name a function, as file.py:name or package.module:name, not {name!r}")
+    if names_a_file(home) and not os.path.isfile(os.path.expanduser(home)):
+        raise UsageError(f"{flag} {name}: there is no file {home}")
+    return home, function
+
+
+def names_a_file(home: str) -> bool:
+    return home.endswith(".py") or not all(part.isidentifier() for part in home.split("."))
+
+
+def require_processes() -> None:
+    if os.name != "posix":
+        raise UsageError("the smoke stage needs Linux or macOS: on Windows, run it under WSL")
+
+
+def missing_packages() -> list[str]:
+    return [name for name in ("torch", "torchvision") if importlib.util.find_spec(name) is None]
+
+
+def require_torch() -> None:
+    """Raise `UsageError` unless the workers could import torch. This process does not import it."""
+    require_processes()
+    if missing := missing_packages():
+        raise UsageError(f"the smoke stage needs {' and '.join(missing)}: run {HOW_TO_GET_TORCH}")

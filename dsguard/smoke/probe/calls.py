@@ -1,0 +1,115 @@
+"""Following the calls of modules: which one is running, and which one returned nothing."""
+
+from __future__ import annotations
+
+import dis
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
+from types import FrameType
+from typing import Any
+
+from torch import nn
+
+from .names import names_in, start_of_forward, whole_model
+from .operations import Operations
+from .status import Frame, Incident, Reporter, describe, frames_of
+
+
+class _Thread(threading.local):
+    """DataParallel runs each replica in a thread."""
+
+    def __init__(self) -> None:
+        self.running: list[tuple[str | None, list[Frame]]] = []
+        self.names: dict[int, str] = {}
+        self.raised: Incident | None = None
+        self.returned_none = False
+        self.is_watched = False
+
+
+class ModuleCalls:
+    def __init__(
+        self, reporter: Reporter, on_call: Callable[[nn.Module], None], on_return: Callable[[object], None]
+    ) -> None:
+        """`on_call(model)` and `on_return(output)` come before and after each outermost call."""
+        self._reporter = reporter
+        self._on_call = on_call
+        self._on_return = on_return
+        self._thread = _Thread()
+        self._called_this_step: set[tuple[type, str | None]] = set()
+        self.operations = Operations(self.current, reporter)
+
+    def current(self) -> str | None:
+        return self._thread.running[-1][0] if self._thread.running else None
+
+    def watch_this_thread(self) -> None:
+        """For good, since losses are often computed outside any module."""
+        self.operations.watching().__enter__()
+        self._thread.is_watched = True
+
+    def next_step(self) -> None:
+        self._called_this_step.clear()
+
+    def call(self, forward: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+        thread = self._thread
+        if thread.running:
+            return self._call(forward, module, args, kwargs)
+        model = whole_model(module, sys._getframe())
+        thread.names, thread.raised = names_in(model), None
+        self._on_call(model)
+        try:
+            with nullcontext() if thread.is_watched else self.operations.watching():
+                output = self._call(forward, module, args, kwargs)
+        except Exception:
+            self._reporter.record_raised(thread.raised)
+            raise
+        self._on_return(output)
+        return output
+
+    def _call(self, forward: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
+        thread = self._thread
+        name = thread.names.get(id(module), self.current()) or None
+        if (type(module), name) not in self._called_this_step:  # a loop that never trains is no progress
+            self._called_this_step.add((type(module), name))
+            self._reporter.beat()
+        thread.running.append((name, start_of_forward(module)))
+        thread.returned_none = False
+        self._reporter.enter_module(*thread.running[-1])
+        try:
+            output = forward(module, *args, **kwargs)
+        except Exception as error:
+            if thread.raised is None or thread.raised.error != describe(error):
+                thread.raised = self.locate(error, name)
+            raise
+        finally:
+            thread.running.pop()
+            self._reporter.enter_module(*(thread.running[-1] if thread.running else (None, [])))
+        if output is None and not thread.returned_none and not (args and args[0] is None):
+            self._suspect_none(module, name)
+        else:
+            thread.returned_none = output is None
+        return output
+
+    def locate(self, error: BaseException, module: str | None) -> Incident:
+        """The error in the innermost module that it passed through, whether by `forward` or not."""
+        for frame, _ in traceback.walk_tb(error.__traceback__):
+            module = self._thread.names.get(id(frame.f_locals.get("self"))) or module
+        return Incident(describe(error), module, frames_of(error))
+
+    def _suspect_none(self, module: nn.Module, name: str | None) -> None:
+        if _result_is_discarded(sys._getframe()):
+            return
+        self._thread.returned_none = True
+        error = f"{type(module).__name__}.forward returned None"
+        self._reporter.status.clues["none-output"] = Incident(error, name, start_of_forward(module))
+        self._reporter.save()
+
+
+def _result_is_discarded(frame: FrameType) -> bool:
+    """The module was called as a statement, as meters and loggers are, so None is what its caller expects."""
+    while frame.f_back is not None and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    after = (step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
+    return next((step.opname for step in after), None) == "POP_TOP"

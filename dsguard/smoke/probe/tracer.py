@@ -1,0 +1,179 @@
+"""Following a training run: its ranks, its steps, and the clues that a failure will need."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from . import sync_bn
+from .calls import ModuleCalls
+from .names import start_of_forward, unwrapped
+from .operations import first_non_finite, is_finite, tensors_in
+from .patching import surround
+from .status import Incident, Reporter, describe
+
+
+class Tracer:
+    """A step is a backward pass: with gradient accumulation, optimizer steps can be epochs apart."""
+
+    def __init__(self, reporter: Reporter, stop_after: int | None) -> None:
+        self._reporter = reporter
+        self._stop_after = stop_after
+        self._calls = ModuleCalls(reporter, self._model_called, self._model_returned)
+        self._operations = self._calls.operations
+        self._parallel: weakref.WeakSet[DistributedDataParallel] = weakref.WeakSet()
+        self._in_backward = False
+
+    def attach(self) -> None:
+        surround(nn.Module, "__call__", self._calls.call)
+        surround(torch.autograd, "backward", self._backward)
+        self._calls.watch_this_thread()
+        self._operations.watch_custom_functions()
+        if dist.is_available():
+            surround(dist, "init_process_group", self._join_group)
+            surround(DistributedDataParallel, "forward", self._parallel_forward)
+            sync_bn.allow_on_cpu()
+        with suppress(AttributeError):  # before torch 2
+            import_module("torch.optim.optimizer").register_optimizer_step_post_hook(self._updated)
+
+    def measure_memory(self) -> None:
+        with suppress(RuntimeError):  # a device-side assert spoils every later CUDA call
+            if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+                devices = range(torch.cuda.device_count())
+                self._reporter.status.peak_memory = max(map(torch.cuda.max_memory_allocated, devices))
+
+    def _join_group(self, join: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = join(*args, **kwargs)
+        self._reporter.status.rank, self._reporter.status.ranks = dist.get_rank(), dist.get_world_size()
+        self._reporter.advance()
+        return result
+
+    def _parallel_forward(
+        self, forward: Callable[..., Any], parallel: DistributedDataParallel, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        self._parallel.add(parallel)
+        return forward(parallel, *args, **kwargs)
+
+    def _model_called(self, model: nn.Module) -> None:
+        parameter = next(model.parameters(), None)
+        if parameter is None:  # a transform or a loss
+            return
+        status = self._reporter.status
+        before = status.rank, status.device, status.sync_bn
+        self._become_rank(parameter)
+        kind = sync_bn.kind_of_sync(model, parameter.device.type)
+        status.sync_bn = status.sync_bn if kind == "none" else kind
+        if (status.rank, status.device, status.sync_bn) != before:
+            self._reporter.save()
+
+    def _become_rank(self, tensor: Tensor) -> None:
+        status = self._reporter.status
+        status.device = tensor.device.type
+        if status.rank is None:
+            status.rank = _whole_number("LOCAL_RANK", 0)
+            status.ranks = _whole_number("LOCAL_WORLD_SIZE", 1)
+
+    def _model_returned(self, output: object) -> None:
+        """Some trainers test the loss themselves, and stop before the backward pass."""
+        with suppress(Exception):
+            losses = [tensor for tensor in tensors_in(output) if tensor.requires_grad and tensor.numel() == 1]
+            incident = self._non_finite(losses)
+            if incident is not None:
+                self._reporter.status.clues["non-finite-loss"] = incident
+                self._reporter.save()
+
+    def _non_finite(self, losses: list[Tensor]) -> Incident | None:
+        loss = next((loss for loss in losses if not is_finite(loss)), None)
+        if loss is None:
+            return None
+        error = f"the loss is {loss.detach().sum().item()}"
+        site = first_non_finite(loss)
+        return site.incident(f"{error}, starting in `{site.name}`") if site else Incident(error)
+
+    def _backward(self, backward: Callable[..., None], tensors: Any, *args: Any, **kwargs: Any) -> None:
+        if self._in_backward:  # activation checkpointing
+            return backward(tensors, *args, **kwargs)
+        self._stop_if_done()
+        losses = list(tensors_in(tensors))
+        for loss in losses:
+            self._become_rank(loss)
+        if incident := self._non_finite(losses):
+            self._reporter.fail("non-finite-loss", incident)
+        self._in_backward = True
+        self._operations.in_backward = self._operations.bad_gradient = None
+        try:
+            backward(tensors, *args, **kwargs)
+        except Exception as error:
+            self._backward_failed(error)
+            raise
+        finally:
+            self._in_backward = False
+        return self._step_taken()
+
+    def _backward_failed(self, error: Exception) -> None:
+        site = self._operations.in_backward
+        raised = self._calls.locate(error, site.module if site else None)
+        if site is not None:
+            # The frames of a custom `backward` are the innermost; otherwise the forward line says most.
+            start = max(i for i, frame in enumerate(raised.frames) if frame.file == __file__)
+            raised.frames = site.frames + raised.frames[start:]
+        overwriter = self._operations.overwriter(describe(error))
+        if overwriter is not None:
+            clue = overwriter.incident(f"`{overwriter.name}` overwrote it")
+            self._reporter.status.clues["inplace-needed-for-grad"] = clue
+        self._reporter.record_raised(raised)
+
+    def _step_taken(self) -> None:
+        status = self._reporter.status
+        status.steps += 1
+        status.raised, status.times_raised, status.clues = None, 0, {}
+        for parallel in self._parallel:
+            unused = _unused_parameters(parallel)
+            if unused is not None:
+                status.clues["unused-parameters"] = unused
+        self._calls.next_step()
+        self.measure_memory()
+        self._reporter.advance()
+
+    def _updated(self, optimizer: torch.optim.Optimizer, args: object, kwargs: object) -> None:
+        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+        site = self._operations.bad_gradient
+        # Under a gradient scaler an overflow is routine, and never reaches the weights.
+        if site is not None and not all(map(is_finite, parameters)):
+            error = f"the gradient of `{site.name}` is not finite, and the update has spoiled the weights"
+            self._reporter.fail("non-finite-loss", site.incident(error))
+        self._stop_if_done()
+
+    def _stop_if_done(self) -> None:
+        if self._stop_after is not None and self._reporter.status.steps >= self._stop_after:
+            self._reporter.status.done = True
+            self.measure_memory()
+            self._reporter.halt()
+
+
+def _whole_number(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if text.isdecimal() else default
+
+
+def _unused_parameters(parallel: DistributedDataParallel) -> Incident | None:
+    if parallel.find_unused_parameters or getattr(parallel, "static_graph", False):
+        return None
+    model = unwrapped(parallel)
+    unused = [name for name, value in model.named_parameters() if value.requires_grad and value.grad is None]
+    if not unused:
+        return None
+    path = unused[0].split(".")[:-1]
+    owners = [model.get_submodule(".".join(path[:depth])) for depth in range(len(path) + 1)]
+    more = f" and {len(unused) - 3} more" if len(unused) > 3 else ""
+    error = f"no gradient reached {', '.join(unused[:3])}{more}"
+    return Incident(error, ".".join(path) or None, [f for owner in owners for f in start_of_forward(owner)])

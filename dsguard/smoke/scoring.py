@@ -1,0 +1,108 @@
+"""Scoring the ground truth against itself. If that is not perfect, no model's score can be trusted."""
+
+import contextlib
+import io
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dsguard.model import columns
+from dsguard.model.columns import Rows
+from dsguard.smoke.pool import Pool
+from dsguard.smoke.probe.status import describe
+
+_MOST_IN_ONE_IMAGE = 1000  # matching is quadratic, and in Python
+_KEYS = ("id", "area", "iscrowd")
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Score:
+    ap: float | None
+    error: str | None = None
+    row: int | None = None
+    """The annotation at fault."""
+
+
+def score_against_itself(pool: Pool, image_rows: list[int]) -> Score:
+    """The worst score among the label files, since ids need only be unique within one."""
+    data = pool.data
+    rows = pool.boxes_in(image_rows)
+    owners = data.image_rows[rows]
+    rows = np.sort(np.concatenate([rows[owners == image][:_MOST_IN_ONE_IMAGE] for image in image_rows]))
+    is_coco = data.format == "coco"
+    files = columns.codes(data.annotations["file"])[0][rows] if is_coco else np.zeros(len(rows))
+    groups = (rows[files == file] for file in np.unique(files))
+    scores = (_score(_records(pool, group, is_coco), group) for group in groups)
+    return min(scores, key=lambda score: score.ap or 0, default=Score(None))
+
+
+def _records(pool: Pool, rows: Rows, is_coco: bool) -> list[Record]:
+    """A COCO source's own ids and fields, faults and all. For other formats, what `convert` would write."""
+    data = pool.data
+    stated = columns.take(data.annotations.select([*_KEYS, "text_id"]), rows).to_pylist()
+    corners = np.stack([side[rows] for side in data.corners], axis=1).tolist()
+    records = []
+    for row, fields, (x0, y0, x1, y1) in zip(rows.tolist(), stated, corners, strict=True):
+        if fields["id"] is None:
+            fields["id"] = fields["text_id"]
+        if not is_coco:
+            fields = {"id": row + 1, "area": (x1 - x0) * (y1 - y0), "iscrowd": 0}
+        record = {key: fields[key] for key in _KEYS if fields[key] is not None}
+        place = {"image_id": int(data.image_rows[row]), "category_id": int(pool.labels[row])}
+        records.append(record | place | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
+    return records
+
+
+def _score(records: list[Record], rows: Rows) -> Score:
+    try:
+        with contextlib.redirect_stdout(io.StringIO()), np.errstate(all="ignore"):
+            evaluation = _evaluate(records)
+    except (KeyError, ValueError, TypeError, OverflowError) as error:
+        odd = (not (set(_KEYS) <= set(record) and isinstance(record["id"], int)) for record in records)
+        row = next((int(row) for row, is_odd in zip(rows, odd, strict=True) if is_odd), None)
+        return Score(None, f"pycocotools cannot score these labels: {describe(error)}", row)
+    precision = evaluation.eval["precision"]
+    counted = precision[precision > -1]
+    ap = round(float(counted.mean()), 6) if counted.size else None
+    missed = [
+        int(detection) - 1
+        for image in filter(None, evaluation.evalImgs)
+        for detection, match, ignored in zip(image["dtIds"], image["dtMatches"][0], image["dtIgnore"][0], strict=True)
+        if not (match or ignored)
+    ]
+    if not missed:
+        return Score(ap)
+    culprit = records[min(missed)]
+    why = ", because it takes id 0 for no match" if culprit["id"] == 0 else ""
+    text = f"the labels score AP {ap or 0:.4g} against themselves: pycocotools counts this box as a miss{why}"
+    return Score(ap, text, int(rows[min(missed)]))
+
+
+def _evaluate(records: list[Record]) -> Any:
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    truth = COCO()
+    truth.dataset = {
+        "info": {},
+        "images": [{"id": image} for image in {record["image_id"] for record in records}],
+        "categories": [{"id": label} for label in {record["category_id"] for record in records}],
+        "annotations": [dict(record) for record in records],
+    }
+    truth.createIndex()
+    # Distinct scores, so that a miss lowers precision wherever it falls.
+    detections = [
+        {key: record[key] for key in ("image_id", "category_id", "bbox")} | {"score": 1 / (position + 1)}
+        for position, record in enumerate(records)
+    ]
+    evaluation = COCOeval(truth, truth.loadRes(detections), "bbox")
+    parameters = evaluation.params
+    parameters.maxDets = [len(records)]  # at the usual 100, a sound image with 381 boxes scores 0.27
+    parameters.iouThrs = np.array([0.95])  # what passes the strictest threshold passes the others
+    parameters.areaRng, parameters.areaRngLbl = parameters.areaRng[:1], parameters.areaRngLbl[:1]
+    evaluation.evaluate()
+    evaluation.accumulate()
+    return evaluation

@@ -1,0 +1,143 @@
+"""Choosing the batches. Sixteen random images hold a given bad one of 3,712 only 0.4% of the time."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from dsguard.model import columns
+from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
+from dsguard.model.report import Severity
+from dsguard.model.schemas import TableName
+from dsguard.rules.registry import Hits
+from dsguard.smoke.options import SmokeOptions
+from dsguard.smoke.plan import Step
+from dsguard.smoke.pool import Pool
+
+_FEWEST_STEPS = 2
+_TRAINING_IMAGES_COPIED = 16  # enough for a loader that drops its last, short batch
+_OTHER_IMAGES_COPIED = 4
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: list[Step]
+    left_out: int
+    """Risky images that `--steps` left no room for."""
+
+    @property
+    def images(self) -> list[int]:
+        return sorted({row for step in self.steps for batch in step for row in batch})
+
+
+def riskiest(pool: Pool) -> list[int]:
+    """Image rows, the likeliest to break a model first."""
+    candidates = (pool.box_counts > 0) | pool.backgrounds
+    if pool.raw:
+        candidates |= pool.inspection.spoiled(TableName.IMAGES)
+    rows = itertools.chain(_flagged(pool, candidates), _by_boxes(pool), _by_pictures(pool))
+    return list(dict.fromkeys(map(int, rows)))
+
+
+def _flagged(pool: Pool, candidates: Mask) -> Iterator[int]:
+    """Two images for each rule that fired, so that a common finding cannot crowd out a rare one."""
+    examples = []
+    for _, severity, found in pool.inspection.violations:
+        if severity is not Severity.NOTE and isinstance(found, Hits):
+            is_annotation = found.table is TableName.ANNOTATIONS
+            owners = pool.data.owner_rows(
+                found.table, found.rows[pool.records[found.rows]] if is_annotation else found.rows
+            )
+            examples.append(owners[columns.lookup(candidates, owners, False)])
+    for end in (0, -1):
+        yield from (rows[end] for rows in examples if len(rows))
+
+
+def _extremes(values: Floats | Rows, among: Mask) -> list[int]:
+    """The rows of the highest and the lowest value."""
+    rows = np.flatnonzero(among & np.isfinite(values))
+    return [int(rows[values[rows].argmax()]), int(rows[values[rows].argmin()])] if len(rows) else []
+
+
+def _one_of_each(kinds: Rows, among: Mask) -> list[int]:
+    rows = np.flatnonzero(among & (kinds != NO_ROW))
+    return list(map(int, rows[np.unique(kinds[rows], return_index=True)[1]]))
+
+
+@np.errstate(all="ignore")
+def _by_boxes(pool: Pool) -> list[int]:
+    data, boxes = pool.data, pool.data.boxes
+    x0, y0, x1, y1 = boxes.corners
+    scale = pool.inspection.options.train_size.scale(boxes.image_width, boxes.image_height)
+    shortest_side = np.minimum(x1 - x0, y1 - y0) * np.nan_to_num(scale, nan=1)
+    labels = _extremes(pool.labels, pool.boxes)
+    others = [
+        *_extremes(shortest_side, pool.boxes)[1:],
+        *_extremes((x1 - x0) / (y1 - y0), pool.boxes),
+        *_one_of_each(columns.integers(data.annotations["mask_type"]), pool.boxes),
+        *_extremes(columns.floats(data.annotations["keypoint_numbers"]), pool.boxes)[:1],
+    ]
+    most_crowded = _extremes(pool.box_counts, pool.box_counts > 0)[:1]
+    return [*data.image_rows[labels], *most_crowded, *data.image_rows[others]]
+
+
+@np.errstate(all="ignore")
+def _by_pictures(pool: Pool) -> list[int]:
+    images = pool.data.images
+    width, height = columns.floats(images["width"]), columns.floats(images["height"])
+    labelled = pool.box_counts > 0
+    modes = columns.codes(images["mode"])[0]
+    only_in_backgrounds = pool.backgrounds & ~np.isin(modes, modes[labelled])
+    return [*_extremes(width / height, labelled), *_one_of_each(modes, labelled | only_in_backgrounds)]
+
+
+def _shuffled(among: Mask, seed: int) -> list[int]:
+    return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:1000]))
+
+
+def last_batch_size(pool: Pool, options: SmokeOptions) -> int:
+    """As `DistributedSampler` gives it, which pads the ranks to one length. 0 if the last batch is full."""
+    return math.ceil(int(pool.training.sum()) / options.ranks) % options.batch_size
+
+
+def schedule(pool: Pool, options: SmokeOptions) -> Schedule:
+    """Full steps, then those in which the last rank has no boxes, then the epoch's short last one."""
+    ranks, size = options.ranks, options.batch_size
+    risky = riskiest(pool)
+    labelled = [row for row in risky if pool.box_counts[row]]
+    empty = [row for row in risky if not pool.box_counts[row]] or _shuffled(pool.backgrounds, options.seed)[:size]
+
+    # Each entry: the size of a rank's batch, and the last rank's images if it has no boxes.
+    special = [(size, empty[start : start + size]) for start in range(0, len(empty), size)]
+    if last := last_batch_size(pool, options):
+        special.append((last, []))
+    room = sum(count * (ranks - bool(fixed)) for count, fixed in special)
+    needed = max(1, math.ceil((len(labelled) - room) / (ranks * size))) + len(special)
+    total = options.steps or max(needed, _FEWEST_STEPS)
+    special = special[-(total - 1) :]
+    shapes: list[tuple[int, list[int]]] = [(size, [])] * (total - len(special)) + special
+
+    filling = _shuffled(pool.box_counts > 0, options.seed)
+    supply = itertools.cycle(dict.fromkeys(labelled + filling))
+    steps = []
+    for count, fixed in shapes:
+        step = [list(itertools.islice(supply, count)) for _ in range(ranks - bool(fixed))]
+        steps.append([*step, list(itertools.islice(itertools.cycle(fixed), count))] if fixed else step)
+    fed = {row for step in steps for batch in step for row in batch}
+    return Schedule(steps, left_out=len(set(risky) - fed))
+
+
+def images_to_copy(pool: Pool, options: SmokeOptions) -> list[int]:
+    """The riskiest images, with enough others that every split can still fill a batch."""
+    chosen = set(riskiest(pool)) | set(_shuffled(pool.backgrounds, options.seed)[:1])
+    for rows in pool.data.splits.values():
+        members = pool.mask_of(list(rows)) & pool.images
+        wanted = _OTHER_IMAGES_COPIED
+        if (members & pool.training).any():
+            wanted = max(_TRAINING_IMAGES_COPIED, options.ranks * options.batch_size)
+        labelled = members & (pool.box_counts > 0)
+        spare = [row for row in _shuffled(labelled if labelled.any() else members, options.seed) if row not in chosen]
+        chosen.update(spare[: max(0, wanted - int(members[list(chosen)].sum()))])
+    return sorted(chosen)

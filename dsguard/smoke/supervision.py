@@ -1,0 +1,140 @@
+"""Starting a run, and watching it until it has trained enough, failed or stalled."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from dsguard.model.errors import UsageError
+from dsguard.smoke import keeper
+from dsguard.smoke.outcome import Outcome, Process, ProcessFiles
+from dsguard.smoke.probe.status import FOLDER_VARIABLE, STACK_SIGNAL
+
+_SECONDS_BETWEEN_LOOKS = 0.05
+# A healthy rank's "connection reset" can arrive before the error of the rank that caused it.
+_SECONDS_FOR_OTHER_RANKS = 2.0
+_SECONDS_FOR_STACKS = 1.0
+# From a cold or network disk, torch's libraries load for minutes with no sign of life.
+_SECONDS_TO_LOAD_TORCH = 600.0
+_LOG_END = 1 << 18
+
+_ENVIRONMENT = {
+    "CUDA_LAUNCH_BLOCKING": "1",  # so that a CUDA error is raised at the line that caused it
+    "PYTHONUNBUFFERED": "1",
+    "TORCHDYNAMO_DISABLE": "1",  # compiling takes minutes, and hides lines and modules
+    "TORCH_COMPILE_DISABLE": "1",
+}
+
+
+class Run:
+    """One supervised run. When the context ends, its processes and its scratch folder are gone."""
+
+    def __enter__(self) -> Self:
+        self._keeper = subprocess.Popen(
+            [sys.executable, "-I", "-S", keeper.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,  # Ctrl-C is for dsguard, which then ends the run in good order
+        )
+        assert self._keeper.stdin is not None
+        assert self._keeper.stdout is not None
+        self._requests, self._answers = self._keeper.stdin, self._keeper.stdout
+        if not (answer := self._answers.readline()):
+            self.__exit__()
+            raise UsageError("cannot make a temporary folder: set TMPDIR to one that can be written")
+        self.scratch = Path(json.loads(answer))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(OSError):
+            self._requests.write("\n")  # a fork of this process may hold the pipe open
+        with suppress(OSError):
+            self._requests.close()
+        self._keeper.wait()
+        self._answers.close()
+
+    def folder(self, name: str) -> Path:
+        path = self.scratch / name
+        path.mkdir(exist_ok=True)
+        return path
+
+    def start(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+        own = {FOLDER_VARIABLE: str(self.folder("status")), "TMPDIR": str(self.folder("t"))}
+        environment = os.environ | _ENVIRONMENT | own | dict(variables)
+        environment.pop("TORCH_DISTRIBUTED_DEBUG", None)  # DETAIL makes DDP over gloo segfault
+        self._oom_kills = _oom_kills()
+        print(json.dumps([list(command), environment]), file=self._requests, flush=True)
+        if problem := self._answers.readline().strip():
+            raise UsageError(f"cannot run {command[0]}: {problem[:1].lower()}{problem[1:]}")
+
+    def watch(self, timeout: float, on_steps: Callable[[int], None] = lambda steps: None) -> Outcome:
+        """Wait for the end. `timeout` is in seconds without progress."""
+        files = ProcessFiles(self.folder("status"))
+        beats, progressed, first_failure = -1, time.monotonic(), None
+        while True:
+            exit_status = self._exit_status()  # first, so that the statuses below are the final ones
+            now, outcome = time.monotonic(), Outcome(files.look(), exit_status)
+            on_steps(outcome.steps)
+            if outcome.beats != beats:
+                beats, progressed = outcome.beats, now
+            if first_failure is None and any(process.has_failed for process in outcome.processes):
+                first_failure = now
+            loading = any(p.status.loading_torch and p.is_alive for p in outcome.processes)
+            stalled = now - progressed > (max(timeout, _SECONDS_TO_LOAD_TORCH) if loading else timeout)
+            if first_failure is not None:
+                stalled = False
+                if outcome.every_rank_failed or now - first_failure > _SECONDS_FOR_OTHER_RANKS:
+                    break
+            if stalled or exit_status is not None or outcome.trained_enough:
+                break
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        if not outcome.trained_enough:
+            _ask_for_stacks(outcome.processes, files)
+        return Outcome(
+            [files.with_last_words(process) for process in outcome.processes],
+            exit_status,
+            stalled_for=timeout if stalled and exit_status is None else None,
+            log=self._log(),
+            memory_ran_out=_oom_kills() > self._oom_kills,
+        )
+
+    def _exit_status(self) -> int | None:
+        try:
+            return int((self.scratch / keeper.EXIT_STATUS).read_text())
+        except (OSError, ValueError):
+            return None
+
+    def _log(self) -> str:
+        """The run's output. Of a long one, the start, where imports warn, and the end."""
+        with suppress(OSError), open(self.scratch / keeper.LOG, "rb") as file:
+            start = file.read(_LOG_END)
+            file.seek(max(len(start), os.fstat(file.fileno()).st_size - _LOG_END))
+            return (start + file.read(_LOG_END)).decode(errors="replace")
+        return ""
+
+
+def _ask_for_stacks(processes: Sequence[Process], files: ProcessFiles) -> None:
+    asked = [process for process in processes if process.is_alive and not process.status.exited]
+    for process in asked:
+        with suppress(OSError):
+            os.kill(process.status.pid, getattr(signal, STACK_SIGNAL))
+    deadline = time.monotonic() + _SECONDS_FOR_STACKS
+    while time.monotonic() < deadline and not all(map(files.has_stack, asked)):
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    time.sleep(_SECONDS_BETWEEN_LOOKS if asked else 0)  # for the last of them to finish writing
+
+
+def _oom_kills() -> int:
+    """How often Linux has killed a process for lack of memory: in this container, or else anywhere."""
+    for path in ("/sys/fs/cgroup/memory.events", "/proc/vmstat"):
+        with suppress(OSError, KeyError, ValueError):
+            return int(dict(line.split() for line in Path(path).read_text().splitlines())["oom_kill"])
+    return 0

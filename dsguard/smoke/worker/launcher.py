@@ -1,0 +1,58 @@
+"""Importing torch once and forking the ranks from there: 0.3 s each, against 10 s afresh."""
+
+import multiprocessing
+import multiprocessing.connection
+import pickle
+import sys
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from dsguard.model.errors import UsageError
+from dsguard.smoke.plan import Job, Plan
+from dsguard.smoke.probe.session import Session
+
+
+@cache
+def _session() -> Session:
+    """Made before torch is imported. A forked rank inherits it, and a spawned one makes its own."""
+    return Session()
+
+
+def _work_of(job: Job) -> str:
+    return "dsguard.smoke.worker.training" if isinstance(job, Plan) else "dsguard.smoke.worker.trials"
+
+
+def launch(path: Path) -> None:
+    reporter = _session().reporter
+    job: Job = pickle.loads(path.read_bytes())
+    import_module(_work_of(job))
+    # Nothing here has touched CUDA or started a thread pool. macOS's libraries survive no fork at all.
+    context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
+    ranks = [context.Process(target=_run_rank, args=(job, rank, path.parent)) for rank in range(job.ranks)]
+    for process in ranks:
+        process.start()
+    while ranks:
+        multiprocessing.connection.wait([process.sentinel for process in ranks], timeout=0.2)
+        # Ranks wait to be killed, so any that ends has failed.
+        ended = {process.pid or 0: process.exitcode for process in ranks if process.exitcode is not None}
+        if ended:
+            ranks = [process for process in ranks if process.pid not in ended]
+            reporter.status.children |= ended
+            reporter.save()
+    reporter.halt()
+
+
+def _run_rank(job: Job, rank: int, scratch: Path) -> None:
+    session = _session()
+    status = session.reporter.status
+    status.rank, status.ranks = rank, job.ranks
+    session.reporter.advance()
+    try:
+        import_module(_work_of(job)).run(job, scratch, session.reporter)
+        status.done = True
+    except UsageError as error:
+        status.refusal = str(error)
+    except BaseException as error:  # a model may call sys.exit
+        session.record_crash(error)
+    session.reporter.halt()

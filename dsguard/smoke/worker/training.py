@@ -1,0 +1,144 @@
+"""One rank's work: build the model, train on the planned batches, and evaluate once."""
+
+import random
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from dsguard.model.errors import UsageError
+from dsguard.smoke.plan import Plan
+from dsguard.smoke.probe.names import Wrapper, start_of_forward
+from dsguard.smoke.probe.status import Incident, Reporter
+from dsguard.smoke.worker import group
+from dsguard.smoke.worker.detector import build_detector
+from dsguard.smoke.worker.evaluation import evaluate
+from dsguard.smoke.worker.samples import Masks, Target, load_sample
+from dsguard.smoke.worker.user_code import load_function
+
+# Small enough, with clipping, that a sound model with random weights cannot diverge in a few steps.
+_LEARNING_RATE = 1e-4
+_HOW_TO_ADAPT = "return a loss or a dict of losses, or adapt it with --step file.py:function"
+
+
+class Stepper(Wrapper):
+    """The step runs inside DistributedDataParallel, so it gets the bare model and may call any method."""
+
+    def __init__(self, model: nn.Module, step: Callable[..., Any] | None) -> None:
+        super().__init__(model)
+        self.step = step
+
+    def forward(self, images: list[Tensor], targets: list[Target]) -> Any:
+        return self.step(self.module, images, targets) if self.step else self.module(images, targets)
+
+
+def run(plan: Plan, scratch: Path, reporter: Reporter) -> None:
+    device, backend = group.take_device(plan, reporter)
+    group.join(plan, backend, scratch, reporter)
+    random.seed(plan.seed)
+    np.random.seed(plan.seed)
+    torch.manual_seed(plan.seed)
+    stepper = _build(plan).to(device)
+    reporter.advance()
+    rank = Rank(plan, stepper, device, reporter)
+    rank.train()
+    reporter.status.phase = "evaluate"
+    evaluate(stepper.module, stepper.step, *rank.load(0), plan.num_classes, reporter)
+
+
+def _build(plan: Plan) -> Stepper:
+    if plan.model is None:
+        model = build_detector(plan.num_classes, plan.has_masks, plan.num_keypoints, plan.train_size)
+        return Stepper(model, None)
+    sys.path[:0] = plan.import_path
+    sys.argv[1:] = []  # a file may parse its arguments when it is imported
+    build = load_function("--model", plan.model)
+    model = build if isinstance(build, nn.Module) else build(plan.num_classes)
+    if not isinstance(model, nn.Module):
+        raise UsageError(f"the function that --model names must return an nn.Module, not {type(model).__name__}")
+    return Stepper(model, None if plan.step is None else load_function("--step", plan.step))
+
+
+class Rank:
+    def __init__(self, plan: Plan, stepper: Stepper, device: torch.device, reporter: Reporter) -> None:
+        self._plan, self._stepper, self._device, self._reporter = plan, stepper, device, reporter
+        self._masks = self._masks_to_load()
+
+    def _masks_to_load(self) -> Masks:
+        if self._plan.model is None:
+            return "cropped" if self._plan.has_masks else "none"
+        if self._plan.has_masks:
+            return "whole"
+        if any("mask" in name.lower() for name, _ in self._stepper.named_modules()):
+            self._reporter.note("The model has a mask head and the data no masks, so each box stood in for one.")
+            return "whole"
+        return "none"
+
+    def load(self, batch: int) -> tuple[list[Tensor], list[Target]]:
+        plan, status = self._plan, self._reporter.status
+        images, targets = [], []
+        status.batch = batch
+        for row in plan.steps[batch][status.rank or 0]:
+            status.image = row
+            self._reporter.advance()
+            image, target = load_sample(plan.samples[row], row, self._masks, plan.num_keypoints)
+            images.append(image.to(self._device))
+            targets.append({key: value.to(self._device) for key, value in target.items()})
+        status.image = None
+        self._reporter.advance()
+        return images, targets
+
+    def train(self) -> None:
+        plan, device = self._plan, self._device
+        model: nn.Module = self._stepper.train()
+        self._materialise_lazy_layers()
+        weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        if not weights:
+            raise UsageError("the model that --model builds has no parameter to train")
+        if plan.ranks > 1:
+            model = DistributedDataParallel(
+                model,
+                device_ids=[device] if device.type == "cuda" else None,
+                find_unused_parameters=plan.find_unused_parameters,
+            )
+        optimizer = torch.optim.SGD(weights, lr=_LEARNING_RATE)
+        scaler = torch.GradScaler("cuda", enabled=plan.amp and device.type == "cuda")
+        for batch in range(len(plan.steps)):
+            images, targets = self.load(batch)
+            optimizer.zero_grad()
+            with torch.autocast(device.type, enabled=plan.amp):
+                loss = self._total(model(images, targets))
+            scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+            # DistributedDataParallel itself would say so only in the next step, or hang.
+            if unused := self._reporter.status.clues.get("unused-parameters"):
+                self._reporter.fail("unused-parameters", unused)
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(weights, 1.0)
+            scaler.step(optimizer)
+            scaler.update()
+
+    def _materialise_lazy_layers(self) -> None:
+        if any(isinstance(weight, nn.UninitializedParameter) for weight in self._stepper.parameters()):
+            with torch.no_grad():
+                self._stepper(*self.load(0))
+
+    def _total(self, output: object) -> Tensor:
+        """The sum of the losses. A dict may hold lists of them, as mmdetection's does, and plain metrics."""
+        if isinstance(output, Mapping) and isinstance(output.get("loss"), Tensor):
+            output = output["loss"]  # the total, beside predictions
+        named = dict(output) if isinstance(output, Mapping) else {"the loss": output}
+        if nothing := [name for name, value in named.items() if value is None]:
+            own = Incident(f"{nothing[0]} is None", frames=start_of_forward(self._stepper.module))
+            self._reporter.fail("none-output", self._reporter.status.clues.get("none-output", own))
+        lists = isinstance(output, Mapping)
+        parts = [p for v in named.values() for p in (v if lists and isinstance(v, list | tuple) else [v])]
+        losses = [part.float().mean() for part in parts if isinstance(part, Tensor)]
+        if not losses:
+            who = "--step" if self._stepper.step else "in training mode the model"
+            raise UsageError(f"{who} returned {type(output).__name__}: it must {_HOW_TO_ADAPT}")
+        return sum(losses[1:], losses[0])

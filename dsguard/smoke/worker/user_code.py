@@ -1,0 +1,63 @@
+"""Loading the functions that `--model` and `--step` name."""
+
+import importlib
+import importlib.machinery
+import importlib.util
+import pickle
+import sys
+from collections.abc import Callable
+from functools import cache, reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from dsguard.model.errors import UsageError
+from dsguard.model.wording import nearest
+from dsguard.smoke.options import names_a_file
+
+
+def load_function(flag: str, code: str | bytes) -> Callable[..., Any]:
+    function = pickle.loads(code) if isinstance(code, bytes) else _named(flag, code)
+    if not callable(function):
+        raise UsageError(f"{flag} {code!s} is of type {type(function).__name__}, not a function")
+    return function  # type: ignore[no-any-return]
+
+
+def _named(flag: str, code: str) -> object:
+    home, _, name = code.rpartition(":")
+    try:
+        module = _run_file(Path(home).expanduser().absolute()) if names_a_file(home) else importlib.import_module(home)
+    except ModuleNotFoundError as error:
+        if not f"{home}.".startswith(f"{error.name}."):  # it is the user's code that lacks something
+            raise
+        raise UsageError(f"{flag} {code}: there is no module {error.name}") from error
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError as error:
+        guess = nearest(name, vars(module))
+        advice = f": did you mean {guess}?" if guess else ""
+        raise UsageError(f"{flag} {code}: {home} defines no {name}{advice}") from error
+
+
+@cache
+def _run_file(path: Path) -> ModuleType:
+    """As its neighbours would import it: they can be imported, and in a package so can its relatives."""
+    root, parts = path.parent, [path.stem]
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        root, parts = root.parent, [root.name, *parts]
+    sys.path[:0] = map(str, dict.fromkeys([root, path.parent]))
+    name = ".".join(parts)
+    taken = sys.modules.get(parts[0])
+    if taken is None and path.suffix == ".py" and all(part.isidentifier() for part in parts):
+        spec = importlib.util.find_spec(name)
+        if spec is not None and spec.origin == str(path):
+            return importlib.import_module(name)
+    if getattr(sys.modules.get(name), "__file__", None) == str(path):
+        return sys.modules[name]
+    name = f"_dsguard_user_{len(sys.modules)}"  # its own name is taken, as `types.py` would be
+    loader = importlib.machinery.SourceFileLoader(name, str(path))
+    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    loader.exec_module(module)
+    return module
