@@ -18,11 +18,12 @@ from dsguard.model import columns, schemas
 from dsguard.model.boxes import Convention, Quad
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import base_name, stem
+from dsguard.model.wording import listed
 
 Fields = dict[str, Any]
 ATTRIBUTES = "attributes"
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
-_SAYS_NOTHING: tuple[object, ...] = (None, False, "", "Unspecified", "Unknown", [], {})
+_SAYS_NOTHING: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
 
 
 def extras(table: pa.Table) -> Iterator[Fields]:
@@ -59,12 +60,15 @@ def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger)
     """Give classes names that the format can hold, without merging any."""
     names = data.categories["name"].to_pylist()
     taken = {name for name in names if respell(name) == name}
+    renamed = []
     for row, name in enumerate(names):
         if respell(name) != name:
             names[row] = _unique(respell(name) or "class", "", lambda new: new not in taken)
             taken.add(names[row])
-            ledger.change("renamed-classes")
-            ledger.remarks.append(f"the class {name!r} is written as {names[row]!r}")
+            renamed.append(f"{name!r} as {names[row]!r}")
+    if renamed:
+        ledger.change("renamed-classes", len(renamed))
+        ledger.remarks.append(f"class names that the format cannot hold are written anew: {listed(renamed, 4)}")
     return replace(data, categories=columns.with_columns(data.categories, name=names))
 
 

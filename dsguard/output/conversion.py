@@ -48,8 +48,8 @@ _WORDS = {
 def print_conversion(console: Console, result: ConversionResult, seconds: float) -> None:
     counts = contents(result.format, result.images, result.annotations, result.ignore_regions, result.splits)
     lines = [line((result.format, "bold"), " · ", counts)]
-    classes = [f"{identity} {name}" for name, identity in result.category_ids.items()] or result.classes
-    lines += prose(console, f"classes: {listed(classes, 30)}")
+    classes = [f"{name}={identity}" for name, identity in result.category_ids.items()] or result.classes
+    lines += prose(console, f"classes: {listed(classes, 20)}")
     lines += [line((f"  {remark}", "dim")) for remark in result.remarks]
     blocks = {
         ("left out for errors", "red"): list(_skipped(result)),

@@ -125,7 +125,8 @@ def make_section(
         findings.append(Finding(rule.name, severity, message, hint, fingerprint, *place))
     count = sum(map(count_of, found))
     tally = _class_tally(data, found) if rule.tallies_classes else {}
-    return Section(rule.name, severity, count, counted(count, rule.headline), rule.consequence, findings, tally)
+    headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
+    return Section(rule.name, severity, count, headline, rule.consequence, findings, tally)
 
 
 def _class_tally(data: Dataset, found: Sequence[Hits | Fault]) -> dict[str, int]:

@@ -31,7 +31,7 @@ def _head_classes(context: Context) -> list[str]:
 @rule(
     "label-out-of-range",
     Severity.ERROR,
-    "{box has|boxes have} a label that the head does not",
+    "{box has|boxes have} a label that is out of range",
     tallies_classes=True,
 )
 def label_out_of_range(context: Context) -> Found:
@@ -94,7 +94,7 @@ def unlisted_class(context: Context) -> Found:
     )
 
 
-@rule("num-classes-mismatch", Severity.WARNING, "head does not fit the class list")
+@rule("num-classes-mismatch", Severity.WARNING, "The head does not fit the class list")
 def num_classes_mismatch(context: Context) -> Found:
     """`--num-classes` is not the number of classes, such as COCO's 80 left in place for 3.
 

@@ -55,7 +55,7 @@ class Rule:
     name: str
     severity: Severity
     headline: str
-    """What follows the count, as a template for `counted`."""
+    """What follows the count, as a template for `counted`. With no `{one|many}` in it, it stands alone."""
     doc: str
     """Three paragraphs: when it fires, what would happen, and one that starts with `Fix:`."""
     check: Check | None = None

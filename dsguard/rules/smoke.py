@@ -6,7 +6,7 @@ from dsguard.rules.registry import reported
 reported(
     "smoke-failure",
     Severity.ERROR,
-    "smoke {run|runs} failed",
+    "The smoke run failed",
     """A few training steps on the riskiest images did not run to their end.
 
     A full run would fail in the same way, perhaps only when it reaches these images.

@@ -74,7 +74,7 @@ def orphan_annotation(context: Context) -> Found:
     yield Hits.annotations(unknown, "{who} has the image_id {unknown_image}, which no image has")
 
 
-@rule("empty-dataset", Severity.ERROR, "{dataset has|training splits have} nothing to train on")
+@rule("empty-dataset", Severity.ERROR, "There is nothing to train on")
 def empty_dataset(context: Context) -> Found:
     """The dataset, or its training split, has no box to learn from. An unlabelled test split is fine.
 
@@ -112,7 +112,7 @@ def _labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None
     return posixpath.commonpath(files or columns.codes(images["file"])[1] or [""]) or "."
 
 
-@rule("missing-field", Severity.WARNING, "{place lacks|places lack} a field that COCO tools need")
+@rule("missing-field", Severity.WARNING, "{field|fields} that COCO tools need {is|are} missing")
 def missing_field(context: Context) -> Found:
     """A COCO file has no `info`, or an annotation has no `area` or no `iscrowd`.
 

@@ -163,7 +163,11 @@ class _FileReader:
         rows: list[tuple[Any, ...]] = []
         for image, regions in self._regions:
             notes = Notes()
-            for position, region in enumerate(regions if isinstance(regions, list) else [regions]):
+            if not isinstance(regions, list):
+                message = f"{REGIONS} is {shown(regions)}, not a list"
+                self._faults.append(Fault("malformed-record", message, self._path, None, f"/images/{image}"))
+                continue
+            for position, region in enumerate(regions):
                 fields = Fields(region, "ignore region", position, notes)
                 box, extra = fields.box() or [None] * 4, records.other_fields(fields.record, ("bbox",))
                 rows.append((position, first_image + image, extra, fields.finish(), True, *box))

@@ -180,7 +180,7 @@ def decode_images(content: bytes) -> Slice | None:
     found["file_name"] = [record.file_name for record in records]
     found["declared_width"] = _numbers([record.width for record in records])
     found["declared_height"] = _numbers([record.height for record in records])
-    regions = [(position, r.ignore_regions) for position, r in enumerate(records) if r.ignore_regions]
+    regions = [(position, r.ignore_regions) for position, r in enumerate(records) if r.ignore_regions is not None]
     return Slice(columns.partial_table(schemas.IMAGES, found), notes, regions)
 
 
@@ -210,7 +210,7 @@ def decode_categories(content: bytes) -> Slice | None:
 def _category(fields: Fields) -> dict[str, Any]:
     record = fields.record
     supercategory, keypoints = record.get("supercategory"), record.get("keypoints")
-    if type(record.get("name")) is int:  # digits are common classes, and loaders take any name
+    if type(record.get("name")) in (int, float):  # digits are common classes, and loaders take any name
         record["name"] = str(record["name"])
     return {
         "id": fields.id("id"),

@@ -1,0 +1,107 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from dsguard.cli.app import app
+from tests import builders as b
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_sound_data_takes_two_lines(tmp_path):
+    done = run("check", b.build("voc", tmp_path))
+    header, verdict = done.stdout.splitlines()
+    assert (done.exit_code, header) == (0, "voc · 8 images · 16 annotations · train 6, val 2")
+    assert verdict.startswith("0 errors, 0 warnings in ")
+
+
+def test_findings_are_grouped_with_a_few_examples(tmp_path):
+    done = run("check", b.build("kitti", tmp_path, b.kitti(box=(150, 63, 170, 96))), "--classes", "car")
+    lines = done.stdout.splitlines()
+    assert done.exit_code == 1
+    assert lines[2] == "error[unlisted-class] 11 boxes have a class that --classes does not list"
+    assert lines[3] == "  train/label_2/img_000.txt:2  bicycle is not listed"
+    assert lines[8] == "  … 6 more. In all: bicycle 6, person 5"
+    assert "warning[box-crosses-border] 1 box reaches past the image's border" in lines
+    assert lines[-1].startswith("11 errors, 1 warning")
+    assert run("check", tmp_path, "--classes", "car", "--max-findings", 0).stdout.count("is not listed") == 11
+
+
+def test_json_is_all_that_is_printed(tmp_path):
+    done = run("check", b.build("kitti", tmp_path), "--classes", "car", "--output", "json", "--max-findings", 1)
+    report = json.loads(done.stdout)
+    assert (done.exit_code, report["truncated"], report["summary"]["errors"], report["smoke"]) == (1, True, 11, None)
+
+
+def test_text_from_a_dataset_stays_text(tmp_path):
+    name = "[red]car[/]\x1b[2J{0}:smile:"
+    b.build("coco", tmp_path, b.edit_json(lambda d: d["categories"][1].update(name=name), ("train", "val")))
+    assert "([red]car[/]\\x1b[2J{0}:smile:)" in run("check", tmp_path, "--classes", "person,bicycle").stdout
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["check", "absent"],
+        ["check", ""],
+        ["check", ".", "--map", "Van"],
+        ["check", ".", "--max-findings", "-1"],
+        ["convert", "kitti", "cocoo"],
+        ["convert", "kitti", "coco", ".", "out", "--image-size", "big"],
+    ],
+)
+def test_could_not_run_is_one_line_and_status_2(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(b.build("kitti", tmp_path))
+    done = run(*arguments)
+    assert (done.exit_code, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+
+
+@pytest.mark.parametrize("source", ["kitti", "."])
+def test_plain_convert(source, tmp_path, monkeypatch):
+    b.build("kitti", tmp_path / source)
+    monkeypatch.chdir(tmp_path)
+    done = run("convert", "kitti", "coco")
+    assert done.exit_code == 0
+    assert "bicycle=1, car=2, person=3" in done.stdout
+    assert (tmp_path / "coco" / b.JSON).exists()
+
+
+def test_refused_conversion_shows_the_findings(tmp_path):
+    arguments = "convert", "auto", "coco", b.build("voc", tmp_path / "in", b.voc(box=(5, 5, 5, 5))), tmp_path / "out"
+    done = run(*arguments)
+    assert (done.exit_code, f"{b.XML}:7" in done.stdout, "--skip-invalid" in done.stderr) == (1, True, True)
+    assert json.loads(run(*arguments, "--output", "json").stdout)["summary"]["errors"] == 1
+    done = run(*arguments, "--skip-invalid", "--map", "car=vehicle,bicycle=vehicle")
+    assert done.exit_code == 0
+    assert f"{b.XML}:7" in done.stdout
+    assert "10 boxes changed class" in done.stdout
+
+
+def python(*arguments, **environment):
+    return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, env=os.environ | environment)
+
+
+def test_help_imports_no_tables():
+    done = python("-X", "importtime", "-m", "dsguard", "--help")
+    assert "convert" in done.stdout
+    assert not {"numpy", "pyarrow"} & {line.split()[-1] for line in done.stderr.splitlines()}
+
+
+def test_a_terminal_without_unicode(tmp_path):
+    root = b.build("voc", tmp_path, b.voc(name="自行车"))
+    done = python("-m", "dsguard", "check", root, "--classes", ",".join(b.NAMES), PYTHONIOENCODING="ascii")
+    assert (done.returncode, done.stderr) == (1, "")
+
+
+def test_smoke_without_the_extra(tmp_path):
+    script = "import sys; sys.modules['torch'] = None; from dsguard.cli import main; main()"
+    assert python("-c", script, "check", b.build("voc", tmp_path)).returncode == 0
+    done = python("-c", script, "check", tmp_path, "--smoke")
+    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
+    assert "pip install" in done.stderr

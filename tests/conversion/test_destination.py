@@ -1,0 +1,51 @@
+import errno
+
+import pytest
+
+import dsguard
+from tests import builders as b
+
+
+@pytest.mark.parametrize(
+    ("destination", "message"),
+    [
+        ("taken", "did not write it"),
+        ("taken/notes.txt", "did not write it"),
+        ("taken/notes.txt/below", "cannot write"),
+        ("in", "holds the source"),
+        (".", "holds the source"),
+        ("in/Annotations/out", "among the source's own files"),
+    ],
+)
+def test_nothing_is_overwritten(destination, message, tmp_path):
+    source = b.build("voc", tmp_path / "in")
+    b.put(tmp_path / "taken/notes.txt", "mine")
+    before = b.snapshot(tmp_path)
+    with pytest.raises(dsguard.UsageError, match=message):
+        dsguard.convert(source, tmp_path / destination, to="coco", overwrite=True)
+    assert b.snapshot(tmp_path) == before
+
+
+def test_own_output_is_replaced_only_when_asked(tmp_path):
+    source, out = b.build("voc", tmp_path / "in"), tmp_path / "out"
+    out.mkdir()
+    dsguard.convert(source, out, to="coco")
+    with pytest.raises(dsguard.UsageError, match="--overwrite"):
+        dsguard.convert(source, out, to="kitti")
+    dsguard.convert(source, out, to="kitti", overwrite=True)
+    assert sorted(path.name for path in out.iterdir()) == [".dsguard.json", "classes.txt", "train", "val"]
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
+@pytest.mark.parametrize("destination", ["out", "new/folders/out"])
+def test_a_failed_write_changes_nothing(failure, destination, tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise failure
+
+    source = b.build("voc", tmp_path / "in")
+    dsguard.convert(source, tmp_path / "out", to="coco")
+    before = b.snapshot(tmp_path)
+    monkeypatch.setattr("dsguard.conversion.converting.write_images", fail)
+    with pytest.raises((dsguard.UsageError, KeyboardInterrupt)):
+        dsguard.convert(source, tmp_path / destination, to="kitti", overwrite=True)
+    assert b.snapshot(tmp_path) == before

@@ -1,0 +1,319 @@
+"""For each rule, datasets that break it and datasets that come close and do not."""
+
+from dataclasses import dataclass, field
+
+from tests import builders as b
+from tests.builders import JPEG, JSON, KITTI, VAL_JSON, XML, H, W
+
+ANNOTATION, IMAGE = f"{JSON}#/annotations/7", f"{JSON}#/images/3"
+NAN, INF = float("nan"), float("inf")
+LFS = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 565\n"
+SQUARE = [93, 63, 130, 63, 130, 96, 93, 96]
+
+
+@dataclass
+class Case:
+    format: str
+    changes: tuple
+    place: str | None = None
+    says: str = ""
+    severity: str | None = None
+    also: tuple = ()
+    """Other rules that the same dataset rightly breaks."""
+    options: dict = field(default_factory=dict)
+
+
+def case(fmt, *changes, at=None, says="", severity=None, also=(), **options):
+    return Case(fmt, changes, at, says, severity, also, options)
+
+
+def with_keypoints(*numbers):
+    def edit(document):
+        document["categories"][2].update(keypoints=["a", "b"], skeleton=[[1, 2]])
+        document["annotations"][7].update(keypoints=list(numbers), num_keypoints=2)
+
+    return b.edit_json(edit)
+
+
+def each_annotation(edit, splits=("train",)):
+    return b.edit_json(lambda document: [edit(record) for record in document["annotations"]], splits)
+
+
+def every_mask(segmentation):
+    """Annotation 7 gets this mask, and the others one that fills their box."""
+
+    def fill(record):
+        x, y, w, h = record["bbox"]
+        record["segmentation"] = segmentation if record["id"] == 9007 else [[x, y, x + w, y, x + w, y + h, x, y + h]]
+
+    return each_annotation(fill, ("train", "val"))
+
+
+def box_rle(x=93, y=63, w=37, h=33, width=W, height=H):
+    counts = [x * height + y, *[h, height - h] * w]
+    counts[-1] = width * height - sum(counts[:-1])
+    return {"size": [height, width], "counts": counts}
+
+
+def repeat_image_id(document):
+    document["images"][4]["id"] = 103
+    for record in document["annotations"][8:10]:
+        record["image_id"] = 103
+
+
+def text_image_ids(document):
+    for record in document["images"]:
+        record["id"] = f"im{record['id']}"
+    for record in document["annotations"]:
+        record["image_id"] = f"im{record['image_id']}"
+
+
+def declare(splits=("train", "val"), position=99, **category):
+    return b.edit_json(lambda document: document["categories"].insert(position, category), splits)
+
+
+def size_tag(width, height):
+    return b.line(XML, 4, f"<size><width>{width}</width><height>{height}</height></size>\n")
+
+
+def cut_from_middle(content):
+    return content[:3000] + content[4000:]
+
+
+def stray_bytes(content):
+    return content.replace(b"\xff\xdb", b"junk\xff\xdb", 1)
+
+
+FIRES = {
+    "unreadable-file": [
+        case("coco", b.truncate(JSON), says="cut short"),
+        case("coco", b.add(VAL_JSON, ""), at=VAL_JSON, says="empty"),
+        case("coco", b.add(VAL_JSON, "[]"), at=f"{VAL_JSON}:1", says="not COCO"),
+        case("coco", b.add(VAL_JSON, LFS), at=VAL_JSON, says="Git LFS"),
+        case("coco", b.line(JSON, 3, '  "description": "tiny",\n'), at=f"{JSON}:4", says="not valid JSON"),
+        case("coco", b.edit_bytes(JSON, lambda c: c.replace(b"img_003", b"img_\xe9")), says="0xe9"),
+        case("coco", b.edit_bytes(JSON, lambda c: c + c), says="more follows"),
+        case("coco", b.edit_bytes(JSON, lambda c: c.replace(b"9007", b"[" * 100_000)), says="nested"),
+        case("voc", b.line(XML, 7, lambda s: s.replace("</bndbox>", "")), at=f"{XML}:7", says="mismatched tag"),
+        case("voc", b.add(XML, ""), at=XML, says="empty"),
+        case("voc", b.add(XML, "<html></html>"), says="<html>"),
+        case("voc", b.add(XML, '<!DOCTYPE a [<!ENTITY b "c">]><annotation>&b;</annotation>'), says="entities"),
+        case("voc", b.add("ImageSets/Main/val.txt", LFS), at="ImageSets/Main/val.txt", says="LFS"),
+        case("kitti", b.add(KITTI, LFS), at=KITTI, says="LFS"),
+        case("kitti", b.add(KITTI, b"car 0 0\n\0\0\0\0"), at=KITTI, says="NUL"),
+    ],
+    "malformed-record": [
+        case("coco", b.annotation(bbox=[93, 63, 37]), at=ANNOTATION, says="annotation 9007 has the bbox [93, 63, 37]"),
+        case("coco", b.annotation(bbox=[93, None, 37, 33]), at=ANNOTATION),
+        case("coco", b.annotation(bbox=[93, True, 37, 33]), at=ANNOTATION),
+        case("coco", b.annotation(iscrowd=2), at=ANNOTATION, says="0 or 1"),
+        case("coco", b.annotation(category_id=1.5), at=ANNOTATION, says="whole number"),
+        case("coco", b.without("annotations", "image_id"), at=ANNOTATION, says="has no image_id"),
+        case("coco", b.without("images", "id", 3), at=IMAGE, says="has no id"),
+        case("coco", b.without("images", "width", 3), at=IMAGE, says="has no width"),
+        case("coco", b.without("images", "file_name", 3), at=IMAGE),
+        case("coco", b.edit_json(lambda d: d["annotations"].__setitem__(7, None)), at=ANNOTATION, says="not an object"),
+        case("coco", b.edit_json(lambda d: d.pop("categories")), at=f"{JSON}#/categories"),
+        case("coco", b.edit_json(lambda d: d.update(images={})), at=f"{JSON}#/images", says="not a list"),
+        case("kitti", b.line(KITTI, 2, "bicycle 0.00 0 -1.57 93.00 63.00\n"), at=f"{KITTI}:2", says="6 columns"),
+        case("kitti", b.line(KITTI, 2, lambda s: s.replace("63.00", "6e")), at=f"{KITTI}:2", says="top is '6e'"),
+        case("kitti", b.line(KITTI, 1, str.strip), at=f"{KITTI}:1", says="line breaks"),
+        case("voc", b.voc(box=(94, "top", 130, 96)), at=f"{XML}:7", says="<ymin> is 'top'"),
+        case("voc", b.voc(name=""), at=f"{XML}:7", says="no <name>"),
+        case("voc", b.line(XML, 7, "<object><name>car</name></object>\n"), at=f"{XML}:7", says="no <bndbox>"),
+        case("voc", b.voc(more="<bndbox/>"), at=f"{XML}:7", says="2 <bndbox>"),
+        case("voc", b.line(XML, 4, "\n"), at=f"{XML}:1", says="no <size>"),
+    ],
+    "duplicate-id": [
+        case("coco", b.annotation(id=9002), at=ANNOTATION, says="/annotations/2"),
+        case("coco", b.edit_json(repeat_image_id), at=f"{JSON}#/images/4", says="image 103"),
+        case("coco", declare(("train",), id=3, name="bus"), at=f"{JSON}#/categories/3", also=("class-order-mismatch",)),
+    ],
+    "orphan-annotation": [
+        case("coco", b.annotation(image_id=777), at=ANNOTATION, says="777"),
+        case("coco", b.annotation(image_id=106), at=ANNOTATION, says="106"),  # an image of the other file
+    ],
+    "empty-dataset": [
+        case("coco", b.edit_json(lambda d: d.update(annotations=[])), at=JSON, says="in train"),
+        case("coco", each_annotation(lambda a: a.update(iscrowd=1), ("train", "val")), at="annotations", says="crowd"),
+        case("kitti", b.rewrite("train/label_2/*", lambda t: ""), at="train/label_2"),
+        case("voc", says="dropped", classes=["bus"], drop_unlisted=True),
+    ],
+    "missing-field": [
+        case("coco", b.without("annotations", "iscrowd"), at=ANNOTATION, says="no iscrowd"),
+        case("coco", each_annotation(lambda a: a.pop("area")), at=f"{JSON}#/annotations", says="none of the 12"),
+        case("coco", b.edit_json(lambda d: d.pop("info")), at=JSON, says="info"),
+    ],
+    "zero-annotation-id": [case("coco", b.annotation(id=0), at=ANNOTATION)],
+    "unsafe-id": [case("coco", b.edit_json(text_image_ids), at=f"{JSON}#/images/0")],
+    "nonstandard-syntax": [
+        case("coco", b.rewrite(JSON, lambda t: "\ufeff" + t), at=JSON, says="byte order mark"),
+        case("coco", b.annotation(bbox=["93", "63", "37", "33"], category_id="3"), at=ANNOTATION, says="quotes"),
+        case("coco", b.edit_bytes(JPEG, stray_bytes), at=JPEG, says="extraneous"),
+        case("kitti", b.kitti(name="traffic light"), at=f"{KITTI}:2", says="space"),
+        case("kitti", b.rewrite(KITTI, lambda t: t.replace(".", ",")), at=f"{KITTI}:1", says="decimal commas"),
+        case("kitti", b.line(KITTI, 2, lambda s: s.replace(" 0 ", " 0.0 ")), at=f"{KITTI}:2", says="occluded"),
+        case("kitti", b.line(KITTI, 2, lambda s: s.strip() + " 0.9\n"), at=f"{KITTI}:2", says="16 columns"),
+        case("voc", b.voc(more="<difficult></difficult>"), at=f"{XML}:7", says="difficult"),
+    ],
+    "broken-path": [
+        case("coco", b.image(file_name="C:\\data\\img_003.jpg"), at=IMAGE, says=JPEG),
+        case("coco", b.move(JPEG, JPEG.replace(".jpg", ".JPG")), at=IMAGE),
+    ],
+    "unlisted-file": [case("voc", b.line("ImageSets/Main/train.txt", 4, ""), at=XML)],
+    "missing-label-file": [case("voc", b.remove(XML), at="ImageSets/Main/train.txt:4", says="img_003")],
+    "ambiguous-pairing": [case("kitti", b.add("train/image_2/img_003.jpg", b.picture(11)), at=KITTI)],
+    "label-out-of-range": [
+        case("coco", b.annotation(category_id=99), at=ANNOTATION, says="99"),
+        case("coco", b.annotation(category_id=-1), at=ANNOTATION, says="-1"),
+        case("coco", declare(id=-1, name="other"), b.annotation(category_id=-1), at=ANNOTATION, says="negative"),
+        case("kitti", b.kitti(name="-1"), at=f"{KITTI}:2"),
+        case("voc", b.voc(name="bus"), at=f"{XML}:7", classes=[*b.NAMES, "bus"], num_classes=3),
+    ],
+    "unlisted-class": [
+        case("kitti", b.kitti(name="van"), at=f"{KITTI}:2", says="van", classes=b.NAMES),
+        case("voc", b.voc(name="van"), at=f"{XML}:7", classes=b.NAMES, map={"bus": "car"}),
+    ],
+    "num-classes-mismatch": [
+        case("kitti", says="80, for 3 classes", num_classes=80),
+        case("coco", at=f"{JSON}#/categories", classes=[*b.NAMES, "bus"], num_classes=3),
+    ],
+    "empty-box": [
+        case("coco", b.annotation(bbox=[93, 63, 0, 33], area=0), at=ANNOTATION, says="9007 (bicycle)"),
+        case("voc", b.voc(box=(94, 64, 94, 96)), at=f"{XML}:7", says="no width"),
+        case("kitti", b.kitti(box=(0, 0, 0, 0)), at=f"{KITTI}:2"),
+        case("kitti", b.kitti("DontCare", (5, 5, 5, 5)), at=f"{KITTI}:2", severity="warning"),
+    ],
+    "inverted-box": [
+        case("coco", b.annotation(bbox=[130, 63, -37, 33]), at=ANNOTATION, says="negative width"),
+        case("voc", b.voc(box=(94, 64, 130, 63)), at=f"{XML}:7", says="negative height"),
+        case("kitti", b.kitti(box=(130, 63, 93, 63)), at=f"{KITTI}:2"),
+    ],
+    "non-finite-box": [
+        case("coco", b.annotation(bbox=[NAN, 63, 37, 33]), at=ANNOTATION),
+        case("coco", b.annotation(bbox=[93, 63, INF, 33]), at=ANNOTATION),
+        case("coco", b.annotation(bbox=[93, 63, 10**400, 33]), at=ANNOTATION),
+        case("coco", b.annotation(bbox=[93, 63, 1e39, 33]), at=ANNOTATION),
+        case("kitti", b.kitti(box=("nan", 63, 130, 96)), at=f"{KITTI}:2"),
+        case("voc", b.voc(box=(94, 64, "inf", 96)), at=f"{XML}:7"),
+    ],
+    "box-outside-image": [
+        case("coco", b.annotation(bbox=[W, 63, 37, 33]), at=ANNOTATION, says="160x120"),
+        case("kitti", b.kitti(box=(200, 150, 237, 183)), at=f"{KITTI}:2"),
+        case("kitti", b.kitti(box=(-30, 63, -2, 96)), at=f"{KITTI}:2", labels_only=True),
+        case("voc", b.voc(box=(W + 1, 64, 200, 96)), at=f"{XML}:7", labels_only=True),
+    ],
+    "box-crosses-border": [
+        case("coco", b.annotation(bbox=[125.5, 63, 37, 33]), at=ANNOTATION, says="2.5 px"),
+        case("voc", b.voc(box=(94, 64, 130, H + 1)), at=f"{XML}:7"),
+    ],
+    "degenerate-roi": [
+        case("coco", b.annotation(bbox=[93, 63, 0.3, 0.4], area=0.12), at=ANNOTATION, says="0.3 px"),
+        case("kitti", b.kitti(box=(W - 0.5, 63, W + 9, 96)), says="once clipped", also=("box-crosses-border",)),
+        case("kitti", b.kitti(box=(93, 63, 96, 96)), says="training size", train_size=30),
+        case("coco", b.annotation(bbox=[93, 63, 1e-7, 33], area=3e-6), says="float32", severity="error"),
+        case("coco", b.annotation(bbox=[0, 63, 1e-6, 33], area=3e-5), says="flipped", severity="error"),
+    ],
+    "bad-polygon": [
+        case("coco", every_mask([[93, 63, 130, 96]]), at=ANNOTATION, says="2 points"),
+        case("coco", every_mask([SQUARE, [*SQUARE, 5]]), at=ANNOTATION, says="polygon 2 of 2 has an odd count"),
+        case("coco", every_mask(SQUARE), at=ANNOTATION, says="list of lists"),
+        case("coco", every_mask([5]), at=ANNOTATION, says="list of lists"),
+        case("coco", every_mask([[]]), at=ANNOTATION, says="0 points"),
+        case("coco", every_mask([[[93, 63], [130, 63], [130, 96]]]), at=ANNOTATION, says="list of points"),
+        case("coco", every_mask([[*SQUARE, NAN, 1]]), at=ANNOTATION, says="not finite"),
+        case("coco", every_mask([[*SQUARE, "1", "2"]]), at=ANNOTATION, says="not a number"),
+    ],
+    "bad-rle": [
+        case("coco", every_mask(box_rle(width=150)), at=ANNOTATION, says="150x120 mask in a 160x120"),
+        case("coco", every_mask({"size": [H, W], "counts": [20, 30]}), at=ANNOTATION, says="add up to 50"),
+        case("coco", every_mask({"size": [H, W], "counts": [-5, W * H + 5]}), at=ANNOTATION),
+        case("coco", every_mask({"size": [H, W], "counts": "b'not an RLE'"}), at=ANNOTATION),
+        case("coco", every_mask({"counts": [W * H]}), at=ANNOTATION, says="size"),
+    ],
+    "bad-keypoints": [
+        case("coco", with_keypoints(95, 65, 2), at=ANNOTATION, says="its class has 2"),
+        case("coco", with_keypoints(95, 65, 2, 100, 70, 3), at=ANNOTATION, says="visibility 3"),
+        case("coco", with_keypoints(95, 65, 100, 70), at=ANNOTATION, says="4 numbers"),
+    ],
+    "missing-image": [
+        case("coco", b.remove(JPEG), at=IMAGE, says="image 103: img_003.jpg"),
+        case("coco", b.move(JPEG, JPEG.replace(".jpg", ".png")), at=IMAGE, says="is it images/train/img_003.png?"),
+        case("coco", b.move(JPEG, "images/val/img_003.jpg"), at=IMAGE, says="is it images/val/img_003.jpg?"),
+        case("kitti", b.remove("train/image_2/img_003.png"), at=KITTI),
+        case("voc", b.move("JPEGImages/img_003.jpg", "SegmentationClass/img_003.png"), at=XML),
+    ],
+    "corrupt-image": [
+        case("coco", b.truncate(JPEG), at=IMAGE, says="premature end"),
+        case("coco", b.edit_bytes(JPEG, cut_from_middle), at=IMAGE),
+        case("coco", b.edit_bytes(JPEG, stray_bytes), b.truncate(JPEG), at=IMAGE),
+        case("coco", b.add(JPEG, ""), at=IMAGE, says="empty"),
+        case("coco", b.add(JPEG, "<!DOCTYPE html>Not found"), at=IMAGE, says="web page"),
+        case("coco", b.add(JPEG, LFS), at=IMAGE, says="LFS"),
+        case("kitti", b.truncate("train/image_2/img_003.png"), at=KITTI, says="img_003.png"),
+    ],
+    "size-mismatch": [
+        case("coco", b.image(width=320, height=240), at=IMAGE, says="320x240"),
+        case("coco", b.image(width=80, height=60), at=IMAGE),  # and not boxes outside the image as well
+        case("coco", b.image(width=H, height=W), at=IMAGE),
+        case("voc", size_tag(0, 0), at=f"{XML}:4", says="is 160x120"),
+        case("voc", size_tag(-1, H), at=f"{XML}:4", labels_only=True),
+    ],
+    "exif-rotation": [
+        case("coco", b.turn_by_exif((H, W)), at=IMAGE),
+        case("coco", b.turn_by_exif((W, H)), at=IMAGE, says="before rotation"),
+    ],
+    "unlabelled-image": [case("kitti", b.remove(KITTI), at="train/image_2/img_003.png")],
+}
+
+QUIET = {
+    "unreadable-file": [case("coco", b.add("package.json", "{oops"), b.add("annotations/notes.json", {"a": 1}))],
+    "malformed-record": [
+        case("kitti", b.rewrite("*/label_2/*", lambda t: t.replace("\n", " 1.0\n"))),
+        case("coco", b.add("annotations/image_info_test.json", {"info": {}, "images": []})),
+    ],
+    "duplicate-id": [case("coco", b.annotation(id=9013))],  # in use, but in the other file
+    "orphan-annotation": [case("coco", b.edit_json(lambda d: d["images"].reverse()))],
+    "empty-dataset": [case("coco", b.edit_json(lambda d: d.update(annotations=[]), ("val",)))],
+    "missing-field": [case("coco", b.annotation(iscrowd=False))],
+    "zero-annotation-id": [case("coco", b.annotation(id=1))],
+    "unsafe-id": [case("coco", b.annotation(id=20180000001))],
+    "nonstandard-syntax": [
+        case("kitti", b.rewrite("*/label_2/*", lambda t: t.replace("\n", "\r\n"))),
+        case("voc", b.voc(box=(94.5, 64, 130.70000076, 96))),
+    ],
+    "broken-path": [case("coco", b.image(file_name="../images/train/img_003.jpg"))],
+    "unlisted-file": [case("voc", b.remove("ImageSets"))],
+    "missing-label-file": [case("voc", b.add("ImageSets/Main/test.txt", "img_050\n"))],
+    "ambiguous-pairing": [case("voc", b.add("JPEGImages/img_003.png", b.picture(11)))],  # <filename> chooses
+    "label-out-of-range": [
+        case("coco", num_classes=3),
+        case("coco", declare(position=0, id=0, name="thing", supercategory="none"), num_classes=3),
+    ],
+    "unlisted-class": [
+        case("kitti", b.kitti(name="van"), classes=b.NAMES, map={"van": "car"}),
+        case("kitti", b.kitti(name="van", box=(9, 9, 9, 9)), classes=b.NAMES, drop_unlisted=True),
+        case("kitti", b.kitti(name="DontCare"), classes=b.NAMES),
+    ],
+    "num-classes-mismatch": [case("kitti", b.kitti(name="DontCare"), num_classes=3)],
+    "empty-box": [case("voc", b.voc(box=(94, 64, 95, 65)))],
+    "inverted-box": [case("kitti", b.kitti(box=(93, 63, 94, 64)))],
+    "non-finite-box": [case("kitti", b.line(KITTI, 2, lambda s: s.replace("93.00", "9.3e1")))],
+    "box-outside-image": [case("kitti", b.kitti(box=(500, 63, 600, 96)), labels_only=True)],
+    "box-crosses-border": [
+        case("coco", b.annotation(bbox=[123.05, -0.05, 37, 33])),
+        case("voc", b.voc(box=(1, 1, W, H))),
+    ],
+    "degenerate-roi": [case("kitti", b.kitti(box=(0.1, 63, 1.1, 96)))],
+    "bad-polygon": [
+        case("coco", every_mask([SQUARE, [1e2, 70, 110, 70, 105.5, 8e1]])),
+        case("coco", each_annotation(lambda a: a.update(segmentation=[]))),
+    ],
+    "bad-rle": [case("coco", every_mask(box_rle()))],
+    "bad-keypoints": [case("coco", with_keypoints(95, 65, 2, 0, 0, 0))],
+    "missing-image": [case("voc", b.remove("JPEGImages"), labels_only=True)],
+    "corrupt-image": [case("coco", b.edit_bytes(JPEG, lambda content: content + b"trailer"))],
+    "size-mismatch": [case("coco", b.image(width=float(W)))],
+    "exif-rotation": [case("coco", b.turn_by_exif((W, H), orientation=1))],
+    "unlabelled-image": [case("coco", b.add("docs/logo.png", b.picture(11)))],
+}
