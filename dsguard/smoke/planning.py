@@ -1,20 +1,17 @@
 """Turning the chosen images and the user's options into a plan for the workers."""
 
 import os
-import pickle
 import sys
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from dsguard.model import columns
-from dsguard.model.errors import UsageError
 from dsguard.model.schemas import MaskType
-from dsguard.smoke.options import Code, SmokeOptions
+from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.plan import Plan, Sample
 from dsguard.smoke.pool import Pool
 from dsguard.smoke.selection import Schedule
+from dsguard.smoke.sending import portable
 
 
 def make_plan(pool: Pool, schedule: Schedule, options: SmokeOptions) -> Plan:
@@ -30,12 +27,12 @@ def make_plan(pool: Pool, schedule: Schedule, options: SmokeOptions) -> Plan:
         has_masks=bool((columns.integers(annotations["mask_type"])[fed] > MaskType.NONE).any()),
         num_keypoints=int(keypoint_numbers.max(initial=0)) // 3,
         train_size=(round(checking.train_size.short), round(checking.train_size.long)),
-        model=_portable("model", options.model),
-        step=_portable("step", options.step),
+        model=portable("model", options.model),
+        step=portable("step", options.step),
         amp=options.amp,
         find_unused_parameters=options.find_unused_parameters,
         seed=options.seed,
-        import_path=[os.getcwd(), *map(str, sys.path)] if callable(options.model) else [os.getcwd()],
+        import_path=[os.getcwd(), *map(str, sys.path)],
     )
 
 
@@ -63,35 +60,3 @@ def _samples(pool: Pool, image_rows: list[int]) -> dict[int, Sample]:
 
 def _side(pixels: float | None) -> int | None:
     return round(pixels) if pixels is not None and 1 <= pixels < np.inf else None
-
-
-def _portable(keyword: str, code: Code | None) -> str | bytes | None:
-    """cloudpickle sends a notebook's or a script's function whole, so workers never run `__main__` again."""
-    if not callable(code):
-        return code
-    import cloudpickle
-
-    home = _home_that_workers_cannot_import(code)
-    try:
-        if home:
-            cloudpickle.register_pickle_by_value(home)
-        return bytes(cloudpickle.dumps(code))
-    except (pickle.PicklingError, TypeError, AttributeError, RuntimeError, ValueError) as error:
-        raise UsageError(
-            f"{keyword} cannot be sent to a worker process ({error}): let it use no open file, lock or "
-            f"connection from outside itself, or pass '{keyword}=\"file.py:name\"'"
-        ) from error
-    finally:
-        if home:
-            cloudpickle.unregister_pickle_by_value(home)
-
-
-def _home_that_workers_cannot_import(function: Callable[..., Any]) -> object:
-    """A module that was loaded by its path, as pytest and plug-in systems do."""
-    name = getattr(getattr(function, "func", function), "__module__", None) or "__main__"
-    if name == "__main__":
-        return None
-    package = name.partition(".")[0]
-
-    found = any(finder.find_spec(package, None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
-    return None if found else sys.modules.get(name)

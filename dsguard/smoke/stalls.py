@@ -10,7 +10,7 @@ from dsguard.smoke.tracebacks import blamed_frame, is_plumbing
 _COLLECTIVE = re.compile(r"/torch/distributed/(?!run\.py|launch|elastic)")
 # DistributedDataParallel and sync batch norm wait inside these.
 _WAITS = re.compile(r"/torch/(?:autograd/|nn/parallel/distributed|nn/modules/_functions)|/probe/sync_bn")
-_PROBE = re.compile(r"/probe/(?!sync_bn)")
+_PROBE = re.compile(r"/probe/(?!sync_bn)|/torch/overrides\.py")
 
 
 def _stack(rank: Process) -> list[Frame]:

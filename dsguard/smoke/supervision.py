@@ -25,7 +25,7 @@ _SECONDS_TO_LOAD_TORCH = 600.0
 _LOG_END = 1 << 18
 
 _ENVIRONMENT = {
-    "CUDA_LAUNCH_BLOCKING": "1",  # so that a CUDA error is raised at the line that caused it
+    "TORCH_NCCL_BLOCKING_WAIT": "1",  # so that a rank which waits is seen to stand in its collective
     "PYTHONUNBUFFERED": "1",
     "TORCHDYNAMO_DISABLE": "1",  # compiling takes minutes, and hides lines and modules
     "TORCH_COMPILE_DISABLE": "1",

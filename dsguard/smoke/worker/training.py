@@ -55,7 +55,7 @@ def _build(plan: Plan) -> Stepper:
     if plan.model is None:
         model = build_detector(plan.num_classes, plan.has_masks, plan.num_keypoints, plan.train_size)
         return Stepper(model, None)
-    sys.path[:0] = plan.import_path
+    sys.path[:] = dict.fromkeys([*plan.import_path, *sys.path])
     sys.argv[1:] = []  # a file may parse its arguments when it is imported
     build = load_function("--model", plan.model)
     model = build if isinstance(build, nn.Module) else build(plan.num_classes)
