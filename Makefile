@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint generate clean
 
 # dsguard exits 1 when it finds errors. In the demo that is the point, and any other status is a failure.
 CAUGHT := ; test $$? -eq 1
@@ -28,6 +28,9 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+generate: $(VENV)/.installed
+	$(BIN)/python schemas/generate.py
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dsguard needs Python 3.11 or newer: make PYTHON=python3.12 …")'

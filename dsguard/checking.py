@@ -14,15 +14,17 @@ from dsguard.model.columns import NO_ROW, Mask
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.options import CheckOptions, PathLike, ReadOptions
-from dsguard.model.report import DatasetSummary, Report, Section, Severity, Summary
+from dsguard.model.report import DatasetSummary, Forecast, Report, Section, Severity, Summary
 from dsguard.model.schemas import TableName
 from dsguard.model.smoke import SmokeResult
-from dsguard.model.wording import listed
+from dsguard.model.wording import counted, listed
 from dsguard.parallel import Runner
 from dsguard.rules import RULES
 from dsguard.rules.context import Context
 from dsguard.rules.findings import count_of, make_section
+from dsguard.rules.forecast import consequence, forecast
 from dsguard.rules.registry import Hits, Rule
+from dsguard.targets import Effect
 
 
 class Violation(NamedTuple):
@@ -33,22 +35,46 @@ class Violation(NamedTuple):
     @property
     def spoils_records(self) -> bool:
         """Some record cannot be used or written as it is."""
-        return self.severity is Severity.ERROR and not self.found.mendable
+        is_error = _own_severity(self.rule, self.found) is Severity.ERROR
+        return is_error and not (self.found.mendable or self.rule.is_dataset_wide)
 
 
-def _violation(rule: Rule, found: Hits | Fault) -> Violation:
-    return Violation(rule, (isinstance(found, Hits) and found.severity) or rule.severity, found)
+def _own_severity(rule: Rule, found: Hits | Fault) -> Severity:
+    return (isinstance(found, Hits) and found.severity) or rule.severity
+
+
+def _effect(context: Context, rule: Rule, found: Hits | Fault) -> Effect | None:
+    return context.target.effect(context.data.format, rule.name, found.kind) if context.target else None
+
+
+def _violation(context: Context, rule: Rule, found: Hits | Fault) -> Violation:
+    """The user's severity comes first, then the target's, then the rule's."""
+    severity, effect = _own_severity(rule, found), _effect(context, rule, found)
+    if effect and (effect.outcome.is_error or effect.outcome.is_by_design):
+        severity = Severity.ERROR if effect.outcome.is_error else Severity.NOTE
+    return Violation(rule, context.options.severities.get(rule.name, severity), found)
 
 
 @dataclass(frozen=True)
 class Inspection:
     """A dataset with everything that the rules found in it, before any of that is put into words."""
 
-    data: Dataset
-    options: CheckOptions
-    labelling: Labelling
+    context: Context
     violations: list[Violation]
+    """Those of rules that the user hid are here too: a hidden fault still cannot be trained on or written."""
     skipped_rules: list[str]
+
+    @property
+    def data(self) -> Dataset:
+        return self.context.data
+
+    @property
+    def options(self) -> CheckOptions:
+        return self.context.options
+
+    @property
+    def labelling(self) -> Labelling:
+        return self.context.labelling
 
     def spoiled(self, table: TableName) -> Mask:
         """The rows with an error. An annotation shares its category's errors, but not its image's."""
@@ -77,27 +103,36 @@ class Inspection:
 
     def sections(self, violations: Iterable[Violation]) -> list[Section]:
         """Worst first, and within a severity in the order of the rules."""
-        grouped: defaultdict[tuple[Severity, str], list[Hits | Fault]] = defaultdict(list)
+        context, order = self.context, [*Severity, *RULES]
+        grouped: defaultdict[tuple[Severity, str, Effect | None], list[Hits | Fault]] = defaultdict(list)
         for rule, severity, found in violations:
-            grouped[severity, rule.name].append(found)
+            grouped[severity, rule.name, _effect(context, rule, found)].append(found)
         sections, shown = [], Counter[str]()
-        for key in ((severity, name) for severity in Severity for name in RULES):
-            if key in grouped:
-                severity, name = key
-                limit = self.options.max_findings - shown[name] if self.options.max_findings else None
-                sections.append(make_section(self.data, RULES[name], severity, grouped[key], limit))
-                shown[name] += len(sections[-1].findings)
+        for key in sorted(grouped, key=lambda key: (order.index(key[0]), order.index(key[1]))):
+            (severity, name, effect), found_all = key, grouped[key]
+            limit = self.options.max_findings - shown[name] if self.options.max_findings else None
+            outlook = consequence(context, context.target, effect, found_all) if context.target and effect else None
+            sections.append(make_section(self.data, RULES[name], severity, found_all, limit, outlook))
+            shown[name] += len(sections[-1].findings)
         return sections
 
     def report(self, smoke: SmokeResult | None = None, faults: Sequence[Fault] = ()) -> Report:
-        sections = self.sections([*self.violations, *(_violation(RULES[f.rule], f) for f in faults)])
+        visible = [each for each in self.violations if each.rule.name not in self.options.hidden]
+        sections = self.sections([*visible, *(_violation(self.context, RULES[f.rule], f) for f in faults)])
         by_severity, by_rule = Counter[Severity](), Counter[str]()
         for section in sections:
             by_severity[section.severity] += section.count
             by_rule[section.rule] += section.count
         errors, warnings, notes = (by_severity[severity] for severity in Severity)
         summary = Summary(errors, warnings, notes, dict(by_rule), self.skipped_rules)
-        return Report(self._describe_dataset(), summary, smoke, sections, self.options.strict)
+        return Report(self._describe_dataset(), summary, smoke, sections, self.options.strict, self._forecast())
+
+    def _forecast(self) -> Forecast | None:
+        context = self.context
+        effects = ((rule.name, _effect(context, rule, found), found) for rule, _, found in self.violations)
+        known = [(name, effect, found) for name, effect, found in effects if effect]
+        with np.errstate(all="ignore"):
+            return forecast(context, context.target, known) if context.target else None
 
     def remarks(self) -> list[str]:
         known, choice = set(self.data.class_names), self.options.classes
@@ -106,6 +141,17 @@ class Inspection:
             remarks.append(f"--map renames {listed(idle)}, which the dataset does not have")
         if absent := [name for name in choice.listed or () if name not in {*known, *choice.renames.values()}]:
             remarks.append(f"--classes lists {listed(absent)}, which the dataset does not have")
+        faults, target = self.data.source.faults, self.context.target
+        if unread := sum(fault.loses_records and fault.rule in self.options.hidden for fault in faults):
+            remarks.append(
+                f"{counted(unread, '{file or record|files or records}')} could not be read, under a hidden rule"
+            )
+        if target and self.data.format not in target.formats:
+            remarks.append(
+                f"{target.title} does not read {self.data.format}: judged as converted to {target.formats[0]}"
+            )
+        if self.options.config_file:
+            remarks.append(f"settings from {self.options.config_file}")
         return remarks
 
     def _describe_dataset(self) -> DatasetSummary:
@@ -124,13 +170,17 @@ class Inspection:
 
 
 def inspect_dataset(path: PathLike, read: ReadOptions, options: CheckOptions, runner: Runner) -> Inspection:
-    data = load_dataset(path, read, runner)
-    context = Context(data, options)
-    violations = [_violation(RULES[fault.rule], fault) for fault in data.source.faults]
+    return run_rules(load_dataset(path, read, runner), options, runner)
+
+
+def run_rules(data: Dataset, options: CheckOptions, runner: Runner) -> Inspection:
+    thresholds = {name: {**rule.thresholds, **options.thresholds.get(name, {})} for name, rule in RULES.items()}
+    context = Context(data, options, thresholds)
+    violations = [_violation(context, RULES[fault.rule], fault) for fault in data.source.faults]
     skipped = [rule.name for rule in RULES.values() if rule.needs_images and not data.source.has_images]
     with runner.progress("Checking", len(RULES)) as advance, np.errstate(all="ignore"):
         for rule in RULES.values():
-            if rule.check and rule.name not in skipped:
-                violations += [_violation(rule, found) for found in rule.check(context) if count_of(found)]
+            if rule.check and rule.name not in skipped and not (rule.is_slow and rule.name in options.hidden):
+                violations += [_violation(context, rule, found) for found in rule.check(context) if count_of(found)]
             advance(1)
-    return Inspection(data, options, context.labelling, violations, skipped)
+    return Inspection(context, violations, skipped)

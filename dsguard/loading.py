@@ -16,7 +16,7 @@ from dsguard.model import columns
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.faults import Fault
-from dsguard.model.files import Listing, base_name, parent, stem
+from dsguard.model.files import Listing, base_name, join, parent, stem
 from dsguard.model.options import PathLike, ReadOptions, one_of
 from dsguard.model.wording import counted, listed
 from dsguard.parallel import Runner
@@ -39,14 +39,17 @@ def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Datase
 
     data = chosen.read(tree, found)
     passed_over = {place or ".": why for place, why in sorted(found.passed_over.items())}
-    data = data.with_source(passed_over=passed_over, given_file=tree.only_file)
-    unreadable = dict(tree.listing.unreadable)
+    data = data.with_source(passed_over=passed_over, given_file=tree.only_file or tree.config_file)
+    unreadable, index = dict(tree.listing.unreadable), None
     if not options.labels_only:
         assert isinstance(tree.storage, LocalStorage)
         listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
         unreadable |= listing.unreadable
-        by_stated_name = chosen.stated_images is not None
-        data = locate_images(data, ImageIndex(listing), by_stated_name, whole_dataset=not tree.only_file)
+        index = ImageIndex(listing)
+        data = locate_images(data, index, chosen.stated_images is not None, whole_dataset=not tree.only_file)
+    if chosen.add_backgrounds:
+        data = chosen.add_backgrounds(data, index)
+    if index is not None:
         data = scan_images(data, runner)
     if not tree.only_file:
         unlisted = [Fault("unreadable-file", f"the folder cannot be listed: {w}", f) for f, w in unreadable.items()]
@@ -56,13 +59,12 @@ def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Datase
 
 def _with_frames(data: Dataset) -> Dataset:
     """Boxes were drawn on an image of the declared size, if there is a believable one."""
-    declared = [columns.floats(data.images[f"declared_{side}"]) for side in ("width", "height")]
-    is_believable = np.logical_and.reduce([(side > 0) & np.isfinite(side) for side in declared])
-    frames = {
-        side: np.ma.masked_invalid(np.where(is_believable, values, columns.floats(data.images[f"actual_{side}"])))
-        for side, values in zip(("width", "height"), declared, strict=True)
-    }
-    return replace(data, images=columns.with_columns(data.images, **frames))
+    declared, actual = (
+        np.array([columns.floats(data.images[f"{kind}_{side}"]) for side in ("width", "height")])
+        for kind in ("declared", "actual")
+    )
+    width, height = np.where(((declared > 0) & np.isfinite(declared)).all(axis=0), declared, actual)
+    return data.with_image_sizes(width, height)
 
 
 def _open_folder(folder: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, Format, Detection]:
@@ -76,7 +78,7 @@ def _open_folder(folder: Path, options: ReadOptions, runner: Runner) -> tuple[Tr
     if outputs:  # a conversion's output often lies inside its source
         own = replace(tree, listing=listing.without(outputs))
         detections = _detect(own)
-        if any(found.files for found in detections.values()):
+        if any(found.evidence for found in detections.values()):
             chosen, found = _choose(folder, detections)
             skipped = dict.fromkeys(outputs, "written by dsguard")
             return own, chosen, replace(found, passed_over={**found.passed_over, **skipped})
@@ -86,6 +88,12 @@ def _open_folder(folder: Path, options: ReadOptions, runner: Runner) -> tuple[Tr
 def _open_file(file: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, Format, Detection]:
     """The root is the nearest folder that also holds the file's images."""
     own_folder = Path(os.path.abspath(file)).parent
+    for name, each in FORMATS.items():
+        if each.configured_folder and options.format in ("auto", name):
+            folder = each.configured_folder(LocalStorage(own_folder), file.name)
+            if folder is not None:
+                tree = _tree_of_config(own_folder / file.name, Path(folder), options, runner)
+                return tree, *_choose(file, {name: each.detect(tree)})
     tree = _tree_around(own_folder, own_folder, file.name, options, runner, depth=0)
     chosen, found = _choose(file, _detect(tree))
     if options.labels_only or options.images:
@@ -102,6 +110,18 @@ def _open_file(file: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, 
     return tree, chosen, found
 
 
+def _tree_of_config(config: Path, data: Path, options: ReadOptions, runner: Runner) -> Tree:
+    """Only the data's own folder is listed: the config may lie in a large project beside it."""
+    nearby = [Path(os.path.realpath(folder)) for folder in config.parents][: _LEVELS_UP + 1]
+    root = next((folder for folder in nearby if Path(os.path.realpath(data)).is_relative_to(folder)), data)
+    storage = LocalStorage(root)
+    with runner.progress("Listing files", 0):
+        listing = storage.walk(storage.relative(data))
+    path = join(storage.relative(config.parent), config.name)
+    outputs = [inner for inner in listing.generated if inner != storage.relative(data)]
+    return Tree(storage, listing.without(outputs), options, runner, root.name, None, read_manifest(storage), path)
+
+
 def _tree_around(root: Path, folder: Path, name: str, options: ReadOptions, runner: Runner, depth: int) -> Tree:
     storage = LocalStorage(root)
     path = storage.spelling((folder.relative_to(root) / name).as_posix())
@@ -113,7 +133,7 @@ def _tree_around(root: Path, folder: Path, name: str, options: ReadOptions, runn
 def _detect(tree: Tree) -> dict[str, Detection]:
     wanted = FORMATS if tree.options.format == "auto" else [tree.options.format]
     detections = {name: FORMATS[name].detect(tree) for name in wanted}
-    if len(detections) == 1 and not any(found.files for found in detections.values()):
+    if len(detections) == 1 and not any(found.evidence for found in detections.values()):
         others = replace(tree, options=replace(tree.options, format="auto"))
         for name, found in _detect(others).items():
             if found.evidence > Evidence.NAME:
@@ -144,5 +164,5 @@ def _choose(path: Path, detections: dict[str, Detection]) -> tuple[Format, Detec
 
 
 def _place_of(found: Detection) -> str:
-    first = next(iter(found.files))
+    first = next(iter(found.files), "")
     return first if len(found.files) == 1 else parent(first) or "."

@@ -1,20 +1,52 @@
-"""Write the JSON Schemas that follow from dsguard's own structs: `python schemas/generate.py`."""
+"""Write the files that follow from dsguard's own code: `make generate`."""
 
 import json
 from pathlib import Path
 
 import msgspec
 
-from dsguard.model.report import ConversionResult, ReportDocument
+from dsguard.api.config import Settings
+from dsguard.model.report import ConversionResult, ReportDocument, Severity
+from dsguard.output.rule_pages import markdown_reference
+from dsguard.rules import RULES
+from dsguard.targets import TARGETS
 
-STRUCTS = {"report.schema.json": ReportDocument, "conversion.schema.json": ConversionResult}
+ROOT = Path(__file__).parent.parent
 
 
-def schema_text(struct: type) -> str:
-    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(struct)}
-    return json.dumps(schema, indent=2) + "\n"
+def schema_of(struct: type) -> dict:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(struct)}
+
+
+def config_schema() -> dict:
+    schema = schema_of(Settings)
+    del schema["$defs"]["Severity"]
+    settings = schema["$defs"]["Settings"]["properties"]
+    settings["target"] = {"enum": list(TARGETS)}
+    settings["select"] = settings["ignore"] = {"type": "array", "items": {"enum": list(RULES)}}
+
+    def closed(properties: dict) -> dict:
+        return {"type": "object", "additionalProperties": False, "properties": properties}
+
+    def of_rule(thresholds: dict) -> dict:
+        numbers = {key: {"type": "number", "minimum": 0, "default": value} for key, value in thresholds.items()}
+        return closed({"severity": {"$ref": "#/$defs/Severity"}, **numbers})
+
+    settings["rules"] = closed({name: of_rule(rule.thresholds) for name, rule in RULES.items()})
+    schema["$defs"]["Severity"] = {"enum": list(Severity)}
+    return schema
+
+
+def generated_files() -> dict[str, str]:
+    schemas = {
+        "report": schema_of(ReportDocument),
+        "conversion": schema_of(ConversionResult),
+        "config": config_schema(),
+    }
+    texts = {f"schemas/{name}.schema.json": json.dumps(schema, indent=2) + "\n" for name, schema in schemas.items()}
+    return {**texts, "docs/rules.md": markdown_reference()}
 
 
 if __name__ == "__main__":
-    for name, struct in STRUCTS.items():
-        (Path(__file__).parent / name).write_bytes(schema_text(struct).encode())
+    for path, text in generated_files().items():
+        (ROOT / path).write_bytes(text.encode())

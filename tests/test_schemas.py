@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 import dsguard
-from schemas.generate import STRUCTS, schema_text
+from schemas.generate import generated_files
 from tests import builders as b
 
 SCHEMAS = Path(__file__).parent.parent / "schemas"
@@ -21,14 +21,14 @@ def validator(name):
     return jsonschema.Draft202012Validator(schema)
 
 
-@pytest.mark.parametrize("name", STRUCTS)
-def test_published_schema_is_current(name):
-    assert (SCHEMAS / name).read_text() == schema_text(STRUCTS[name]), "run schemas/generate.py"
+@pytest.mark.parametrize("path", generated_files())
+def test_generated_file_is_current(path):
+    assert (SCHEMAS.parent / path).read_text(encoding="utf-8") == generated_files()[path], "run make generate"
 
 
 @pytest.mark.parametrize("dataset", sorted(SAMPLES.glob("*/*/")), ids=lambda path: "-".join(path.parts[-2:]))
 def test_real_output_matches(dataset, tmp_path):
-    validator("report").validate(json.loads(dsguard.check(dataset, max_findings=1).to_json()))
+    validator("report").validate(json.loads(dsguard.check(dataset, max_findings=1, target="mmdet").to_json()))
     result = dsguard.convert(dataset, tmp_path / "out", to="coco", skip_invalid=True)
     validator("conversion").validate(json.loads(result.to_json()))
     for file in tmp_path.glob("out/annotations/*.json"):

@@ -1,19 +1,29 @@
 """From the public functions' keywords to checked options."""
 
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import msgspec
+
+from dsguard.api.config import known_rule, load_settings
 from dsguard.model.boxes import TrainSize
+from dsguard.model.errors import UsageError
 from dsguard.model.options import (
     CheckOptions,
     Classes,
     PathLike,
     ReadOptions,
+    RuleNames,
     VocOrigin,
     at_least,
+    one_of,
     parse_class_choice,
     parse_voc_origin,
 )
+from dsguard.model.report import Severity
 from dsguard.parallel import Runner, no_progress
+from dsguard.rules import RULES
+from dsguard.targets import TARGETS
 
 
 def read_options(format: str, images: PathLike | None, labels_only: bool, voc_origin: VocOrigin) -> ReadOptions:
@@ -33,7 +43,7 @@ def check_options(
     return CheckOptions(
         parse_class_choice(classes, renames, drop_unlisted),
         at_least("--num-classes", num_classes, 1),
-        TrainSize.from_short_side(short_side) if short_side else TrainSize(),
+        TrainSize().scaled_to(short_side) if short_side else TrainSize(),
         strict,
         at_least("--max-findings", max_findings, 0) or 0,
     )
@@ -45,3 +55,55 @@ def start_runner(jobs: int | None, progress: bool) -> Runner:
     from dsguard.output.progress import progress_bar
 
     return Runner(at_least("--jobs", jobs, 1), progress_bar)
+
+
+class Resolved(NamedTuple):
+    read: ReadOptions
+    check: CheckOptions
+    jobs: int | None
+
+    def runner(self, progress: bool) -> Runner:
+        if not progress:
+            return Runner(self.jobs)
+        from dsguard.output.progress import progress_bar
+
+        return Runner(self.jobs, progress_bar)
+
+
+def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
+    """A public function's `arguments` over the config. Those that are None, or that are no setting, do not count."""
+    stored, path = load_settings(config)
+    given = {name: value for name, value in arguments.items() if value is not None and hasattr(stored, name)}
+    if "images" in given or given.get("labels_only"):  # each flag also overrides the config's opposite
+        given = {"images": None, "labels_only": False, **given}
+    if "select" in given:
+        given = {"ignore": (), **given}
+    settings = msgspec.structs.replace(stored, **given)
+
+    target = None if settings.target is None else one_of("--target", settings.target, TARGETS)
+    train_size = TARGETS[target].train_size if target else TrainSize()
+    short_side = at_least("--train-size", settings.train_size, 1)
+    selected = set(RULES) if settings.select is None else _rule_names("--select", settings.select, at_least_one=True)
+    rules = settings.rules.items()
+    check = CheckOptions(
+        parse_class_choice(settings.classes, settings.map, settings.drop_unlisted),
+        at_least("--num-classes", settings.num_classes, 1),
+        train_size.scaled_to(short_side) if short_side else train_size,
+        settings.strict,
+        at_least("--max-findings", settings.max_findings, 0) or 0,
+        target,
+        hidden=frozenset(RULES.keys() - selected | _rule_names("--ignore", settings.ignore)),
+        severities={name: value for name, values in rules for value in values.values() if isinstance(value, Severity)},
+        thresholds={name: {k: v for k, v in values.items() if not isinstance(v, Severity)} for name, values in rules},
+        config_file=None if path is None else str(path),
+    )
+    read = ReadOptions(settings.format, settings.images, settings.labels_only, parse_voc_origin(settings.voc_origin))
+    return Resolved(read, check, at_least("--jobs", settings.jobs, 1))
+
+
+def _rule_names(flag: str, names: RuleNames, at_least_one: bool = False) -> set[str]:
+    texts = [names] if isinstance(names, str) else names
+    found = {known_rule(name.strip()) for text in texts for name in text.split(",") if name.strip()}
+    if at_least_one and not found:
+        raise UsageError(f"{flag} names no rule, so nothing would be checked")
+    return found

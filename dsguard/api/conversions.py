@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dsguard.api.arguments import check_options, read_options, start_runner
-from dsguard.model.options import Classes, PathLike, VocOrigin, WriteOptions, one_of, parse_image_size
+from dsguard.api.arguments import resolve
+from dsguard.model.options import CheckOptions, Classes, PathLike, VocOrigin, WriteOptions, one_of, parse_image_size
 from dsguard.model.report import ConversionResult
 
 
@@ -13,20 +13,22 @@ def convert(
     destination: PathLike,
     *,
     to: str,
-    format: str = "auto",
+    format: str | None = None,
     images: PathLike | None = None,
-    labels_only: bool = False,
-    voc_origin: VocOrigin = "auto",
+    labels_only: bool | None = None,
+    voc_origin: VocOrigin | None = None,
     classes: Classes | None = None,
     map: Mapping[str, str] | None = None,
-    drop_unlisted: bool = False,
+    drop_unlisted: bool | None = None,
     skip_invalid: bool = False,
     ignore_regions: str = "keep",
+    shapes: str = "box",
     image_mode: str = "copy",
     image_size: str | tuple[int, int] | None = None,
     overwrite: bool = False,
-    max_findings: int = 1000,
+    max_findings: int | None = None,
     jobs: int | None = None,
+    config: PathLike | bool = True,
     progress: bool = False,
 ) -> ConversionResult:
     """Write the dataset at `source` to the new folder `destination`, in the format `to`.
@@ -34,13 +36,16 @@ def convert(
     Raises `DatasetError` if the source's errors stop the conversion, and `UsageError` if it cannot run.
     Either way nothing is written.
     """
+    settings = resolve(config, locals())
     from dsguard.conversion.converting import convert_dataset
     from dsguard.conversion.image_files import IMAGE_MODES
     from dsguard.formats import FORMATS
+    from dsguard.formats.yolo.write import SHAPES
 
     target = one_of("the output's format", to, FORMATS)
-    read = read_options(format, images, labels_only, voc_origin)
-    check = check_options(classes, map, drop_unlisted, max_findings=max_findings)
+    # What a config says of trainers and rules does not change which records can be written truthfully.
+    read, given = settings.read, settings.check
+    check = CheckOptions(given.classes, max_findings=given.max_findings, config_file=given.config_file)
     write = WriteOptions(
         skip_invalid,
         overwrite,
@@ -48,6 +53,7 @@ def convert(
         one_of("--image-mode", image_mode, IMAGE_MODES),
         parse_image_size(image_size),
         voc_origin=0 if read.voc_origin == 0 else 1,
+        shapes=one_of("--shapes", shapes, SHAPES if target == "yolo" else SHAPES[:1]),
     )
-    with start_runner(jobs, progress) as runner:
+    with settings.runner(progress) as runner:
         return convert_dataset(Path(source), Path(destination), target, read, check, write, runner)

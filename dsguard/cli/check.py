@@ -10,16 +10,19 @@ from dsguard.cli import options, running
 
 def check(
     path: options.DatasetPath,
-    format: options.Format = "auto",
+    format: options.Format = None,
     images: options.Images = None,
-    labels_only: options.LabelsOnly = False,
-    voc_origin: options.VocOrigin = "auto",
+    labels_only: options.LabelsOnly = None,
+    voc_origin: options.VocOrigin = None,
     classes: options.Classes = None,
-    renames: options.Renames = None,
-    drop_unlisted: options.DropUnlisted = False,
+    map: options.Renames = None,
+    drop_unlisted: options.DropUnlisted = None,
     num_classes: options.NumClasses = None,
+    target: options.Target = None,
     train_size: options.TrainSize = None,
-    strict: options.Strict = False,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    strict: options.Strict = None,
     smoke: Annotated[
         bool,
         typer.Option("--smoke", help="Then train a small detector for a few steps on the riskiest images."),
@@ -27,24 +30,10 @@ def check(
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
     jobs: options.Jobs = None,
+    config: options.Config = None,
+    no_config: options.NoConfig = False,
 ) -> None:
     """Find what would crash or spoil training."""
     with running.usage_errors():
-        report = dsguard.check(
-            path,
-            format=format,
-            images=images,
-            labels_only=labels_only,
-            voc_origin=voc_origin,
-            classes=classes,
-            map=options.parse_renames(renames),
-            drop_unlisted=drop_unlisted,
-            num_classes=num_classes,
-            train_size=train_size,
-            strict=strict,
-            max_findings=options.findings_kept(max_findings),
-            smoke=smoke,
-            jobs=jobs,
-            progress=True,
-        )
+        report = dsguard.check(path, **options.keywords(locals(), "path"))
     running.finish(report, output, max_findings)

@@ -11,8 +11,8 @@ from dsguard.model.errors import DatasetError
 
 
 def convert(
-    source_format: Annotated[str, typer.Argument(metavar="FROM", help="auto, coco, kitti or voc.")],
-    target_format: Annotated[str, typer.Argument(metavar="TO", help="coco, kitti or voc.")],
+    source_format: Annotated[str, typer.Argument(metavar="FROM", help="auto, coco, kitti, voc or yolo.")],
+    target_format: Annotated[str, typer.Argument(metavar="TO", help="coco, kitti, voc or yolo.")],
     source: Annotated[
         str | None,
         typer.Argument(metavar="[SRC]", help="The dataset.  [default: ./FROM if it exists, else .]"),
@@ -21,8 +21,8 @@ def convert(
         str | None, typer.Argument(metavar="[DST]", help="A new folder for the output.  [default: ./TO]")
     ] = None,
     classes: options.Classes = None,
-    renames: options.Renames = None,
-    drop_unlisted: options.DropUnlisted = False,
+    map: options.Renames = None,
+    drop_unlisted: options.DropUnlisted = None,
     skip_invalid: Annotated[
         bool,
         typer.Option("--skip-invalid", help="Leave out the files and records with errors, and list them."),
@@ -31,9 +31,10 @@ def convert(
         str,
         typer.Option(metavar="keep|crowd|drop", help="DontCare in COCO: on its image, as crowds, or left out."),
     ] = "keep",
-    voc_origin: options.VocOrigin = "auto",
+    shapes: Annotated[str, typer.Option(metavar="box|polygon|pose|obb", help="The rows of YOLO output.")] = "box",
+    voc_origin: options.VocOrigin = None,
     images: options.Images = None,
-    labels_only: options.LabelsOnly = False,
+    labels_only: options.LabelsOnly = None,
     image_mode: Annotated[
         str, typer.Option(metavar="copy|link|symlink", help="How the images get into the output.")
     ] = "copy",
@@ -45,29 +46,16 @@ def convert(
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
     jobs: options.Jobs = None,
+    config: options.Config = None,
+    no_config: options.NoConfig = False,
 ) -> None:
     """Write a dataset in another format, and count whatever that cannot hold."""
     try:
         with running.usage_errors():
+            keywords = options.keywords(locals(), "source_format", "target_format", "source", "destination")
+            source = source or (source_format if os.path.isdir(source_format) else ".")
             result = dsguard.convert(
-                source if source is not None else source_format if os.path.isdir(source_format) else ".",
-                target_format if destination is None else destination,
-                to=target_format,
-                format=source_format,
-                images=images,
-                labels_only=labels_only,
-                voc_origin=voc_origin,
-                classes=classes,
-                map=options.parse_renames(renames),
-                drop_unlisted=drop_unlisted,
-                skip_invalid=skip_invalid,
-                ignore_regions=ignore_regions,
-                image_mode=image_mode,
-                image_size=image_size,
-                overwrite=overwrite,
-                max_findings=options.findings_kept(max_findings),
-                jobs=jobs,
-                progress=True,
+                source, destination or target_format, to=target_format, format=source_format, **keywords
             )
     except DatasetError as refusal:
         running.print_report(refusal.report, output, max_findings)

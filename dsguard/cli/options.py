@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,22 +15,25 @@ class OutputKind(StrEnum):
     JSON = "json"
 
 
-DatasetPath = Annotated[str, typer.Argument(metavar="PATH", help="A dataset's folder, or one annotation file.")]
+DatasetPath = Annotated[
+    str, typer.Argument(metavar="PATH", help="A dataset's folder, or one annotation or config file.")
+]
 Format = Annotated[
-    str, typer.Option("--format", metavar="FORMAT", help="auto, coco, kitti or voc.", show_default=False)
+    str | None, typer.Option("--format", metavar="FORMAT", help="auto (the default), coco, kitti, voc or yolo.")
 ]
 Images = Annotated[
     Path | None,
     typer.Option("--images", metavar="DIR", help="Where the images are, if they cannot be found."),
 ]
-LabelsOnly = Annotated[bool, typer.Option("--labels-only", help="Do not look for, open or write image files.")]
+LabelsOnly = Annotated[
+    bool | None, typer.Option("--labels-only/--no-labels-only", help="Do not look for, open or write image files.")
+]
 VocOrigin = Annotated[
-    str,
+    str | None,
     typer.Option(
         "--voc-origin",
         metavar="auto|0|1",
         help="The number of VOC's first pixel. auto reads 0 if any box starts at 0, else 1, and writes 1.",
-        show_default=False,
     ),
 ]
 Classes = Annotated[
@@ -41,16 +45,37 @@ Renames = Annotated[
     typer.Option("--map", metavar="OLD=NEW", help="Rename a class, or merge it into another. Repeatable."),
 ]
 DropUnlisted = Annotated[
-    bool, typer.Option("--drop-unlisted", help="Leave out the boxes whose class --classes does not list.")
+    bool | None,
+    typer.Option("--drop-unlisted/--no-drop-unlisted", help="Leave out the boxes whose class --classes does not list."),
 ]
 NumClasses = Annotated[
-    int | None, typer.Option("--num-classes", metavar="N", help="The number of classes in the model's head.")
+    int | None,
+    typer.Option("--num-classes", metavar="N", help="The size of the model's head, as the target counts it."),
 ]
 TrainSize = Annotated[
     int | None,
-    typer.Option("--train-size", metavar="N", help="The short side that training resizes to.  [default: 800]"),
+    typer.Option(
+        "--train-size",
+        metavar="N",
+        help="The size that training resizes to.  [default: the target's, else a short side of 800]",
+    ),
 ]
-Strict = Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")]
+Strict = Annotated[bool | None, typer.Option("--strict/--no-strict", help="Fail on warnings too.")]
+Target = Annotated[
+    str | None,
+    typer.Option(
+        "--target", metavar="TRAINER", help="Judge for torchvision, detectron2, mmdet, ultralytics, detr or yolox."
+    ),
+]
+Select = Annotated[
+    list[str] | None, typer.Option("--select", metavar="RULES", help="Report only these rules, comma-separated.")
+]
+Ignore = Annotated[list[str] | None, typer.Option("--ignore", metavar="RULES", help="Do not report these rules.")]
+Config = Annotated[
+    Path | None,
+    typer.Option("--config", metavar="FILE", help="Settings.  [default: the nearest dsguard.toml or [tool.dsguard]]"),
+]
+NoConfig = Annotated[bool, typer.Option("--no-config", help="Read no settings file.")]
 Output = Annotated[OutputKind, typer.Option("--output", help="What to print on standard output.")]
 MaxFindings = Annotated[
     int | None,
@@ -82,3 +107,14 @@ def parse_renames(pairs: list[str] | None) -> dict[str, str]:
 
 def findings_kept(max_findings: int | None) -> int:
     return 1000 if max_findings is None else max_findings
+
+
+def keywords(parameters: Mapping[str, Any], *positional: str) -> dict[str, Any]:
+    """A command's parameters as the keywords of the function behind it, which have the same names."""
+    given = {name: value for name, value in parameters.items() if name not in (*positional, "output")}
+    no_config = given.pop("no_config")
+    if given["config"] is None:
+        given["config"] = not no_config
+    elif no_config:
+        raise UsageError("--config and --no-config contradict each other: pass one of them")
+    return {**given, "map": parse_renames(given["map"]) or None, "progress": True}

@@ -19,7 +19,16 @@ from dsguard.model.wording import counted
 from dsguard.parallel import Runner
 
 # Writing puts these right, so they are not worth repeating afterwards.
-_MENDED_BY_WRITING = ("missing-field", "zero-annotation-id", "unsafe-id", "nonstandard-syntax", "broken-path")
+_MENDED_BY_WRITING = (
+    "missing-field",
+    "zero-annotation-id",
+    "unsafe-id",
+    "nonstandard-syntax",
+    "broken-path",
+    "bad-config",
+    "voc-zero-based",
+    "missing-label-file",
+)
 
 
 def convert_dataset(
@@ -38,11 +47,9 @@ def convert_dataset(
 
     writer, ledger = FORMATS[target].writer, Ledger(remarks=inspection.remarks())
     ledger.remarks += [f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()]
-    data = selection.select(inspection, write, ledger)
+    data = selection.select(inspection, target, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
-    if writer.needs_image_size:
-        data = selection.with_image_sizes(data, target, write.image_size, ledger)
     data = writer.adapt(data, write, ledger)
 
     invalid = list(filter(selection.is_invalid, inspection.violations))
@@ -58,10 +65,10 @@ def convert_dataset(
             write_images(data, folder, writer, write.image_mode, ledger, runner)
         origin = write.voc_origin if target == "voc" else None
         write_manifest(folder, Manifest(1, target, list(data.splits), origin))
-        verify(data, folder, target, {each.rule.name for each in carried}, runner)
+        verify(data, folder, target, {each.rule.name for each in carried if each.rule.is_dataset_wide}, runner)
         check_destination(destination, [], write.overwrite)  # it may have appeared in the meantime
 
-    ids = data.categories["id"].to_pylist() if target == "coco" else []
+    ids = data.categories["id"].to_pylist() if target in ("coco", "yolo") else []
     return ConversionResult(
         schema_version=1,
         format=target,

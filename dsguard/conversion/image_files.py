@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image
 
 from dsguard.formats.base import Ledger, Writer
-from dsguard.images.scan import JPEG_ENCODINGS, open_image
+from dsguard.images.scan import JPEG_ENCODINGS, eight_bit, open_image
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Storage
@@ -74,12 +73,4 @@ def _save_as_jpeg(content: bytes, destination: Path) -> None:
         exif = Image.Exif()
         if image.format != "TIFF" and (orientation := image.getexif().get(0x0112)):
             exif[0x0112] = orientation
-        _eight_bit(image).save(destination, "JPEG", quality=_JPEG_QUALITY, subsampling=0, exif=exif)
-
-
-def _eight_bit(image: Image.Image) -> Image.Image:
-    if image.mode[0] not in "IF":
-        return image if image.mode == "L" else image.convert("RGB")
-    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-    pixels = np.nan_to_num(np.asarray(image, float)).clip(0)
-    return Image.fromarray((pixels * (255 / max(pixels.max(), 1e-9))).round().astype(np.uint8))
+        eight_bit(image).save(destination, "JPEG", quality=_JPEG_QUALITY, subsampling=0, exif=exif)

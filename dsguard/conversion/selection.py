@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.checking import Inspection, Violation
+from dsguard.formats import FORMATS
 from dsguard.formats.adapting import portable
 from dsguard.formats.base import Ledger
 from dsguard.model import columns
+from dsguard.model.boxes import Convention
 from dsguard.model.columns import NO_ROW
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
@@ -18,13 +20,15 @@ from dsguard.model.options import WriteOptions
 from dsguard.model.schemas import TableName
 from dsguard.model.wording import counted
 
+_ANY_SIDE = 1_000_000
+
 
 def is_invalid(violation: Violation) -> bool:
     """Whether it leaves a file or a record that cannot be written truthfully."""
-    return violation.spoils_records and violation.rule.name not in ("unlisted-class", "empty-dataset")
+    return violation.spoils_records and violation.rule.name != "unlisted-class"
 
 
-def select(inspection: Inspection, options: WriteOptions, ledger: Ledger) -> Dataset:
+def select(inspection: Inspection, target: str, options: WriteOptions, ledger: Ledger) -> Dataset:
     """The sound and wanted records in full, with one category for each class of the output."""
     data, labelling = inspection.data, inspection.labelling
     images = ~inspection.spoiled(TableName.IMAGES)
@@ -39,7 +43,7 @@ def select(inspection: Inspection, options: WriteOptions, ledger: Ledger) -> Dat
     ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
 
     kept = sound & ~labelling.dropped & ~unwanted_regions
-    selected = data.select(images, kept).with_details()
+    selected = _with_sizes(data.select(images, kept), target, options.image_size, ledger).with_details()
     selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
     return _with_portable_splits(selected)
 
@@ -61,7 +65,8 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     categories = columns.with_columns(columns.take(data.categories, model_rows), name=names)
     ids = categories["id"].to_pylist()
     keeps_ids = (
-        names == data.class_names
+        data.source.label_files  # in other formats a class's number is only its position
+        and names == data.class_names
         and all(identity is not None and identity >= 0 for identity in ids)
         and len(set(ids)) == len(ids)
     )
@@ -87,17 +92,21 @@ def _with_portable_splits(data: Dataset) -> Dataset:
     return replace(data, images=images).with_source(label_files=label_files)
 
 
-def with_image_sizes(data: Dataset, target: str, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
-    """For a format that states each image's size. A size is never made up."""
+def _with_sizes(data: Dataset, target: str, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
+    """A size is never made up, but normalised boxes need none to stay normalised."""
     unknown = ~columns.present(data.images["width"])
+    is_normalised, writer = data.source.convention is Convention.NORMALISED, FORMATS[target].writer
+    if not writer.states_image_size:
+        unknown &= np.bincount(data.image_rows, minlength=len(unknown)) > 0
+        if is_normalised == writer.is_normalised:
+            size, unknown = (_ANY_SIDE, _ANY_SIDE), unknown & is_normalised
     if not unknown.any():
         return data
     if size is None:
         lacking = counted(int(unknown.sum()), "{image has|images have} none")
-        raise UsageError(f"{target} states each image's size, and {lacking}: pass --image-size WxH, or the images")
-    ledger.change("sizes-from-image-size", unknown.sum())
-    sides = {
-        side: np.where(unknown, given, columns.floats(data.images[side]))
-        for side, given in zip(("width", "height"), size, strict=True)
-    }
-    return replace(data, images=columns.with_columns(data.images, **sides))
+        raise UsageError(
+            f"writing {target} takes each image's size, and {lacking}: pass --image-size WxH, or the images"
+        )
+    ledger.change("sizes-from-image-size", 0 if size == (_ANY_SIDE, _ANY_SIDE) else unknown.sum())
+    width, height = (columns.floats(data.images[side]) for side in ("width", "height"))
+    return data.with_image_sizes(np.where(unknown, size[0], width), np.where(unknown, size[1], height))

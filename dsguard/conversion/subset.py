@@ -1,6 +1,5 @@
 """A small real copy of a dataset, in the source's own format and layout."""
 
-import posixpath
 from pathlib import Path
 
 from dsguard.conversion.image_files import Placement, place_images
@@ -8,6 +7,7 @@ from dsguard.formats import FORMATS
 from dsguard.formats.manifest import read_manifest, write_manifest
 from dsguard.model.columns import Mask
 from dsguard.model.dataset import Dataset
+from dsguard.model.files import inside
 
 
 def write_subset(data: Dataset, images: Mask, annotations: Mask, destination: Path) -> Path:
@@ -16,13 +16,8 @@ def write_subset(data: Dataset, images: Mask, annotations: Mask, destination: Pa
     destination.mkdir(parents=True, exist_ok=True)
     FORMATS[data.format].copy_labels(subset, destination)
     paths = filter(None, dict.fromkeys(subset.images["path"].to_pylist()))
-    placements = [Placement(path, destination / _inside(path)) for path in paths]
+    placements = [Placement(path, destination / inside(path)) for path in paths]
     place_images(data.source.storage, "copy", placements)
     if manifest := read_manifest(data.source.storage):
         write_manifest(destination, manifest)
-    return destination / (data.source.given_file or "")
-
-
-def _inside(path: str) -> str:
-    """Images from a folder outside the root, given with --images, go inside the copy."""
-    return posixpath.normpath("/" + path.replace(":", "")).lstrip("/")
+    return destination / inside(data.source.given_file or "")

@@ -27,7 +27,7 @@ def verify(expected: Dataset, folder: Path, target: str, known_rules: Collection
         )
     for split in {*expected.splits, *inspection.data.splits}:
         (wanted_names, wanted), (found_names, found) = (_contents(data, split) for data in (expected, inspection.data))
-        if wanted_names != found_names or wanted.shape != found.shape or not np.allclose(wanted, found, 1e-12, 1e-3):
+        if wanted_names != found_names or wanted.shape != found.shape or not np.allclose(wanted, found, 1e-12, 2e-6):
             raise UsageError(
                 f"nothing was written: {split} did not read back as it was written, which is a bug in dsguard"
             )
@@ -47,7 +47,7 @@ def _contents(data: Dataset, split: str) -> tuple[tuple[Counter[str], list[str]]
     rank_of_class = np.zeros(len(classes), int)
     rank_of_class[used] = np.argsort(np.argsort(classes[used]))
     keys = [rank_of_image[data.image_rows[rows]], rank_of_class[data.class_rows[rows]]]
-    table = np.array([*keys, *(side[rows] for side in data.corners)])
+    table = np.array([*keys, *(side[rows] for side in data.stated_boxes)])
     # Every writer keeps the order of one image's boxes of one class, so a stable sort lines them up.
     order = np.lexsort(keys[::-1])
     return (Counter(stems[image] for image in images.tolist()), sorted(classes[used])), table[:, order]

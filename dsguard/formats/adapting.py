@@ -22,6 +22,7 @@ from dsguard.model.wording import listed
 
 Fields = dict[str, Any]
 ATTRIBUTES = "attributes"
+_KEYPOINT_FIELDS = ("keypoints", "num_keypoints")
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
 _SAYS_NOTHING: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
 
@@ -37,11 +38,14 @@ def attributes_of(fields: Fields) -> Fields:
     return attributes if isinstance(attributes, dict) else {}
 
 
-def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, Any], bool]) -> None:
-    """Count all that a format of plain boxes drops. It keeps an attribute if `holds(noun, name, value)`."""
+def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, Any], bool], keeps: str = "") -> None:
+    """Count all that a format of plain boxes drops, but for what it `keeps`: `masks` or `keypoints`.
+
+    It keeps an attribute if `holds(noun, name, value)`.
+    """
     annotations = data.annotations
-    ledger.lose("masks", (columns.integers(annotations["mask_type"], null=0) > 0).sum())
-    ledger.lose("keypoints", (columns.integers(annotations["keypoint_numbers"]) > 0).sum())
+    for kind, column in (("masks", "mask_type"), ("keypoints", "keypoint_numbers")):
+        ledger.lose(kind, 0 if kind == keeps else (columns.integers(annotations[column]) > 0).sum())
     tables = {"image": data.images, "annotation": annotations, "category": data.categories}
     ledger.lose("ids", sum((columns.present(t["id"]) | columns.present(t["text_id"])).sum() for t in tables.values()))
     lost = Counter[str]()
@@ -49,6 +53,7 @@ def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, 
         for fields in extras(table):
             attributes = attributes_of(fields)
             others = [(name, value) for name, value in fields.items() if value is not attributes]
+            others = [item for item in others if keeps != "keypoints" or item[0] not in _KEYPOINT_FIELDS]
             dropped = others + [item for item in attributes.items() if not holds(noun, *item)]
             lost.update(f"{noun}-field:{name}" for name, value in dropped if value not in _SAYS_NOTHING)
     for header in data.source.headers.values():
@@ -83,13 +88,15 @@ def portable(name: str) -> str:
     return re.sub(r"^\.+|\.+$", "_", safe) or "_"
 
 
-def _source_name(data: Dataset, stated: str | None, path: str | None, label_file: str) -> str:
+def _source_name(data: Dataset, stated: str | None, path: str | None, label_file: str, is_background: bool) -> str:
     """The image's name in the source, with any folders that the labels themselves give it."""
     stated = (stated or "").replace("\\", "/")
     if not data.source.label_files:  # paired by the label file's name
-        suffix = posixpath.splitext(stated)[1] if is_image_name(stated) else ".png" if not stated else ".jpg"
-        own_name = stem(label_file)
-        return base_name(path) if path else own_name if is_image_name(own_name) else own_name + suffix
+        if path or is_background:
+            return base_name(path or stated)
+        usual = ".png" if data.format == "kitti" else ".jpg"
+        own_name, suffix = stem(label_file), posixpath.splitext(stated)[1] if is_image_name(stated) else usual
+        return own_name if is_image_name(own_name) else own_name + suffix
     stated = posixpath.normpath(stated)
     if path:
         return stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
@@ -113,7 +120,7 @@ def name_images(
     for split, rows in data.splits.items():
         for row in rows.tolist():
             splits_of[row].append("" if across_splits else split)
-    sources = zip(*(data.images[name].to_pylist() for name in ("file_name", "path", "file")), strict=True)
+    sources = zip(*(data.images[name].to_pylist() for name in ("file_name", "path", "file", "background")), strict=True)
     wanted = [_source_name(data, *source) for source in sources]
     taken: set[tuple[str, str]] = set()
 

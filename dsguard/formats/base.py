@@ -7,6 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from dsguard.formats.manifest import Manifest
+from dsguard.images.index import ImageIndex
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import Listing, Storage
 from dsguard.model.options import ReadOptions, WriteOptions
@@ -26,6 +27,8 @@ class Tree:
     only_file: str | None = None
     """The label file that the user named, if they named a file."""
     manifest: Manifest | None = None
+    config_file: str | None = None
+    """The config file that the user named."""
 
     def candidates(self, *suffixes: str) -> dict[str, list[str]]:
         """By folder, the files that could be labels."""
@@ -84,7 +87,8 @@ class Writer:
     """Writes the labels of an adapted dataset."""
     image_folder: Callable[[str], str]
     """Where a split's images go."""
-    needs_image_size: bool = True
+    states_image_size: bool = False
+    is_normalised: bool = False
     needs_jpeg: bool = False
 
 
@@ -97,3 +101,7 @@ class Format:
     writer: Writer
     stated_images: Callable[[Storage, str], Sequence[str]] | None = None
     """Some of the image names in a label file. None where labels pair with images by their own name."""
+    add_backgrounds: Callable[[Dataset, ImageIndex | None], Dataset] | None = None
+    """Where an image with no label file is part of the dataset. Called once the labelled ones are found."""
+    configured_folder: Callable[[Storage, str], str | None] | None = None
+    """For a config file at the top of the storage: the folder of the data that it describes. Else None."""

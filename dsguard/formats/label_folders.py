@@ -1,9 +1,10 @@
 """What the formats with one label file for each image have in common."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.formats.base import Detection, Evidence, Tree
-from dsguard.formats.split_lists import assign_splits, copy_split_lists
+from dsguard.formats.row_kinds import RowKind, kind_of_rows
+from dsguard.formats.split_lists import Splits, assign_splits, copy_split_lists, missing_label_files
 from dsguard.formats.text import UnreadableError, read_lines
 from dsguard.images.index import IMAGE_SUFFIXES
 from dsguard.model import columns, schemas
@@ -25,9 +27,11 @@ from dsguard.model.wording import counted
 from dsguard.parallel import batches
 
 Kind = TypeVar("Kind")
+Folders = dict[str, list[str]]
 
 CLASS_LIST = "classes.txt"
 _LABEL_FOLDER = re.compile(r"labels?(_0?2)?|annotations?", re.IGNORECASE)
+_OUTPUT_FOLDER = re.compile(r"(^|/)(runs|results?|predictions?|outputs?)(/|$)", re.IGNORECASE)
 _NOT_A_LABEL = re.compile(
     r"(predefined_)?classes|labels?|label_?(map|list)|names|list|notes|(readme|licen[cs]e|requirements)\b.*",
     re.IGNORECASE,
@@ -42,11 +46,24 @@ def is_reserved_name(name: str) -> bool:
     return bool(_NOT_A_LABEL.fullmatch(name)) or (role_word(name) == name and not name[-1].isdigit())
 
 
-def without_lists_and_notes(tree: Tree, paths: list[str], kind_of: Callable[[bytes], object]) -> list[str]:
-    def is_label(path: str) -> bool:
-        return not is_reserved_name(stem(path)) or bool(kind_of(tree.head(path, _HEAD_BYTES) or b""))
+def sort_text_folders(tree: Tree, wanted: RowKind) -> tuple[Folders, Folders, dict[str, RowKind]]:
+    """The text files of the folders that hold `wanted` rows, and of those that show no kind. Then the others' kinds."""
 
-    return paths if tree.only_file else list(filter(is_label, paths))
+    def is_label(path: str) -> bool:
+        return not is_reserved_name(stem(path)) or bool(kind_of_rows(tree.head(path, _HEAD_BYTES) or b""))
+
+    by_content, undecided, others = {}, {}, {}
+    for folder, candidates in tree.candidates(".txt").items():
+        paths = candidates if tree.only_file else list(filter(is_label, candidates))
+        votes = Counter(sample_kinds(tree, paths, kind_of_rows))
+        kind = max(votes, key=lambda kind: (votes[kind], kind is RowKind.KITTI), default=None)
+        if kind is wanted:
+            by_content[folder] = paths
+        elif kind is not None:
+            others[folder] = kind
+        elif paths:
+            undecided[folder] = paths
+    return by_content, undecided, others
 
 
 def sample_kinds(tree: Tree, paths: Sequence[str], kind_of: Callable[[bytes], Kind | None]) -> list[Kind]:
@@ -102,13 +119,15 @@ def _shape(folder: str) -> tuple[str, ...]:
 
 def _second_versions(folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
     """Folders such as `results` or `label_2_old`, which label the same frames as the real label folder."""
-    real = [folder for folder in folders if any(map(_LABEL_FOLDER.fullmatch, folder.split("/")))]
+    real = [f for f in folders if any(map(_LABEL_FOLDER.fullmatch, f.split("/"))) and not _OUTPUT_FOLDER.search(f)]
     others = [folder for folder in folders if folder not in real]
     frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
     for folder in others:
         for main, names in frames.items():
             shared = sum(stem(path) in names for path in folders[folder])
-            if shared * 2 > len(folders[folder]) and folder_role(folder) in (None, folder_role(main)):
+            if shared * 2 > len(folders[folder]) and (
+                _OUTPUT_FOLDER.search(folder) or folder_role(folder) in (None, folder_role(main))
+            ):
                 count = counted(len(folders[folder]), "{file|files}")
                 yield folder, f"{count} for frames that {main} also labels"
                 break
@@ -129,17 +148,25 @@ def read_batches(tree: Tree, found: Detection, read_batch: Callable[[Sequence[st
 
 
 def assemble(name: str, tree: Tree, found: Detection, parts: Sequence[Batch]) -> Dataset:
-    """One dataset from batches, with its classes and splits. Boxes are as stated, and have no corners yet."""
-    paths = list(found.files)
-    firsts = np.cumsum([0, *(len(part.images) for part in parts)])
-    owners = np.concatenate(
-        [columns.integers(part.annotations["image"]) + first for part, first in zip(parts, firsts, strict=False)]
-    )
+    """One dataset from the batches of a format whose rows name their class."""
     class_codes, used = columns.codes(pa.chunked_array([part.names for part in parts], columns.TEXT))
     classes = _declared_classes(tree, used) or sorted(used)
     position = {class_name: row for row, class_name in enumerate(classes)}
-    categories = columns.lookup(np.array([position[name] for name in used], np.int32), class_codes, NO_ROW)
-    splits = assign_splits(tree, paths)
+    category_rows = columns.lookup(np.array([position[name] for name in used], np.int32), class_codes, NO_ROW)
+    splits = assign_splits(tree, list(found.files))
+    data = join_batches(name, tree, found, parts, splits, columns.make_table(schemas.CATEGORIES, name=classes))
+    annotations = columns.with_columns(data.annotations, category=columns.row_numbers(category_rows))
+    return replace(data, annotations=annotations).with_faults(missing_label_files(splits))
+
+
+def join_batches(
+    name: str, tree: Tree, found: Detection, parts: Sequence[Batch], splits: Splits, categories: pa.Table
+) -> Dataset:
+    """The boxes are as stated. They have no corners and no category yet."""
+    paths = list(found.files)
+    firsts = np.cumsum([0, *(len(part.images) for part in parts)])
+    local_rows = [columns.integers(part.annotations["image"]) for part in parts]
+    owners = np.concatenate([np.empty(0, int), *map(np.add, local_rows, firsts)])
     images = columns.with_columns(
         columns.stack_tables(schemas.IMAGES, [part.images for part in parts]),
         file=columns.repeated(paths, np.arange(len(paths))),
@@ -148,17 +175,13 @@ def assemble(name: str, tree: Tree, found: Detection, parts: Sequence[Batch]) ->
     annotations = columns.with_columns(
         columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts]),
         image=owners,
-        category=columns.row_numbers(categories),
         file=columns.repeated(paths, owners),
     )
+    faults = [fault for part in parts for fault in part.faults] + splits.faults
     source = Source(
-        tree.storage,
-        Convention.XYXY,
-        faults=[fault for part in parts for fault in part.faults] + splits.faults,
-        remarks=splits.remarks,
-        split_lists=splits.lists,
+        tree.storage, Convention.XYXY, faults, splits.remarks, split_lists=splits.lists, split_files=splits.files
     )
-    return Dataset(name, images, annotations, columns.make_table(schemas.CATEGORIES, name=classes), source)
+    return Dataset(name, images, annotations, categories, source)
 
 
 def with_corners(data: Dataset, convention: Convention) -> Dataset:
@@ -179,13 +202,6 @@ def _declared_classes(tree: Tree, used: Sequence[str]) -> list[str] | None:
     return list(declared) if declared.keys() >= set(used) else None
 
 
-def rows_by_image(data: Dataset) -> list[Rows]:
-    """Each image's annotation rows, in their order."""
-    order = np.argsort(data.image_rows, kind="stable")
-    ends = np.searchsorted(data.image_rows[order], np.arange(len(data.images) + 1))
-    return [order[start:end] for start, end in pairwise(ends)]
-
-
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
@@ -195,10 +211,19 @@ def write_class_list(folder: Path, names: Sequence[str]) -> None:
     write_text(folder / CLASS_LIST, "".join(f"{name}\n" for name in names))
 
 
+def kept_lines(data: Dataset, path: str, rows: Rows) -> str:
+    """The lines of a text label file that hold these annotations."""
+    lines = read_lines(data.source.storage, path)
+    return "".join(
+        f"{lines[line - 1]}\n" for line in columns.take(data.annotations.select(["line"]), rows)["line"].to_pylist()
+    )
+
+
 def copy_label_files(data: Dataset, root: Path, keep: Callable[[str, Rows], str]) -> None:
     """Write each image's label file as `keep(path, annotation rows)` gives it, and the lists that name them."""
     paths = data.images["file"].to_pylist()
-    for path, rows in zip(paths, rows_by_image(data), strict=True):
+    has_file = ~columns.flags(data.images["background"])
+    for path, rows in compress(zip(paths, data.rows_by_image, strict=True), has_file):
         try:
             write_text(root / path, keep(path, rows))
         except UnreadableError:

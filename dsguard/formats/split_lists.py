@@ -36,6 +36,9 @@ class Splits:
     lists: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)
+    without_labels: list[tuple[str, str, int, str]] = field(default_factory=list)
+    """The split, list, line and text of each entry that has no label file."""
 
     def columns(self) -> dict[str, Any]:
         first = {"split": [names[0] for names in self.of_file]}
@@ -45,7 +48,8 @@ class Splits:
 
 
 @dataclass
-class _SplitList:
+class SplitList:
+    name: str
     path: str
     named: list[int]
     """Positions among the label files."""
@@ -54,7 +58,7 @@ class _SplitList:
 
     @property
     def role(self) -> Role | None:
-        return role_of(stem(self.path))
+        return role_of(self.name)
 
 
 class _Frames:
@@ -94,13 +98,16 @@ class _Frames:
         return max(matches, key=closeness)
 
 
-def assign_splits(tree: Tree, paths: Sequence[str]) -> Splits:
+def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitList] = ()) -> Splits:
+    """`configured` are the splits that a config file gives. Without them, lists are sought by name."""
     splits = Splits([[] for _ in paths])
-    lists = [] if tree.only_file else _read_lists(tree, _Frames(paths), splits.faults)
+    lists = list(configured)
+    if not configured and not tree.only_file:
+        found = _read_lists(tree, _Frames(paths), splits.faults)
+        splits.lists = [each.path for each in found]
+        lists = [each for each in found if not _names_other_frames(each, found, paths, tree)]
     unreadable_lists = bool(splits.faults)
-    splits.lists = [each.path for each in lists]
-    lists = [each for each in lists if not _names_other_frames(each, lists, paths, tree)]
-    for each in sorted(lists, key=lambda each: (is_train_and_val(stem(each.path)), split_order(stem(each.path)))):
+    for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
         _apply_list(each, lists, splits)
 
     listed_folders = {parent(paths[position]) for each in lists for position in each.named}
@@ -131,11 +138,11 @@ def _split_of_folder(tree: Tree, folder: str) -> str | None:
     return folder_split(folder) or root_split
 
 
-def _apply_list(each: _SplitList, lists: list[_SplitList], splits: Splits) -> None:
-    name, named = stem(each.path), each.named
+def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits) -> None:
+    name, named = each.name, each.named
     if is_train_and_val(name):
         siblings = [other for other in lists if parent(other.path) == parent(each.path)]
-        if any(other.role is Role.TRAIN and not is_train_and_val(stem(other.path)) for other in siblings):
+        if any(other.role is Role.TRAIN and not is_train_and_val(other.name) for other in siblings):
             return
         in_validation = {at for other in siblings if other.role is Role.VALIDATION for at in other.named}
         name, named = DEFAULT_SPLIT, [position for position in named if position not in in_validation]
@@ -143,14 +150,21 @@ def _apply_list(each: _SplitList, lists: list[_SplitList], splits: Splits) -> No
     for position in named:
         if name not in splits.of_file[position]:
             splits.of_file[position].append(name)
-    if each.named or each.role is not Role.TEST:  # a test split may be unlabelled
-        splits.faults += [
-            Fault("missing-label-file", f"{entry} has no label file", each.path, line, content=entry)
-            for line, entry in each.absent
-        ]
+    splits.files[name] = each.path
+    splits.without_labels += [(name, each.path, line, entry) for line, entry in each.absent]
 
 
-def _names_other_frames(each: _SplitList, lists: list[_SplitList], paths: Sequence[str], tree: Tree) -> bool:
+def missing_label_files(splits: Splits) -> list[Fault]:
+    """For the formats in which a frame needs a label file. A test split may have none at all."""
+    labelled = {name for names in splits.of_file for name in names}
+    return [
+        Fault("missing-label-file", f"{entry} has no label file", path, line, content=entry)
+        for split, path, line, entry in splits.without_labels
+        if split in labelled or role_of(split) is not Role.TEST
+    ]
+
+
+def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence[str], tree: Tree) -> bool:
     """KITTI's `test.txt` counts the frames of `testing/` from 000000 again, as `training/` does."""
     in_training = all(folder_role(join(tree.root_name, parent(paths[at]))) is Role.TRAIN for at in each.named)
     if each.role is not Role.TEST or not in_training:
@@ -159,7 +173,7 @@ def _names_other_frames(each: _SplitList, lists: list[_SplitList], paths: Sequen
     return len(trained.intersection(each.named)) * 2 > len(each.named)
 
 
-def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[_SplitList]:
+def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitList]:
     lists = []
     for path in _list_files(tree, set(frames.paths)):
         try:
@@ -176,7 +190,7 @@ def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[_Split
         named = [position for position in found if position is not None]
         if named or is_plain_name:  # `train_log.txt` is no list
             absent = [entry for entry, position in zip(entries, found, strict=True) if position is None]
-            lists.append(_SplitList(path, named, absent))
+            lists.append(SplitList(stem(path), path, named, absent))
     return lists
 
 
@@ -204,7 +218,8 @@ def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
 
 def copy_split_lists(data: Dataset, root: Path) -> None:
     """Write the dataset's list files again, with only the frames that it still has."""
-    frames = _Frames(data.images["file"].to_pylist())
+    names = zip(*(data.images[name].to_pylist() for name in ("background", "path", "file")), strict=True)
+    frames = _Frames([(path if is_background else file) or "" for is_background, path, file in names])
     for path in data.source.split_lists:
         scope, role = frames.scope(path), role_of(stem(path))
         lines = filter(str.strip, read_lines(data.source.storage, path))

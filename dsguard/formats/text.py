@@ -10,6 +10,9 @@ from dsguard.storage import not_really_there, reason
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
 
+BYTE_ORDER_MARK, DECIMAL_IDS = "starts with a byte order mark", "has ids with a decimal point"
+_MILD_KINDS = {BYTE_ORDER_MARK: "mark", DECIMAL_IDS: "harmless"}  # some trainers read these
+
 
 class UnreadableError(Exception):
     """A whole file cannot be understood. The text continues a sentence that starts with the file."""
@@ -35,7 +38,8 @@ class Oddities:
     def faults(self, path: str) -> Iterable[Fault]:
         if self._first:
             line, pointer = next((place for place in self._first.values() if any(place)), (None, None))
-            yield Fault("nonstandard-syntax", "; ".join(self._first), path, line, pointer)
+            kind = _MILD_KINDS.get(next(iter(self._first)), "") if len(self._first) == 1 else ""
+            yield Fault("nonstandard-syntax", "; ".join(self._first), path, line, pointer, kind=kind)
 
 
 def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None = None) -> bytes:
@@ -56,7 +60,7 @@ def encoding_of(head: bytes) -> str:
 def encoding_oddity(encoding: str) -> str | None:
     if encoding == "utf-8":
         return None
-    return "starts with a byte order mark" if encoding == "utf-8-sig" else f"is saved as {encoding.upper()}"
+    return BYTE_ORDER_MARK if encoding == "utf-8-sig" else f"is saved as {encoding.upper()}"
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:

@@ -76,10 +76,12 @@ class TextRows:
             self._oddities[file].add(what, line)
 
     def reject(self, row: int, message: str) -> None:
+        """Report a row that will be in no table."""
+        self.report(row, "malformed-record", message, has_no_row=True)
+
+    def report(self, row: int, rule: str, message: str, has_no_row: bool = False) -> None:
         path, content = self.paths[self.file[row]], self.text[row].as_py()
-        self._faults.append(
-            Fault("malformed-record", message, path, int(self.line[row]), content=content, has_no_row=True)
-        )
+        self._faults.append(Fault(rule, message, path, int(self.line[row]), content=content, has_no_row=has_no_row))
 
     def faults(self) -> list[Fault]:
         odd = sorted(self._oddities.items())

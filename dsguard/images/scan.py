@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
+import xxhash
 from PIL import Image, UnidentifiedImageError
 
 from dsguard.model import columns
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
-from dsguard.model.schemas import QUARTER_TURNS
+from dsguard.model.schemas import QUARTER_TURNS, THUMBNAIL_SIDE
 from dsguard.parallel import Runner, batches
 from dsguard.storage import not_really_there, reason
 
@@ -27,6 +28,8 @@ _DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000",
 _LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _BATCH = 16
+_TO_DISPLAY = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+_PNG_DEPTH = 24  # the byte that holds it
 
 
 class ImageFacts(NamedTuple):
@@ -38,6 +41,8 @@ class ImageFacts(NamedTuple):
     encoding: str | None = None
     mode: str | None = None
     damage: str | None = None
+    digest: int | None = None
+    thumbnail: bytes | None = None
     oddity: str | None = None
 
 
@@ -49,7 +54,7 @@ def scan_images(data: Dataset, runner: Runner) -> Dataset:
     by_row = [ImageFacts() if row == columns.NO_ROW else facts[row] for row in rows.tolist()]
     filled = {name: [each[at] for each in by_row] for at, name in enumerate(ImageFacts._fields[:-1])}
     data = replace(data, images=columns.with_columns(data.images, **filled)).with_source(has_images=True)
-    return data.with_faults([Fault("nonstandard-syntax", what, path, image=path) for path, what in odd])
+    return data.with_faults([Fault("nonstandard-syntax", what, path, image=path, kind="image") for path, what in odd])
 
 
 def _scan_batch(storage: Storage, paths: Sequence[str]) -> list[ImageFacts]:
@@ -76,15 +81,17 @@ def _scan(storage: Storage, path: str) -> ImageFacts:
     facts = ImageFacts()
     try:
         with open_image(content) as image:
-            facts = ImageFacts(*image.size, None, image.format, image.mode)
-            is_jpeg = image.format in JPEG_ENCODINGS
-            complaint = _jpeg_complaint(content) if is_jpeg else None
+            facts = ImageFacts(*image.size, None, image.format, _mode(image, content))
+            grey, complaint = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
             if complaint and _has_lost_pixels(complaint, content):
                 return _rotated(facts, image)._replace(damage=f"is damaged: {complaint}")
-            if complaint or not is_jpeg:
-                image.load()
-            is_odd = complaint and _STRAY_BYTES.search(complaint)
-            return _rotated(facts, image)._replace(oddity=f"has {is_odd[0]}" if is_odd else None)
+            grey = grey or eight_bit(image).convert("L")
+            facts, stray = _rotated(facts, image), _STRAY_BYTES.search(complaint or "")
+            thumbnail = grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR, reducing_gap=3)
+            if facts.orientation in _TO_DISPLAY:
+                thumbnail = thumbnail.transpose(_TO_DISPLAY[facts.orientation])
+            digest = xxhash.xxh3_64_intdigest(content) - 2**63
+            return facts._replace(digest=digest, thumbnail=thumbnail.tobytes(), oddity=stray and f"has {stray[0]}")
     except UnidentifiedImageError:
         is_page = content.lstrip()[:1] == b"<"
         return ImageFacts(damage="is a web page, not an image" if is_page else "is not an image that Pillow reads")
@@ -104,13 +111,32 @@ def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
     return facts._replace(orientation=int(orientation))
 
 
-def _jpeg_complaint(content: bytes) -> str | None:
-    """libjpeg's first warning. It reads every coefficient even at 1/8 scale, and sees damage that Pillow hides."""
+def _mode(image: Image.Image, content: bytes) -> str:
+    """Pillow calls a PNG with 16 bits of each colour RGB, and other decoders do not."""
+    is_deep = image.format == "PNG" and content[_PNG_DEPTH] == 16 and image.mode[0] != "I"
+    return f"{image.mode};16" if is_deep else image.mode
+
+
+def eight_bit(image: Image.Image) -> Image.Image:
+    """Decoded in full, as grey or RGB."""
+    if image.mode[0] not in "IF":
+        return image.convert("L" if image.mode == "L" else "RGB")
+    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    pixels = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+    return Image.fromarray((pixels * (255 / max(pixels.max(), 1e-9))).round().astype(np.uint8))
+
+
+def _decode_jpeg(content: bytes) -> tuple[Image.Image | None, str | None]:
+    """A small grey picture, or libjpeg's first warning.
+
+    It reads every coefficient even at 1/8 scale, and sees damage that Pillow hides.
+    """
     try:
-        simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_height=1, min_width=1, min_factor=8, strict=True)
+        side = 2 * THUMBNAIL_SIDE
+        pixels = simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_height=side, min_width=side, strict=True)
     except ValueError as error:
-        return str(error).removeprefix("Corrupt JPEG data: ").replace("Premature end", "premature end")
-    return None
+        return None, str(error).removeprefix("Corrupt JPEG data: ").replace("Premature end", "premature end")
+    return Image.fromarray(pixels[..., 0]), None
 
 
 def _has_lost_pixels(complaint: str, content: bytes) -> bool:

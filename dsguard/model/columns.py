@@ -29,6 +29,8 @@ def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
         return (values.dictionary_encode() if needs_encoding else values).cast(kind)
     if kind in (TEXT, REPEATED_TEXT):
         return to_arrow(_text_array(values), kind)
+    if kind == pa.large_binary():
+        return _text_array(values).view(kind)
     if pa.types.is_list(kind):
         offsets = to_arrow(np.cumsum([0, *map(len, values)]), pa.int32())
         items = to_arrow([item for row in values for item in row], kind.value_type)
@@ -166,3 +168,10 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
         column = table.schema.field(name)
         table = table.set_column(table.schema.get_field_index(name), column, to_arrow(values, column.type))
     return table
+
+
+def bytes_end_to_end(column: pa.ChunkedArray) -> npt.NDArray[np.uint8]:
+    """The values of a binary column that are not null, without a copy."""
+    array = _whole(column)
+    offsets = np.frombuffer(array.buffers()[1], np.int64)[array.offset :]
+    return np.frombuffer(array.buffers()[2], np.uint8)[offsets[0] : offsets[len(array)]]

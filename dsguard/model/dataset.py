@@ -3,14 +3,15 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dsguard.model import columns
-from dsguard.model.boxes import Boxes, Convention, Quad
-from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.model.boxes import NOMINAL_SIDE, NORMALISED_TOLERANCE, Boxes, Convention, Quad, to_pixels
+from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
 from dsguard.model.roles import split_order
@@ -47,9 +48,13 @@ class Source:
     """Once classes have been mapped: for each such file, the row of `categories` that each of its ids became."""
     split_lists: Sequence[str] = ()
     """The list files that gave the splits."""
+    split_files: Mapping[str, str] = field(default_factory=dict)
+    """The list or config that gives each split."""
     companions: Mapping[str, str] = field(default_factory=dict)
     """The file that travels with a label file: KITTI's calibration."""
     unlabelled_images: Sequence[str] = ()
+    is_origin_guessed: bool = False
+    """VOC was read as 0-based, and nobody said to."""
     has_images: bool = False
     """Image files were looked for and opened."""
     load_details: Callable[["Dataset"], "Dataset"] | None = None
@@ -95,6 +100,13 @@ class Dataset:
     @cached_property
     def category_rows(self) -> Rows:
         return columns.integers(self.annotations["category"])
+
+    @cached_property
+    def rows_by_image(self) -> list[Rows]:
+        """Each image's annotation rows, in their order."""
+        order = np.argsort(self.image_rows, kind="stable")
+        ends = np.searchsorted(self.image_rows[order], np.arange(len(self.images) + 1))
+        return [order[start:end] for start, end in pairwise(ends.tolist())]
 
     @cached_property
     def is_region(self) -> Mask:
@@ -147,13 +159,33 @@ class Dataset:
     @cached_property
     def boxes(self) -> Boxes:
         """The boxes, each in its image's `width` and `height`."""
+        convention, (width, height) = self.source.convention, self._frames()
+        sides, known = convention.sides(self.stated_boxes), columns.present(self.annotations[STATED[0]])
+        if convention is not Convention.NORMALISED:
+            return Boxes(self.corners, *sides, known, width, height, np.zeros(len(known), bool))
+        is_nominal = np.isnan(width)
+        width, height = (np.where(is_nominal, NOMINAL_SIDE, side) for side in (width, height))
+        return Boxes(self._scaled(width, height), *sides, known, width, height, is_nominal, NORMALISED_TOLERANCE)
+
+    def _frames(self) -> tuple[Floats, Floats]:
         width, height = (columns.floats(self.images[side]) for side in ("width", "height"))
-        return Boxes(
-            self.corners,
-            *self.source.convention.sides(self.stated_boxes),
-            known=columns.present(self.annotations["x0"]),
-            image_width=columns.lookup(width, self.image_rows, np.nan),
-            image_height=columns.lookup(height, self.image_rows, np.nan),
+        return columns.lookup(width, self.image_rows, np.nan), columns.lookup(height, self.image_rows, np.nan)
+
+    def _scaled(self, width: Floats, height: Floats) -> Quad:
+        x0, y0, x1, y1 = self.source.convention.to_corners(self.stated_boxes)
+        return to_pixels(x0, width), to_pixels(y0, height), to_pixels(x1, width), to_pixels(y1, height)
+
+    def with_image_sizes(self, width: Floats, height: Floats) -> "Dataset":
+        """With the frame of each image's boxes, NaN where unknown. Normalised boxes get their corners from it."""
+        sizes = {"width": np.ma.masked_invalid(width), "height": np.ma.masked_invalid(height)}
+        data = replace(self, images=columns.with_columns(self.images, **sizes))
+        if self.source.convention is not Convention.NORMALISED:
+            return data
+        frames = data._frames()
+        unknown = np.isnan(frames[0]) | ~columns.present(self.annotations[STATED[0]])
+        corners = (np.ma.array(side, mask=unknown) for side in data._scaled(*frames))
+        return replace(
+            data, annotations=columns.with_columns(self.annotations, **dict(zip(CORNERS, corners, strict=True)))
         )
 
     def select(self, images: Mask | None = None, annotations: Mask | None = None) -> "Dataset":

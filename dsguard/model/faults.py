@@ -17,6 +17,8 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     """What the fingerprint covers beside the rule and the file. It must not depend on position."""
     mendable: bool = False
     """A writer supplies the right value by itself, so a conversion need not stop."""
+    kind: str = ""
+    """Which of its rule's cases it is, where trainers treat those differently."""
     has_no_row: bool = False
     """It is about a record of which nothing could be read, and which is therefore in no table."""
 

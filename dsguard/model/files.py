@@ -1,5 +1,6 @@
 """The interface through which a dataset's files are read."""
 
+import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -73,3 +74,8 @@ def stem(path: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(folder + "/")
+
+
+def inside(path: str) -> str:
+    """A path without the steps that lead out of the root, for a copy that has to stay inside its own."""
+    return posixpath.normpath("/" + path.replace(":", "")).lstrip("/")

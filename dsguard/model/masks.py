@@ -17,6 +17,7 @@ class MaskFacts(NamedTuple):
     defect: str | None = None
     height: float | None = None
     width: float | None = None
+    extent: tuple[float, float, float, float] | None = None
 
 
 def inspect_mask(segmentation: Any) -> MaskFacts:
@@ -25,7 +26,10 @@ def inspect_mask(segmentation: Any) -> MaskFacts:
         return MaskFacts(MaskType.NONE)
     if isinstance(segmentation, dict):
         return _inspect_rle(segmentation)
-    return MaskFacts(MaskType.POLYGON, _polygon_defect(segmentation))
+    if defect := _polygon_defect(segmentation):
+        return MaskFacts(MaskType.POLYGON, defect)
+    xs, ys = ([value for polygon in segmentation for value in polygon[axis::2]] for axis in (0, 1))
+    return MaskFacts(MaskType.POLYGON, extent=(min(xs), min(ys), max(xs), max(ys)))
 
 
 def _is_number(value: Any) -> bool:
@@ -67,8 +71,19 @@ def _inspect_rle(rle: dict[str, Any]) -> MaskFacts:
     elif (total := int(runs.sum())) != height * width:
         defect = f"the runs add up to {total:,} pixels, and the size {width}x{height} has {height * width:,}"
     else:
-        defect = None
+        return MaskFacts(MaskType.RLE, None, height, width, _extent_of_runs(runs, height))
     return MaskFacts(MaskType.RLE, defect, height, width)
+
+
+def _extent_of_runs(runs: npt.NDArray[np.int64], height: int) -> tuple[float, float, float, float] | None:
+    """Runs go down the columns, and every second one is the object."""
+    lengths, ends = runs[1::2], np.cumsum(runs)[1::2]
+    if not lengths.any():
+        return None
+    first_x, first_y = np.divmod((ends - lengths)[lengths > 0], height)
+    last_x, last_y = np.divmod(ends[lengths > 0] - 1, height)
+    top, bottom = (0, height) if (first_x != last_x).any() else (first_y.min(), last_y.max() + 1)
+    return float(first_x[0]), float(top), float(last_x[-1] + 1), float(bottom)
 
 
 def _is_count(value: Any) -> bool:
@@ -128,3 +143,13 @@ def mask_area(segmentation: Any) -> float | None:
     rings = [np.array(ring, float).reshape(-1, 2).T for ring in segmentation or ()]
     areas = [abs(np.dot(x, np.roll(y, 1)) - np.dot(y, np.roll(x, 1))) / 2 for x, y in rings]
     return round(float(sum(areas)), 4) if areas else None
+
+
+def extents(points: npt.NDArray[np.float64], counts: npt.NDArray[np.int64]) -> npt.NDArray[np.float64]:
+    """The corners around each of many shapes, from their x and y end to end and how many numbers each has."""
+    pairs, starts = points.reshape(-1, 2), (np.cumsum(counts) - counts) // 2
+    if not len(starts):
+        return np.empty((0, 4))
+    return np.column_stack(
+        [reduce.reduceat(pairs[:, axis], starts) for reduce in (np.minimum, np.maximum) for axis in (0, 1)]
+    )

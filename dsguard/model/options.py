@@ -9,10 +9,12 @@ from pathlib import Path
 from dsguard.model.boxes import TrainSize
 from dsguard.model.classes import ClassChoice
 from dsguard.model.errors import UsageError
+from dsguard.model.report import Severity
 from dsguard.model.wording import nearest
 
 PathLike = str | os.PathLike[str]
 Classes = str | os.PathLike[str] | Iterable[str]
+RuleNames = str | Iterable[str]
 VocOrigin = str | int
 """`"auto"`, 0 or 1."""
 
@@ -38,6 +40,12 @@ class CheckOptions:
     strict: bool = False
     max_findings: int = 1000
     """For each rule; 0 for all."""
+    target: str | None = None
+    hidden: frozenset[str] = frozenset()
+    """The rules that `--select` and `--ignore` leave out of the report."""
+    severities: Mapping[str, Severity] = field(default_factory=dict)
+    thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    config_file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,7 @@ class WriteOptions:
     image_mode: str = "copy"
     image_size: tuple[int, int] | None = None
     voc_origin: int = 1
+    shapes: str = "box"
 
 
 def one_of(flag: str, value: object, valid: Iterable[str]) -> str:
@@ -84,7 +93,7 @@ def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | Non
 
 
 def _class_list(classes: Classes) -> list[str]:
-    if isinstance(classes, os.PathLike) or (isinstance(classes, str) and _names_a_file(classes)):
+    if isinstance(classes, os.PathLike) or (isinstance(classes, str) and names_a_file(classes)):
         try:
             lines = Path(classes).read_text(encoding="utf-8-sig").splitlines()
         except (OSError, UnicodeDecodeError) as error:
@@ -102,7 +111,7 @@ def _class_list(classes: Classes) -> list[str]:
     return names
 
 
-def _names_a_file(text: str) -> bool:
+def names_a_file(text: str) -> bool:
     """A mistyped file name must not become a class called `classes.txt`."""
     return os.path.isfile(text) or ("," not in text and text.lower().endswith((".txt", ".names")))
 

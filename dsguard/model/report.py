@@ -73,6 +73,19 @@ class Summary(msgspec.Struct, frozen=True):
     skipped_rules: list[str]
 
 
+class Forecast(msgspec.Struct, frozen=True):
+    """What the trainer given as `--target` would train on. Reasons are rule names, or the trainer's own filters."""
+
+    name: str
+    splits: list[str]
+    num_classes: Count
+    images: Count
+    boxes: Count
+    dropped_images: dict[str, Count]
+    dropped_boxes: dict[str, Count]
+    stopped_by: list[str]
+
+
 class ReportDocument(msgspec.Struct, frozen=True):
     """The output of `dsguard check --output json`. Later releases may add fields."""
 
@@ -82,6 +95,7 @@ class ReportDocument(msgspec.Struct, frozen=True):
     findings: list[Finding]
     truncated: bool
     smoke: SmokeResult | None
+    target: Forecast | None
 
 
 class ConversionResult(msgspec.Struct, frozen=True):
@@ -128,6 +142,7 @@ class Report:
     smoke: SmokeResult | None
     sections: list[Section]
     strict: bool = False
+    target: Forecast | None = None
 
     @property
     def findings(self) -> list[Finding]:
@@ -157,7 +172,9 @@ class Report:
         return DatasetError("\n".join(map(printable, lines)), self)
 
     def to_json(self) -> str:
-        return _as_json(ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke))
+        return _as_json(
+            ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target)
+        )
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row per finding."""

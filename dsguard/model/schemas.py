@@ -22,6 +22,8 @@ class MaskType(IntEnum):
 QUARTER_TURNS = (5, 6, 7, 8)
 """The EXIF orientations that swap width and height."""
 
+THUMBNAIL_SIDE = 32
+
 _RECORD = [
     ("id", pa.int64()),  # as in the source: it may repeat, and is not a training label
     ("text_id", TEXT),  # an id that is not a 64-bit integer
@@ -38,6 +40,7 @@ IMAGES = pa.schema(
         ("path", TEXT),  # the file that was found, relative to the root
         ("split", REPEATED_TEXT),
         ("other_splits", pa.list_(TEXT)),  # when several lists name one image
+        ("background", pa.bool_()),  # it has no label file, which in YOLO means that it has no objects
         ("width", pa.float64()),  # the frame of its boxes: the declared size, or else the actual one
         ("height", pa.float64()),
         ("declared_width", pa.float64()),
@@ -48,12 +51,15 @@ IMAGES = pa.schema(
         ("encoding", REPEATED_TEXT),  # Pillow's name for the file's content: JPEG, PNG …
         ("mode", REPEATED_TEXT),  # Pillow's: RGB, L …
         ("damage", TEXT),  # why it does not decode
+        ("digest", pa.int64()),  # a hash of the file's bytes
+        ("thumbnail", pa.large_binary()),  # THUMBNAIL_SIDE squared grey pixels, as displayed
         ("near_match", TEXT),  # a file that was perhaps meant, when none was found
         *_RECORD,
     ]
 )
 
 CORNERS = ("x0", "y0", "x1", "y1")
+MASK_EXTENT = ("mask_x0", "mask_y0", "mask_x1", "mask_y1")
 STATED = ("stated_1", "stated_2", "stated_3", "stated_4")
 
 ANNOTATIONS = pa.schema(
@@ -72,6 +78,7 @@ ANNOTATIONS = pa.schema(
         ("mask_defect", TEXT),
         ("mask_width", pa.float64()),  # the size that an RLE states
         ("mask_height", pa.float64()),
+        *[(name, pa.float64()) for name in MASK_EXTENT],  # the box around a sound mask, in pixels
         ("keypoints", TEXT),  # JSON, as in COCO
         ("keypoint_numbers", pa.int32()),  # three for each keypoint
         ("keypoint_defect", TEXT),

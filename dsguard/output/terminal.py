@@ -8,10 +8,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import DatasetSummary, Finding, Report, Section, Severity
+from dsguard.model.report import DatasetSummary, Finding, Forecast, Report, Section, Severity
 from dsguard.model.wording import counted, listed, printable
 
 EXAMPLES = 5
+_NOTE_EXAMPLES = 2
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _WIDEST_PROSE = 110
 _PASSED_OVER_SHOWN = 5
@@ -51,6 +52,8 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
     """`examples` is how many findings are listed for each rule; None lists all that the report holds."""
     blocks = [list(_header(report.dataset, report.summary.skipped_rules))]
     blocks += [list(_section(console, section, examples)) for section in report.sections]
+    if report.target:
+        blocks.append(list(_forecast(report.target)))
     if report.smoke:
         from dsguard.output.smoke import smoke_lines  # it builds on this module
 
@@ -66,29 +69,50 @@ def _header(dataset: DatasetSummary, skipped_rules: Sequence[str]) -> Iterator[T
     if len(passed_over) > _PASSED_OVER_SHOWN + 1:
         rest = len(passed_over) - _PASSED_OVER_SHOWN
         passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
-    skipped = [f"labels only, so these rules were skipped: {', '.join(skipped_rules)}"] if skipped_rules else []
+    skipped = [f"labels only, so these rules were skipped: {listed(skipped_rules, 3)}"] if skipped_rules else []
     for remark in (*dataset.remarks, *passed_over, *skipped):
         yield line((f"  {remark}", "dim"))
 
 
-def finding_lines(findings: Sequence[Finding]) -> Iterator[Text]:
+def _forecast(forecast: Forecast) -> Iterator[Text]:
+    kept = f"{counted(forecast.images, '{image|images}')} and {counted(forecast.boxes, '{box|boxes}')}"
+    verb = (
+        f"would stop on {listed(forecast.stopped_by)}. Past that, it would train"
+        if forecast.stopped_by
+        else "would train"
+    )
+    yield line(
+        (forecast.name, "bold"),
+        f" {verb} on {kept} of {listed(forecast.splits)}, with num_classes {forecast.num_classes}",
+    )
+    for noun, dropped in (("{image|images}", forecast.dropped_images), ("{box|boxes}", forecast.dropped_boxes)):
+        if dropped:
+            reasons = ", ".join(f"{reason} {count:,}" for reason, count in dropped.items())
+            yield line(f"  {counted(sum(dropped.values()), noun)} dropped: {reasons}")
+
+
+def finding_lines(findings: Sequence[Finding], said_elsewhere: str = "") -> Iterator[Text]:
     width = max((cell_len(printable(finding.place)) for finding in findings), default=0)
     for finding in findings:
         padding = " " * (width - cell_len(printable(finding.place)) + 2) if width else ""
-        yield line("  ", (finding.place, "cyan"), padding, finding.message)
+        yield line("  ", (finding.place, "cyan"), padding, finding.message.removesuffix(f". {said_elsewhere}"))
 
 
 def _section(console: Console, section: Section, examples: int | None) -> Iterator[Text]:
     title = f"{section.severity}[{section.rule}]"
     yield line((title, f"bold {COLOURS[section.severity]}"), " ", (section.headline, "bold"))
+    is_brief = section.severity is Severity.NOTE and examples is not None  # a note must not bury an error
+    examples = _NOTE_EXAMPLES if is_brief else examples
     has_room_for_all = examples is None or section.count == examples + 1  # "1 more" would take its line
     shown = section.findings if has_room_for_all else section.findings[:examples]
-    yield from finding_lines(shown)
+    yield from finding_lines(shown, section.consequence)
     if section.count > len(shown):
         tally = listed([f"{name} {count:,}" for name, count in section.tally.items()], 8)
         yield line((f"  … {section.count - len(shown):,} more{f'. In all: {tally}' if tally else ''}", "dim"))
+    if is_brief and not (shown and shown[0].message.endswith(section.consequence)):
+        return
     yield from prose(console, section.consequence, "dim")
-    for hint, _ in Counter(finding.hint for finding in section.findings).most_common(3):
+    for hint, _ in Counter(finding.hint for finding in section.findings).most_common(0 if is_brief else 3):
         yield from prose(console, hint, label="fix: ")
 
 

@@ -1,22 +1,30 @@
 """The geometry of each box."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from dsguard.model.columns import Floats, Mask
+from dsguard.model import columns
+from dsguard.model.boxes import NOMINAL_SIDE, Convention
+from dsguard.model.columns import Mask
 from dsguard.model.report import Severity
-from dsguard.model.wording import number
+from dsguard.model.schemas import TableName
+from dsguard.model.wording import counted, number
 from dsguard.rules.context import Context
-from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules.registry import Found, Hits, reported, rule
+from dsguard.rules.repeats import first_of_each
 
-_ONE_PIXEL = 1 - 1e-6  # 1.1 - 0.1 is a pixel, whatever floating point says
+
+def _by_limits(context: Context, mask: Mask, message: str, **more: Any) -> Iterator[Hits]:
+    yield Hits.annotations(mask & ~context.beyond_limits, message, **more)
+    yield Hits.annotations(mask & context.beyond_limits, message, kind="beyond-limits", **more)
 
 
 def _fatal(context: Context, mask: Mask, message: str, **values: object) -> Iterator[Hits]:
     """An error for a box that is trained on. Most loaders drop ignore regions first, so a warning for those."""
     regions = context.data.is_region
-    yield Hits.annotations(mask & context.kept & ~regions, message, values=values)
+    yield from _by_limits(context, mask & context.kept & ~regions, message, values=values)
     yield Hits.annotations(mask & regions, message, values=values, severity=Severity.WARNING)
 
 
@@ -75,40 +83,43 @@ def box_outside_image(context: Context) -> Found:
 
 @rule("box-crosses-border", Severity.WARNING, "{box reaches|boxes reach} past the image's border")
 def box_crosses_border(context: Context) -> Found:
-    """Part of a box lies outside its image, by more than rounding explains (0.05 px).
+    """Part of a box lies outside its image, by more than rounding explains (0.05 px, or 1e-4 if normalised).
 
     Albumentations refuses such a box, and loaders that do not clip train on pixels that are not there.
 
     Fix: Clip the box to the image.
     """
     boxes = context.boxes
-    yield Hits.annotations(
-        boxes.crossing & context.kept & ~context.data.is_region,
-        "{who} at {box} is {overshoot} px past the edge of the {frame}image",
-        values={"overshoot": lambda row: round(float(boxes.overshoot[row]), 2)},
-    )
+
+    def overshoot(row: int) -> str:
+        amount = float(boxes.overshoot[row])
+        return f"{amount / NOMINAL_SIDE:.2%}" if boxes.is_nominal[row] else f"{number(round(amount, 2))} px"
+
+    crossing = boxes.crossing & context.kept & ~context.data.is_region
+    message = "{who} at {box} is {overshoot} past the edge of the {frame}image"
+    return _by_limits(context, crossing, message, values={"overshoot": overshoot})
 
 
-@rule("degenerate-roi", Severity.WARNING, "{box is|boxes are} too thin to train on")
+@rule("degenerate-roi", Severity.WARNING, "{box is|boxes are} too thin to train on", thresholds={"min-side": 1})
 def degenerate_roi(context: Context) -> Found:
-    """A box is under 1 px on a side: as given, once clipped, or at the training size. It is an error if a side
-    becomes zero in float32, when the image is flipped, or when it is resized.
+    """A box is under `min-side` pixels on a side: as given, once clipped, or at the training size. It is an error if a
+    side becomes zero in float32, when the image is flipped, or when it is resized.
 
     Loaders drop such a box in silence. One that collapses stops torchvision, but only on the step that
     happens to flip or resize it.
 
     Fix: Remove the box, draw it again, or train at a larger --train-size.
     """
-    boxes = context.boxes
-    scale = context.options.train_size.scale(boxes.image_width, boxes.image_height)
-    with np.errstate(invalid="ignore"):
-        given = _shorter_side(*boxes.corners)
-        clipped = _shorter_side(*boxes.clipped())
-    left = boxes.usable & context.objects & ((clipped < _ONE_PIXEL) | (clipped * scale < _ONE_PIXEL))
+    boxes, least = context.boxes, context.thresholds["degenerate-roi"]["min-side"]
+    thin = {stage: side < least for stage, side in context.shorter_sides.items()}
+    thin["resized"] |= context.filtered_as_thin & ~thin["given"] & ~thin["clipped"]
+    is_tiny = np.fmin(context.shorter_sides["clipped"], context.shorter_sides["resized"]) < 1
+    left = boxes.usable & context.objects & (thin["clipped"] | thin["resized"] | is_tiny)
 
     rows = np.flatnonzero(left)
     corners = np.array([side[rows] for side in boxes.corners], np.float32)
-    width, height, factor = (side[rows].astype(np.float32) for side in (boxes.image_width, boxes.image_height, scale))
+    sizes = boxes.image_width, boxes.image_height, context.resize_factor
+    width, height, factor = (side[rows].astype(np.float32) for side in sizes)
     flipped = np.array([width - corners[2], height - corners[3], width - corners[0], height - corners[1]])
     stages = {
         "in float32": corners,
@@ -119,19 +130,105 @@ def degenerate_roi(context: Context) -> Found:
     for stage, (x0, y0, x1, y1) in stages.items():
         collapses = np.zeros(len(left), bool)
         collapses[rows] = left[rows] & ((x1 <= x0) | (y1 <= y0))
-        yield Hits.annotations(collapses, f"{{who}} at {{box}} collapses {stage}", severity=Severity.ERROR)
+        message = f"{{who}} at {{box}} collapses {stage}"
+        yield Hits.annotations(collapses, message, severity=Severity.ERROR, kind="collapses")
         left = left & ~collapses
 
-    for stage, side in {
-        "": given,
-        " once clipped": clipped,
-        " at the training size": clipped * scale,
-    }.items():
-        is_thin = left & (side < _ONE_PIXEL)
-        values = {"side": lambda row, side=side: number(float(f"{side[row]:.2g}"))}
-        yield Hits.annotations(is_thin, f"{{who}} at {{box}} has a side of {{side}} px{stage}", values=values)
+    for stage, when in {"given": "", "clipped": " once clipped", "resized": " at the training size"}.items():
+        values = {"side": lambda row, side=context.shorter_sides[stage]: number(float(f"{side[row]:.2g}"))}
+        message, is_thin = f"{{who}} at {{box}} has a side of {{side}} px{when}", left & thin[stage]
+        yield Hits.annotations(is_thin & ~context.filtered_as_thin, message, values=values)
+        yield Hits.annotations(is_thin & context.filtered_as_thin, message, values=values, kind="dropped")
         left = left & ~is_thin
 
 
-def _shorter_side(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
-    return np.minimum(x1 - x0, y1 - y0)
+@rule("wrong-box-convention", Severity.ERROR, "{set|sets} of boxes {is|are} in the wrong convention")
+def wrong_box_convention(context: Context) -> Found:
+    """A file, or a folder of label files, holds corners, centres, fractions or pixels where another kind belongs. The
+    evidence is its masks, its areas, or boxes that fit their images only when they are read another way.
+
+    Every box is wrong, and most still look valid, so the model trains and learns nothing.
+
+    Fix: Correct the script that wrote the labels.
+    """
+    files, _ = columns.codes(context.data.annotations["file"]) if context.misreadings else (np.empty(0, int), [])
+    for rows, held, expected, evidence in context.misreadings:
+        spoils, file_count = np.zeros(len(files), bool), len(np.unique(files[rows]))
+        spoils[rows] = True
+        where = f" in {file_count:,} files" if file_count > 1 else ""
+        boxes = counted(len(rows), f"{{box{where} holds|boxes{where} hold}}")
+        message = f"{boxes} {held} where {context.data.format} has {expected}, such as {{box}}: {evidence}"
+        kind = "beyond-limits" if context.beyond_limits[rows].all() else ""
+        yield Hits(TableName.ANNOTATIONS, rows[:1], message, spoils=spoils, kind=kind)
+
+
+@rule("bad-area", Severity.WARNING, "{area does|areas do} not fit {its box|their boxes}")
+def bad_area(context: Context) -> Found:
+    """A COCO `area` is not positive, is larger than its box, or is under a thousandth of a box that has no mask.
+
+    MMDetection and YOLOX drop a box whose area is not positive, and evaluation sorts boxes into small, medium and
+    large by it.
+
+    Fix: Set it to the mask's pixel count, or to width times height.
+    """
+    data, boxes = context.data, context.boxes
+    has_area = columns.present(data.annotations["area"])
+    if not has_area.any():
+        return
+    area, width, height = columns.floats(data.annotations["area"]), boxes.stated_width, boxes.stated_height
+    judged = has_area & boxes.usable & context.kept & (context.shorter_sides["given"] >= 1)
+    mask_sides = [
+        columns.floats(data.annotations[f"mask_{axis}1"]) - columns.floats(data.annotations[f"mask_{axis}0"])
+        for axis in "xy"
+    ]
+    room = (np.fmax(width, mask_sides[0]) + 2) * (
+        np.fmax(height, mask_sides[1]) + 2
+    )  # an ill-fitting mask has its own rule
+    has_mask = columns.integers(data.annotations["mask_type"]) > 0
+    cases = {
+        "not-positive": judged & ~(area > 0),
+        "size": judged & (area > 0) & ((area > 1.1 * room) | (~has_mask & (area * 1000 < width * height))),
+    }
+    file_codes, files = columns.codes(data.annotations["file"])
+    totals = np.bincount(file_codes[judged], minlength=len(files))
+    for kind, is_bad in cases.items():
+        counts = np.bincount(file_codes[is_bad], minlength=len(files))
+        is_habit = ((counts > 3) & (counts >= 0.9 * totals))[file_codes]
+        message = "{who} has the area {area}, for the box {box}"
+        yield Hits.annotations(is_bad & ~is_habit, message, kind=kind)
+        yield Hits.annotations(
+            first_of_each(file_codes, is_bad & is_habit),
+            message + ", and {others} others in this file are as wrong",
+            values={"others": counts[file_codes] - 1},
+            spoils=is_bad & is_habit,
+            kind=kind,
+        )
+
+
+@rule("voc-zero-based", Severity.WARNING, "{box starts|boxes start} at 0, and VOC counts from 1")
+def voc_zero_based(context: Context) -> Found:
+    """A VOC box has a minimum of 0, and `--voc-origin 0` has not said that this is meant.
+
+    Loaders that subtract 1 get -1, or 65535 in an unsigned array, and the loss turns to NaN.
+
+    Fix: `dsguard convert voc voc` writes a copy that counts from 1. If your loader subtracts nothing, pass
+    --voc-origin 0.
+    """
+    data = context.data
+    if data.format == "voc" and (data.source.is_origin_guessed or data.source.convention is Convention.XYXY_FROM_ONE):
+        xmin, ymin, _, _ = data.stated_boxes
+        yield Hits.annotations(((xmin == 0) | (ymin == 0)) & context.boxes.usable & context.kept, "{who} is at {box}")
+
+
+reported(
+    "kitti-field-out-of-range",
+    Severity.WARNING,
+    "{row has|rows have} a field outside KITTI's range",
+    """Truncation, occlusion, an angle or a size is outside the devkit's range. Placeholders such as -1 are fine.
+
+    Evaluation grades the object as too hard and ignores it, and 3D heads train on nonsense. Often the columns are in
+    the wrong order, or the angles are in degrees.
+
+    Fix: Correct the field, or write -1 (-10 for an angle) where it is not known.
+    """,
+)

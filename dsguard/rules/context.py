@@ -1,24 +1,37 @@
 """What a rule is given: the dataset, the user's options, and arrays that several rules need."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 
 from dsguard.model import columns
-from dsguard.model.boxes import Boxes
+from dsguard.model.boxes import NOMINAL_SIDE, Boxes, Convention
 from dsguard.model.classes import Labelling
 from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.options import CheckOptions
+from dsguard.model.roles import Role, role_of
 from dsguard.model.schemas import QUARTER_TURNS
+from dsguard.rules.misreading import Misreading, find_misreadings
+from dsguard.rules.repeats import first_with_same, first_with_same_id, shared
+from dsguard.targets import TARGETS, Target
+
+_ROUNDING = 1e-6  # 1.1 - 0.1 is a pixel, whatever floating point says
+_ULTRALYTICS_LIMITS = (-0.01, 1.01)
 
 
 @dataclass(frozen=True)
 class Context:
     data: Dataset
     options: CheckOptions
+    thresholds: Mapping[str, Mapping[str, float]]
+    """By rule, with the user's in place of the defaults."""
+
+    @property
+    def target(self) -> Target | None:
+        return TARGETS[self.options.target] if self.options.target else None
 
     @cached_property
     def labelling(self) -> Labelling:
@@ -33,6 +46,38 @@ class Context:
     def objects(self) -> Mask:
         """Kept annotations that a model learns from: neither crowds nor ignore regions."""
         return self.kept & ~self.data.is_region & ~self.data.is_crowd
+
+    @cached_property
+    def lost_records(self) -> bool:
+        """Something could not be read, so what seems to be absent may only be unread."""
+        return any(fault.loses_records for fault in self.data.source.faults)
+
+    def images_with_role(self, *roles: Role) -> Mask:
+        found = np.zeros(len(self.data.images), bool)
+        for name, rows in self.data.splits.items():
+            found[rows] |= role_of(name) in roles
+        return found
+
+    @cached_property
+    def training_splits(self) -> list[str]:
+        """Those whose name says so. Where none does, whatever is there is what will be trained on."""
+        return [name for name in self.data.splits if role_of(name) is Role.TRAIN] or list(self.data.splits)
+
+    @cached_property
+    def training_images(self) -> Mask:
+        found = np.zeros(len(self.data.images), bool)
+        for name in self.training_splits:
+            found[self.data.splits[name]] = True
+        return found
+
+    def of_images(self, images: Mask) -> Mask:
+        """The annotations of these images."""
+        return columns.lookup(images, self.data.image_rows, False)
+
+    def per_image(self, annotations: Mask) -> Rows:
+        """How many of these annotations each image has."""
+        owners = self.data.image_rows[annotations]
+        return np.bincount(owners[owners != NO_ROW], minlength=len(self.data.images))
 
     def image_sizes(self, kind: str) -> tuple[Floats, Floats]:
         """`declared` or `actual`."""
@@ -55,38 +100,71 @@ class Context:
         return differs & (width > 0) & (height > 0) & ~self.declared_before_rotation
 
     @cached_property
-    def boxes(self) -> Boxes:
+    def _framed_boxes(self) -> Boxes:
         """The boxes, with no image size where that is in doubt: the doubt is the finding."""
-        first_of_id = first_with_same_id(self.data.images)
-        doubtful = self.wrong_size | shares_id(first_of_id)
-        boxes = self.data.boxes
+        boxes, doubtful = self.data.boxes, self.wrong_size | shared(first_with_same_id(self.data.images))
         if not doubtful.any():
             return boxes
-        unknown = columns.lookup(doubtful, self.data.image_rows, False)
+        unknown = self.of_images(doubtful)
         width, height = (np.where(unknown, np.nan, side) for side in (boxes.image_width, boxes.image_height))
         return replace(boxes, image_width=width, image_height=height)
 
+    @cached_property
+    def misreadings(self) -> list[Misreading]:
+        return find_misreadings(self.data, self._framed_boxes)
 
-def first_with_same_id(table: pa.Table) -> Rows:
-    """For each row that repeats an id within its file, the first row with that id. Else `NO_ROW`."""
-    first = np.full(len(table), NO_ROW)
-    files, _ = columns.codes(table["file"])
-    for name in ("id", "text_id"):
-        rows = np.flatnonzero(columns.present(table[name]))
-        if len(rows) < 2:
-            continue
-        ids = (columns.integers(table[name]) if name == "id" else columns.codes(table[name])[0])[rows]
-        if ((np.diff(files[rows]) > 0) | (ids[1:] > ids[:-1])).all() and (np.diff(files[rows]) >= 0).all():
-            continue  # ascending, as most writers number them, which saves a sort
-        order = np.lexsort((ids, files[rows]))
-        rows, ids = rows[order], ids[order]
-        is_new = np.concatenate([[True], (ids[1:] != ids[:-1]) | (np.diff(files[rows]) != 0)])
-        first[rows[~is_new]] = rows[is_new][np.cumsum(is_new) - 1][~is_new]
-    return first
+    @cached_property
+    def boxes(self) -> Boxes:
+        """The boxes that can be judged, which those in the wrong convention cannot."""
+        if not self.misreadings:
+            return self._framed_boxes
+        known = self._framed_boxes.known.copy()
+        known[np.concatenate([each.rows for each in self.misreadings])] = False
+        return replace(self._framed_boxes, known=known)
 
+    @cached_property
+    def beyond_limits(self) -> Mask:
+        """Normalised rows with a number that Ultralytics refuses. It does not look at a box's edges."""
+        if self.data.source.convention is not Convention.NORMALISED:
+            return np.zeros(len(self.data.annotations), bool)
+        low, high = _ULTRALYTICS_LIMITS
+        has_keypoints = columns.present(self.data.annotations["keypoint_numbers"])
+        stated = np.array(self.data.stated_boxes)
+        beyond: Mask = (stated < low).any(axis=0) | ((stated > high).any(axis=0) & ~has_keypoints)
+        return beyond
 
-def shares_id(first_of_id: Rows) -> Mask:
-    """Every row whose id is not its alone, the first included."""
-    shared: Mask = first_of_id != NO_ROW
-    shared[first_of_id[shared]] = True
-    return shared
+    @cached_property
+    def resize_factor(self) -> Floats:
+        """For each box. With no image size, the largest that the training size allows."""
+        size, boxes = self.options.train_size, self.boxes
+        return np.where(boxes.is_nominal, size.long / NOMINAL_SIDE, size.scale(boxes.image_width, boxes.image_height))
+
+    @cached_property
+    def shorter_sides(self) -> dict[str, Floats]:
+        """Each box's shorter side in pixels, at each stage on its way to the model. NaN where unknown."""
+
+        def shorter(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
+            return np.minimum(x1 - x0, y1 - y0) + _ROUNDING
+
+        given, clipped = shorter(*self.boxes.corners), shorter(*self.boxes.clipped())
+        resized = clipped * self.resize_factor
+        given[self.boxes.is_nominal] = clipped[self.boxes.is_nominal] = np.nan
+        return {"given": given, "clipped": clipped, "resized": resized}
+
+    @cached_property
+    def filtered_as_thin(self) -> Mask:
+        """Boxes that the target drops for their size; with no target, those that most loaders drop."""
+        sides, target = self.shorter_sides, self.target
+        if target is None:
+            return self.boxes.usable & (sides["clipped"] < 1)
+        is_thin = sides["given"] < target.min_side
+        if target.min_resized_side:
+            is_thin |= sides["resized"] <= target.min_resized_side + 100 * _ROUNDING
+        return self.boxes.usable & is_thin
+
+    @cached_property
+    def first_with_same_box(self) -> Rows:
+        """For each box that an earlier one in its image has too, to a hundredth of a pixel, that one's row."""
+        rows = np.flatnonzero(self.boxes.usable & self.kept & ~self.data.is_region & (self.data.image_rows != NO_ROW))
+        corners = (np.round(side[rows] * 100).clip(-(2**62), 2**62) for side in self.boxes.corners)
+        return first_with_same(len(self.kept), rows, [self.data.image_rows[rows], self.data.is_crowd[rows], *corners])

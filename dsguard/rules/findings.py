@@ -9,7 +9,6 @@ import numpy as np
 import xxhash
 
 from dsguard.model import columns
-from dsguard.model.boxes import Convention
 from dsguard.model.columns import NO_ROW
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
@@ -19,7 +18,7 @@ from dsguard.model.wording import counted, number, shortened
 from dsguard.rules.registry import Hits, Rule
 
 _NOUNS = {TableName.IMAGES: "image", TableName.ANNOTATIONS: "annotation", TableName.CATEGORIES: "category"}
-_BULKY = ("segmentation", "keypoints", "extra")
+_BULKY = ("segmentation", "keypoints", "extra", "thumbnail")
 
 
 class _Words:
@@ -54,15 +53,20 @@ class _Words:
     def _who(self) -> str:
         noun = _NOUNS[self._hits.table]
         if self._own_id is None:
-            return self._class or f"the {noun}"
+            return self._class or ("the row" if self._record["line"] else f"the {noun}")
         return f"{noun} {self._own_id}" + (f" ({self._class})" if self._class else "")
+
+    @property
+    def _name(self) -> str:
+        name = self._record["path"] or self._record["file_name"] or "the image"
+        return f"{self._who} ({name})" if self._own_id else name
 
     @property
     def _box(self) -> str:
         if self._record[STATED[0]] is None:
             return ""
         a, b, c, d = (number(self._record[name]) for name in STATED)
-        is_sized = self._data.source.convention is Convention.XYWH
+        is_sized = self._data.source.convention.states_sizes
         return f"[{a}, {b}, {c}, {d}]" if is_sized else f"({a}, {b})-({c}, {d})"
 
     @property
@@ -109,8 +113,14 @@ def count_of(found: Hits | Fault) -> int:
 
 
 def make_section(
-    data: Dataset, rule: Rule, severity: Severity, found: Sequence[Hits | Fault], limit: int | None
+    data: Dataset,
+    rule: Rule,
+    severity: Severity,
+    found: Sequence[Hits | Fault],
+    limit: int | None,
+    consequence: str | None = None,
 ) -> Section:
+    """`consequence` is the target's, which each message then ends with."""
     faults = [each for each in found if isinstance(each, Fault)]
     faults += [f for each in found if isinstance(each, Hits) for f in _faults_of(data, rule.name, each, limit)]
     findings, seen = [], Counter[str]()
@@ -119,14 +129,15 @@ def make_section(
         seen[key] += 1  # equal records in one file are told apart by their order
         fingerprint = xxhash.xxh3_128_hexdigest(f"{key}{seen[key]}".encode())
         message, hint = (
-            text.encode(errors="backslashreplace").decode() for text in (fault.message, fault.hint or rule.hint)
+            text.encode(errors="backslashreplace").decode()
+            for text in (f"{fault.message}. {consequence}" if consequence else fault.message, fault.hint or rule.hint)
         )
         place = fault.file, fault.line, fault.pointer, fault.image
         findings.append(Finding(rule.name, severity, message, hint, fingerprint, *place))
     count = sum(map(count_of, found))
     tally = _class_tally(data, found) if rule.tallies_classes else {}
     headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
-    return Section(rule.name, severity, count, headline, rule.consequence, findings, tally)
+    return Section(rule.name, severity, count, headline, consequence or rule.consequence, findings, tally)
 
 
 def _class_tally(data: Dataset, found: Sequence[Hits | Fault]) -> dict[str, int]:

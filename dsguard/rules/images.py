@@ -2,12 +2,26 @@
 
 import numpy as np
 
+from dsguard.images.scan import JPEG_ENCODINGS
 from dsguard.model import columns
 from dsguard.model.columns import Mask
 from dsguard.model.faults import Fault
 from dsguard.model.report import Severity
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
+
+_MODES = {
+    "1": "is black and white",
+    "L": "is grey",
+    "P": "has a palette",
+    "RGBA": "has alpha",
+    "LA": "is grey with alpha",
+}
+_ENCODINGS = {
+    **dict.fromkeys(("jpg", "jpeg", "jpe", "jfif"), JPEG_ENCODINGS),
+    **dict.fromkeys(("tif", "tiff"), ("TIFF",)),
+    **{name: (name.upper(),) for name in ("png", "bmp", "webp", "gif", "avif")},
+}
 
 
 def _prefix(context: Context) -> str:
@@ -26,6 +40,7 @@ def missing_image(context: Context) -> Found:
     images = context.data.images
     found, has_name = columns.present(images["path"]), columns.present(images["file_name"])
     missing = ~found & (has_name if context.data.source.label_files else True)  # no name is its own fault
+    is_entry = columns.flags(images["background"])  # of a list, where the line matters
     has_near_match = columns.present(images["near_match"])
     hint = None if found.any() else "No image was found. Pass --images DIR, or --labels-only to check without them."
     for named, message in (
@@ -33,7 +48,8 @@ def missing_image(context: Context) -> Found:
         (~has_name, "no image has this file's name"),
     ):
         among, message = missing & named, _prefix(context) + message
-        yield Hits.images(among & ~has_near_match, message, hint=hint, whole_file=True)
+        yield Hits.images(among & ~has_near_match & is_entry, message, hint=hint)
+        yield Hits.images(among & ~has_near_match & ~is_entry, message, hint=hint, whole_file=True)
         yield Hits.images(among & has_near_match, message + "; is it {near_match}?", whole_file=True)
 
 
@@ -82,7 +98,74 @@ def exif_rotation(context: Context) -> Found:
     message = _prefix(context) + "{path} has the EXIF orientation {orientation}"
     before = context.declared_before_rotation
     yield Hits.images(turned & ~before, message, whole_file=True)
-    yield Hits.images(before, message + ", and its declared size is that before rotation", whole_file=True)
+    yield Hits.images(
+        before, message + ", and its declared size is that before rotation", whole_file=True, kind="stored"
+    )
+
+
+@rule("unusual-image-mode", Severity.NOTE, "{image is|images are} not 8-bit RGB", needs_images=True)
+def unusual_image_mode(context: Context) -> Found:
+    """An image is grey, has a palette or an alpha channel, or is CMYK. One with more than 8 bits is a warning.
+
+    Loaders that do not convert, such as torchvision's `decode_image`, give the model 1 or 4 channels. Those that do
+    turn 16-bit data white or black.
+
+    Fix: Convert to RGB in the loader, and scale deep images to 8 bits yourself.
+    """
+    mode_codes, modes = columns.codes(context.data.images["mode"])
+    is_sound = ~columns.present(context.data.images["damage"])
+    for code, mode in enumerate(modes):
+        is_deep = mode[0] in "IF" or mode.endswith(";16")
+        what = "has more than 8 bits" if is_deep else _MODES.get(mode, f"is {mode}")
+        kind, severity = ("deep", Severity.WARNING) if is_deep else ("alpha" if mode.endswith("A") else "", None)
+        if mode != "RGB":
+            yield Hits.images(
+                is_sound & (mode_codes == code), f"{{name}} {what}", whole_file=True, kind=kind, severity=severity
+            )
+
+
+@rule(
+    "wrong-extension",
+    Severity.WARNING,
+    "{image is|images are} not what {its extension says|their extensions say}",
+    needs_images=True,
+)
+def wrong_extension(context: Context) -> Found:
+    """An image's content is of another type than its extension says.
+
+    Decoders that go by the name, such as `decode_jpeg` and those of TensorFlow and DALI, refuse it.
+
+    Fix: Rename the file, or encode it again.
+    """
+    images = context.data.images
+    pairs = zip(images["path"].to_pylist(), images["encoding"].to_pylist(), strict=True)
+    differs = [
+        bool(kind) and kind not in _ENCODINGS.get(path.rpartition(".")[2].lower(), (kind,)) for path, kind in pairs
+    ]
+    yield Hits.images(np.array(differs, bool), "{name} is a {encoding} file", whole_file=True)
+
+
+@rule(
+    "extreme-image-size",
+    Severity.WARNING,
+    "{image is|images are} too small, thin or large to train on",
+    thresholds={"min-side": 32, "max-aspect-ratio": 20, "max-megapixels": 89},
+)
+def extreme_image_size(context: Context) -> Found:
+    """An image has a side under `min-side`, one side over `max-aspect-ratio` times the other, or over `max-megapixels`.
+
+    Trainers drop small images, thin ones shrink to nothing in the backbone, and Pillow takes huge ones for an attack.
+
+    Fix: Take the image out, or tile it.
+    """
+    limits, images = context.thresholds["extreme-image-size"], context.data.images
+    width, height = (np.where(context.wrong_size, np.nan, columns.floats(images[side])) for side in ("width", "height"))
+    short, long = np.minimum(width, height), np.maximum(width, height)
+    is_dropped = short < (context.target.min_image_side if context.target else 0)
+    is_extreme = (short < limits["min-side"]) | (long > short * limits["max-aspect-ratio"])
+    is_extreme |= short * long > limits["max-megapixels"] * 1e6
+    yield Hits.images(is_extreme & ~is_dropped, "{name} is {width}x{height}", whole_file=True)
+    yield Hits.images(is_dropped, "{name} is {width}x{height}", whole_file=True, kind="dropped")
 
 
 @rule("unlabelled-image", Severity.NOTE, "{image has|images have} no labels", needs_images=True)

@@ -1,4 +1,4 @@
-"""Classes, and the labels that a trainer makes of them."""
+"""The labels that a trainer makes of the classes."""
 
 import re
 import shlex
@@ -12,28 +12,13 @@ from dsguard.model.faults import Fault
 from dsguard.model.report import Severity
 from dsguard.model.wording import counted, listed, nearest
 from dsguard.rules.context import Context
+from dsguard.rules.head import head_of
 from dsguard.rules.registry import Found, Hits, rule
 
 _NEGATIVE_NUMBER = re.compile(r"-\d+")
 
 
-def _head_classes(context: Context) -> list[str]:
-    """The classes that the head needs a slot for. Roboflow declares a parent of them all, which needs none."""
-    names, data = context.labelling.names, context.data
-    if context.options.classes.listed is not None:
-        return names
-    used = set(np.unique(context.labelling.labels).tolist())
-    parents = set(data.categories["supercategory"].to_pylist())
-    own_parents = {row["name"] for row in data.categories.to_pylist() if row["name"] == row["supercategory"]}
-    return [name for at, name in enumerate(names) if at in used or name not in parents - own_parents]
-
-
-@rule(
-    "label-out-of-range",
-    Severity.ERROR,
-    "{box has|boxes have} a label that is out of range",
-    tallies_classes=True,
-)
+@rule("label-out-of-range", Severity.ERROR, "{box has|boxes have} a label that is out of range", tallies_classes=True)
 def label_out_of_range(context: Context) -> Found:
     """A box's class id is negative or undeclared, or its label is beyond the head that `--num-classes` gives.
 
@@ -41,31 +26,34 @@ def label_out_of_range(context: Context) -> Found:
 
     Fix: Correct the id, or declare the class.
     """
-    data, labelling = context.data, context.labelling
-    undeclared = columns.present(data.annotations["unknown_category"])
-    yield Hits.annotations(undeclared, "{who} has the category_id {unknown_category}, which is not declared")
+    data, head, size = context.data, head_of(context), context.options.num_classes
+    written, texts = columns.codes(data.annotations["unknown_category"])
+    undeclared = written != NO_ROW
+    ids = columns.lookup(np.array([float(t) if re.fullmatch(r"-?\d+", t) else np.nan for t in texts]), written, np.nan)
+    key = "category_id" if data.source.label_files else "class"
+    message = f"{{who}} has the {key} {{unknown_category}}, which is not declared"
+    is_beyond = head.is_raw and size is not None and ids >= size
+    yield Hits.annotations(undeclared & (ids < 0) & head.is_raw, message, kind="negative")
+    yield Hits.annotations(undeclared & is_beyond, message)
+    yield Hits.annotations(undeclared & ~((ids < 0) & head.is_raw) & ~np.array(is_beyond), message, kind="undeclared")
 
-    ids = columns.integers(data.categories["id"], null=0)
     named_negative = [bool(_NEGATIVE_NUMBER.fullmatch(name or "")) for name in data.categories["name"].to_pylist()]
-    is_negative = columns.lookup((ids < 0) | np.array(named_negative, bool), data.category_rows, False)
-    is_negative &= labelling.labels != NO_ROW
-    yield Hits.annotations(is_negative, "{who} is of a class with a negative id", hint="Number classes from 0 or 1.")
+    is_negative = (columns.integers(data.categories["id"], null=0) < 0) | np.array(named_negative, bool)
+    negative = columns.lookup(is_negative, data.category_rows, False) & (context.labelling.labels != NO_ROW)
+    hint = "Number the classes from 0 or 1."
+    yield Hits.annotations(negative, "{who} is of a class with a negative id", hint=hint, kind="negative")
 
-    size, classes = context.options.num_classes, _head_classes(context)
-    if size is not None and size < len(classes):
-        beyond = np.isin(labelling.labels, [labelling.names.index(name) for name in classes[size:]])
+    if size is not None:
         yield Hits.annotations(
-            beyond & ~is_negative,
-            f"{{who}} is beyond the first {size} of the {len(classes)} classes",
-            hint=f"Give the head {len(classes)} classes, or choose {size} with --classes and --drop-unlisted.",
+            (head.labels >= size) & ~negative,
+            f"{{who}} gets the label {{label}}, and a head of {size} ends at {size - 1}",
+            values={"label": head.labels},
+            hint=f"Make num_classes {head.size}{head.why}, or choose fewer with --classes and --drop-unlisted.",
         )
 
 
 @rule(
-    "unlisted-class",
-    Severity.ERROR,
-    "{box has|boxes have} a class that --classes does not list",
-    tallies_classes=True,
+    "unlisted-class", Severity.ERROR, "{box has|boxes have} a class that --classes does not list", tallies_classes=True
 )
 def unlisted_class(context: Context) -> Found:
     """A box's class is not in `--classes`, even after `--map`.
@@ -76,19 +64,18 @@ def unlisted_class(context: Context) -> Found:
     """
     data, labelling = context.data, context.labelling
     unlisted = labelling.unlisted & ~labelling.dropped
-    classes = [data.class_names[at] for at in np.unique(data.class_rows[unlisted])]
-    slips = {name: meant for name in classes[:100] if (meant := nearest(name, labelling.names))}
-    is_slip = np.isin(data.class_rows, [data.class_names.index(name) for name in slips])
+    classes = np.unique(data.class_rows[unlisted])[:100].tolist()
+    slips = {at: meant for at in classes if (meant := nearest(data.class_names[at], labelling.names))}
+    is_slip = np.isin(data.class_rows, list(slips))
 
     @cache
     def remedy(class_row: int) -> str:
-        return shlex.quote(f"{data.class_names[class_row]}={slips[data.class_names[class_row]]}")
+        return shlex.quote(f"{data.class_names[class_row]}={slips[class_row]}")
 
-    message = "{who} is not listed"
-    yield Hits.annotations(unlisted & ~is_slip, message)
+    yield Hits.annotations(unlisted & ~is_slip, "{who} is not listed")
     yield Hits.annotations(
         unlisted & is_slip,
-        message,
+        "{who} is not listed",
         values={"remedy": lambda row: remedy(int(data.class_rows[row]))},
         hint="If that is another spelling of a listed class, pass --map {remedy}.",
     )
@@ -96,17 +83,30 @@ def unlisted_class(context: Context) -> Found:
 
 @rule("num-classes-mismatch", Severity.WARNING, "The head does not fit the class list")
 def num_classes_mismatch(context: Context) -> Found:
-    """`--num-classes` is not the number of classes, such as COCO's 80 left in place for 3.
+    """`--num-classes` is not what the classes need, such as COCO's 80 left in place for 3.
 
     The spare outputs never train, and evaluation fails when the model predicts one of them.
 
-    Fix: Set the head's size from the class list. A head that counts the background needs one more.
+    Fix: Set the head's size from the class list. With --target, it is counted as that trainer counts it.
     """
-    size, classes = context.options.num_classes, _head_classes(context)
-    if size is None or not classes or len(classes) <= size <= len(context.labelling.names):
+    size, head, names = context.options.num_classes, head_of(context), context.labelling.names
+    if size is None or not names or head.size <= size <= head.largest_fair_size:
         return
-    beyond = [context.labelling.names.index(name) for name in classes[size:]]
-    if not np.isin(context.labelling.labels, beyond).any():  # or else the labels are the finding
-        message = f"--num-classes is {size}, for {counted(len(classes), '{class|classes}')}: {listed(classes)}"
+    if not (head.labels >= size).any():  # or else the labels are the finding
+        classes = counted(len(names), "{class|classes}")
+        message = f"--num-classes is {size}, for {classes}: {listed(names)}"
         file = next(iter(context.data.source.label_files), None)
-        yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories")
+        hint = f"Make num_classes {head.size}{head.why}." if context.target else None
+        yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories", hint=hint)
+
+
+@rule("background-label", Severity.ERROR, "{box has|boxes have} the background's label", tallies_classes=True)
+def background_label(context: Context) -> Found:
+    """The target uses category ids as labels and keeps 0 for the background, and a box has the category id 0.
+
+    The class is never learned, and nothing says so.
+
+    Fix: Number the categories from 1, as `dsguard convert coco coco --classes …` does when the classes change.
+    """
+    if context.target and context.target.counts_background:
+        yield Hits.annotations((head_of(context).labels == 0) & context.objects, "{who} gets the label 0")

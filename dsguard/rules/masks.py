@@ -1,13 +1,19 @@
 """Polygons, RLE masks and keypoints."""
 
+from typing import Any
+
 import numpy as np
 
 from dsguard.model import columns
-from dsguard.model.columns import Mask
+from dsguard.model.boxes import overlap
+from dsguard.model.columns import Mask, Rows
 from dsguard.model.report import Severity
-from dsguard.model.schemas import MaskType
+from dsguard.model.schemas import MASK_EXTENT, MaskType
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules.repeats import first_of_each
+
+_MIXED = "{who} has {has} mask, and {masks} of the {all} objects have one"
 
 
 def _masks(context: Context, kind: MaskType) -> tuple[Mask, Mask]:
@@ -15,6 +21,12 @@ def _masks(context: Context, kind: MaskType) -> tuple[Mask, Mask]:
     annotations = context.data.annotations
     has_mask = context.kept & (columns.integers(annotations["mask_type"]) == kind)
     return has_mask, has_mask & columns.present(annotations["mask_defect"])
+
+
+def _wrong_rle_size(context: Context) -> Mask:
+    width, height = (columns.floats(context.data.annotations[f"mask_{side}"]) for side in ("width", "height"))
+    differs: Mask = (np.abs(width - context.boxes.image_width) > 0) | (np.abs(height - context.boxes.image_height) > 0)
+    return differs
 
 
 @rule("bad-polygon", Severity.ERROR, "{annotation has|annotations have} a polygon that is not one")
@@ -39,10 +51,8 @@ def bad_rle(context: Context) -> Found:
     """
     has_mask, has_defect = _masks(context, MaskType.RLE)
     yield Hits.annotations(has_defect, "{who}: {mask_defect}")
-    width, height = (columns.floats(context.data.annotations[f"mask_{side}"]) for side in ("width", "height"))
-    differs = (np.abs(width - context.boxes.image_width) > 0) | (np.abs(height - context.boxes.image_height) > 0)
     message = "{who} has a {mask_width}x{mask_height} mask in a {frame}image"
-    yield Hits.annotations(has_mask & ~has_defect & differs, message)
+    yield Hits.annotations(has_mask & ~has_defect & _wrong_rle_size(context), message)
 
 
 @rule("bad-keypoints", Severity.ERROR, "{annotation has|annotations have} keypoints that do not fit")
@@ -63,3 +73,74 @@ def bad_keypoints(context: Context) -> Found:
         "{who} has {given} keypoints, and its class has {wanted}",
         values={"given": given, "wanted": wanted},
     )
+
+
+@rule(
+    "mask-box-mismatch",
+    Severity.WARNING,
+    "{box is|boxes are} far from {its mask|their masks}",
+    thresholds={"min-overlap": 0.5},
+)
+def mask_box_mismatch(context: Context) -> Found:
+    """A box and the box around its mask overlap by under `min-overlap` (intersection over union), and a side differs
+    by over 3 px.
+
+    The mask head trains on a crop that misses the object, and trainers that take the box from the mask learn another.
+
+    Fix: Work the box out from the mask, or scale the mask as the image was scaled.
+    """
+    annotations, boxes = context.data.annotations, context.boxes
+    rows = np.flatnonzero(
+        columns.present(annotations[MASK_EXTENT[0]]) & boxes.usable & context.kept & ~_wrong_rle_size(context)
+    )
+    limits = np.array([boxes.image_width[rows], boxes.image_height[rows]] * 2)
+    extent = np.fmin(np.array([columns.floats(annotations[name])[rows] for name in MASK_EXTENT]).clip(0), limits)
+    box = np.array([side[rows] for side in boxes.clipped()])
+    is_far = np.zeros(len(annotations), bool)
+    is_apart = ~(overlap(box, extent) >= context.thresholds["mask-box-mismatch"]["min-overlap"])
+    is_far[rows] = is_apart & (np.abs(box - extent).max(axis=0, initial=0) > 3)
+    yield Hits.annotations(
+        is_far, "{who} is at {box}, and its mask spans ({mask_x0}, {mask_y0})-({mask_x1}, {mask_y1})"
+    )
+
+
+@rule("mixed-shapes", Severity.WARNING, "{set|sets} of labels {has|have} masks for only some objects")
+def mixed_shapes(context: Context) -> Found:
+    """Only some objects of a split have masks. Within one YOLO file, boxes among polygons are an error.
+
+    Mask trainers stop at the first object without one. Ultralytics drops an image that mixes the two, and older
+    releases read its boxes as two points.
+
+    Fix: Give every object a mask, or none. `dsguard convert` writes one shape of YOLO row.
+    """
+    data = context.data
+    has_mask = columns.integers(data.annotations["mask_type"]) > 0
+    judged = context.objects & ~columns.flags(data.annotations["malformed"])
+    if not (has_mask & judged).any():
+        return
+    files, _ = columns.codes(data.annotations["file"])
+    if not data.source.label_files:
+        minority, is_mixed, values = _minorities(files, has_mask, judged)
+        spoils = judged & is_mixed
+        yield Hits.annotations(
+            minority,
+            _MIXED + " in this file",
+            values=values,
+            severity=Severity.ERROR,
+            mendable=True,
+            spoils=minority,
+            kind="one-file",
+        )
+        judged, files = judged & ~spoils, np.zeros_like(files)
+    minority, _, values = _minorities(files, has_mask, judged)
+    yield Hits.annotations(minority, _MIXED, values=values)
+
+
+def _minorities(groups: Rows, has_mask: Mask, judged: Mask) -> tuple[Mask, Mask, dict[str, Any]]:
+    """The first row of the rarer kind in each group that has both, which rows are in such groups, and the words."""
+    masks, boxes = (
+        np.bincount(groups[judged & kind], minlength=groups.max() + 1)[groups] for kind in (has_mask, ~has_mask)
+    )
+    is_mixed = (masks > 0) & (boxes > 0)
+    first = first_of_each(groups, judged & is_mixed & (has_mask == (masks <= boxes)))
+    return first, is_mixed, {"has": lambda row: "a" if has_mask[row] else "no", "masks": masks, "all": masks + boxes}

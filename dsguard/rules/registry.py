@@ -19,7 +19,7 @@ class Hits:
     """Rows that break a rule. Text is made only for the rows that are shown.
 
     `message` and `hint` are templates. They may name any column, any key of `values`, and the phrases
-    `{who}`, `{class}`, `{box}` and `{frame}`.
+    `{who}`, `{class}`, `{name}` (of an image), `{box}` and `{frame}`.
     """
 
     table: TableName
@@ -34,6 +34,8 @@ class Hits:
     """The rows that cannot be trusted, if they are not just the rows reported."""
     mendable: bool = False
     """A writer supplies the right value by itself, so a conversion need not stop."""
+    kind: str = ""
+    """Which of the rule's cases it is, where trainers treat those differently."""
     whole_file: bool = False
     """The finding is about the row's file, not its line."""
 
@@ -61,6 +63,12 @@ class Rule:
     check: Check | None = None
     needs_images: bool = False
     tallies_classes: bool = False
+    is_slow: bool = False
+    """It is not run when it is left out of the report. The others are, since conversion relies on them."""
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    """The defaults of what a config can set."""
+    is_dataset_wide: bool = False
+    """Its errors are in how records relate, so each record can still be trained on or written as it is."""
 
     def _paragraph(self, position: int) -> str:
         paragraphs = inspect.cleandoc(self.doc).split("\n\n")
@@ -82,7 +90,7 @@ class Rule:
 RULES: dict[str, Rule] = {}
 
 
-def rule(name: str, severity: Severity, headline: str, **traits: bool) -> Callable[[Check], Check]:
+def rule(name: str, severity: Severity, headline: str, **traits: Any) -> Callable[[Check], Check]:
     """Register a check. Its docstring is the rule's page. Readers' faults of the same name join its hits."""
 
     def register(check: Check) -> Check:
@@ -92,6 +100,6 @@ def rule(name: str, severity: Severity, headline: str, **traits: bool) -> Callab
     return register
 
 
-def reported(name: str, severity: Severity, headline: str, doc: str, **traits: bool) -> None:
+def reported(name: str, severity: Severity, headline: str, doc: str, **traits: Any) -> None:
     """Register a rule that has no check of its own, because only the code that meets the fault can see it."""
     RULES[name] = Rule(name, severity, headline, doc, None, **traits)

@@ -8,11 +8,13 @@ from dsguard.model import columns
 from dsguard.model.columns import NO_ROW, Mask, Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
+from dsguard.model.files import base_name
 from dsguard.model.report import Severity
 from dsguard.model.roles import Role, role_of
 from dsguard.model.schemas import TableName
-from dsguard.rules.context import Context, first_with_same_id, shares_id
+from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, reported, rule
+from dsguard.rules.repeats import first_of_each, first_with_same_id, shared
 
 reported(
     "unreadable-file",
@@ -56,8 +58,9 @@ def duplicate_id(context: Context) -> Found:
             np.flatnonzero(first != NO_ROW),
             f"{{who}} has the id of /{name}/{{first}}",
             {"first": columns.integers(table["index"])[first]},
-            spoils=None if is_annotation else shares_id(first),  # nobody can tell which of them was meant
+            spoils=None if is_annotation else shared(first),  # nobody can tell which of them was meant
             mendable=is_annotation,
+            kind=name,
         )
 
 
@@ -74,7 +77,7 @@ def orphan_annotation(context: Context) -> Found:
     yield Hits.annotations(unknown, "{who} has the image_id {unknown_image}, which no image has")
 
 
-@rule("empty-dataset", Severity.ERROR, "There is nothing to train on")
+@rule("empty-dataset", Severity.ERROR, "There is nothing to train on", is_dataset_wide=True)
 def empty_dataset(context: Context) -> Found:
     """The dataset, or its training split, has no box to learn from. An unlabelled test split is fine.
 
@@ -83,7 +86,7 @@ def empty_dataset(context: Context) -> Found:
     Fix: Check that the export included its labels, and that --classes names classes that it has.
     """
     data = context.data
-    if any(fault.loses_records for fault in data.source.faults):
+    if context.lost_records:
         return  # the boxes may be in what could not be read
     if not context.objects.any():
         yield Fault("empty-dataset", _why_empty(context, np.ones(len(data.annotations), bool)), _labels_of(data))
@@ -109,7 +112,12 @@ def _labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None
     """The one file or the folder that holds these splits' labels."""
     files = [path for path, split in data.source.label_files.items() if splits is None or split in splits]
     images = data.images if rows is None else columns.take(data.images.select(["file"]), rows)
-    return posixpath.commonpath(files or columns.codes(images["file"])[1] or [""]) or "."
+    return (
+        posixpath.commonpath(
+            files or [path for path in columns.codes(images["file"])[1] if not path.startswith("/")] or [""]
+        )
+        or "."
+    )
 
 
 @rule("missing-field", Severity.WARNING, "{field|fields} that COCO tools need {is|are} missing")
@@ -131,8 +139,8 @@ def missing_field(context: Context) -> Found:
         everywhere = (np.bincount(file_codes[lacks], minlength=len(files)) == totals) & (totals > 1)
         for code in np.flatnonzero(everywhere):
             message = f"none of the {totals[code]:,} annotations has {key}"
-            yield Fault("missing-field", message, files[code], pointer="/annotations", content=key)
-        yield Hits.annotations(lacks & ~everywhere[file_codes], f"{{who}} has no {key}")
+            yield Fault("missing-field", message, files[code], pointer="/annotations", content=key, kind=key)
+        yield Hits.annotations(lacks & ~everywhere[file_codes], f"{{who}} has no {key}", kind=key)
 
 
 @rule("zero-annotation-id", Severity.WARNING, "{annotation has|annotations have} the id 0")
@@ -147,17 +155,25 @@ def zero_annotation_id(context: Context) -> Found:
     yield Hits.annotations(ids == 0, "{who} can never be matched")
 
 
-reported(
-    "unsafe-id",
-    Severity.WARNING,
-    "{array has|arrays have} ids that tools cannot hold",
-    """Ids are text, and not numbers.
+@rule("unsafe-id", Severity.WARNING, "{array has|arrays have} ids that tools cannot hold")
+def unsafe_id(context: Context) -> Found:
+    """Ids are text, or are above 2^53, where float64 no longer tells one from the next.
 
-    torchvision and DETR's processor raise on such image ids, and pycocotools on such annotation ids.
+    torchvision and DETR's processor raise on such image ids, and pycocotools raises on such annotation ids or
+    confuses them.
 
-    Fix: `dsguard convert coco coco` writes a copy with whole numbers as ids.
-    """,
-)
+    Fix: `dsguard convert coco coco` writes a copy with small whole numbers as ids.
+    """
+    are_text = {(fault.file, fault.kind) for fault in context.data.source.faults if fault.rule == "unsafe-id"}
+    for name in TableName:
+        table = context.data.table(name)
+        is_huge = (np.abs(columns.integers(table["id"], null=0)) > 2**53) | columns.present(table["text_id"])
+        if is_huge.any():
+            file_codes, files = columns.codes(table["file"])
+            is_huge &= np.array([(file, name) not in are_text for file in files])[file_codes]
+            rows = np.flatnonzero(first_of_each(file_codes, is_huge))
+            yield Hits(name, rows, f"ids in {name} are too large, such as that of {{who}}", kind="large")
+
 
 reported(
     "nonstandard-syntax",
@@ -175,14 +191,13 @@ reported(
 reported(
     "broken-path",
     Severity.WARNING,
-    "{file states|files state} image paths that are wrong",
-    """A stated path is wrong (another machine's, backslashes, letter case), and the image was found elsewhere.
+    "{file states|files state} paths that are wrong",
+    """A stated path is wrong (another machine's, backslashes, letter case), and the file was found elsewhere.
 
     Loaders use the path as it is written, and stop with FileNotFoundError.
 
     Fix: `dsguard convert`, to the same format, writes a copy with the paths corrected.
     """,
-    needs_images=True,
 )
 
 reported(
@@ -201,13 +216,38 @@ reported(
     "missing-label-file",
     Severity.WARNING,
     "listed {frame has|frames have} no label file",
-    """A VOC or KITTI split names a frame that has no label file. A test split with no labels at all is fine.
+    """A VOC or KITTI split names a frame that has no label file, or a YOLO validation split has none at all. A single
+    YOLO image without one is background, and a test split may be unlabelled.
 
     Loaders stop with FileNotFoundError when they reach the frame.
 
     Fix: Add the label file, with no objects if the image is background, or take the frame off the list.
     """,
 )
+
+
+@rule(
+    "filename-mismatch",
+    Severity.NOTE,
+    "{file names|files name} another image than the one that was paired",
+    needs_images=True,
+)
+def filename_mismatch(context: Context) -> Found:
+    """A VOC file's `<filename>` is not the image that the file's own name pairs it with.
+
+    Loaders that go by the list are unaffected. Converters that go by `<filename>` look for the wrong image.
+
+    Fix: Correct `<filename>`, as `dsguard convert voc voc` does.
+    """
+    if context.data.format == "voc":
+        pairs = zip(*(context.data.images[name].to_pylist() for name in ("file_name", "path")), strict=True)
+        differs = [
+            bool(name and path) and base_name(name.replace("\\", "/")) != base_name(path) for name, path in pairs
+        ]
+        yield Hits.images(
+            np.array(differs, bool), "<filename> is {file_name}, and the image is {path}", whole_file=True
+        )
+
 
 reported(
     "ambiguous-pairing",
@@ -220,4 +260,17 @@ reported(
     Fix: Remove or rename one of the images.
     """,
     needs_images=True,
+)
+
+reported(
+    "bad-config",
+    Severity.WARNING,
+    "{setting|settings} in the YOLO config would be refused",
+    """A YOLO config lacks `train` or `val`, names a split that is not there, has gaps in `names` or an `nc` that
+    disagrees with them, or leads to images whose labels are not where Ultralytics looks.
+
+    Ultralytics stops before its first step, or finds no labels and trains on background.
+
+    Fix: Correct the config. `dsguard convert yolo yolo` writes a copy in the standard layout.
+    """,
 )

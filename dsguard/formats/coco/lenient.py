@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from dsguard.formats.text import parse_number
+from dsguard.formats.text import DECIMAL_IDS, parse_number
 from dsguard.model.wording import shortened
 
 Id = int | str
@@ -82,7 +82,7 @@ class Fields:
                 self._odd("has numbers in quotes")
             return int(value)
         if type(value) is float and value.is_integer():
-            self._odd("has ids with a decimal point")
+            self._odd(DECIMAL_IDS)
             value = int(value)
         if type(value) is int:
             return value if value in _INT64 else str(value)

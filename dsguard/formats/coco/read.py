@@ -109,7 +109,7 @@ class _FileReader:
             self._regions += [(first + position, regions) for position, regions in piece.regions]
             if piece.notes.first_quoted_id is not None and not has_quoted_ids:
                 has_quoted_ids, pointer = True, f"/{key}/{first + piece.notes.first_quoted_id}"
-                self._faults.append(Fault("unsafe-id", f"ids in {key} are text", self._path, None, pointer))
+                self._faults.append(Fault("unsafe-id", f"ids in {key} are text", self._path, None, pointer, kind=key))
             first += len(piece.table)
         schema = pa.unify_schemas([pa.schema([]), *(piece.table.schema for piece in pieces)])
         table = columns.stack_tables(schema, [piece.table for piece in pieces])
@@ -138,7 +138,7 @@ class _FileReader:
                 continue
             yield Fault("malformed-record", message, self._path, pointer=f"/{key}", content=key)
         if "info" not in document.keys:
-            yield Fault("missing-field", "the file has no info", self._path, content="info", mendable=True)
+            yield Fault("missing-field", "the file has no info", self._path, content="info", mendable=True, kind="info")
 
     def _join(self, annotations: pa.Table, name: str, targets: pa.Table, first_row: int) -> dict[str, Any]:
         """The row that each annotation's `image_id` or `category_id` names: the first, if the id repeats."""

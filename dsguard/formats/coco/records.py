@@ -4,16 +4,17 @@ import array
 import json
 import re
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dsguard.formats.coco.lenient import Fields, Id, Notes
 from dsguard.model import columns, schemas
-from dsguard.model.masks import inspect_mask, keypoint_defect
+from dsguard.model.masks import extents, inspect_mask, keypoint_defect
 from dsguard.model.schemas import MaskType
 
 Record = TypeVar("Record")
@@ -140,22 +141,25 @@ def _mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
     sound = {outline for outline in set(outlines) if _SOUND_POLYGONS.fullmatch(outline)}
     is_sound = np.fromiter(map(sound.__contains__, outlines), bool, len(masks))
     types = np.where(is_sound, MaskType.POLYGON, MaskType.NONE)
-    others = {
-        position: inspect_mask(json.loads(bytes(masks[position])))
-        for position in np.flatnonzero(~is_sound).tolist()
-        if len(masks[position]) and bytes(masks[position]) != b"[]"
-    }
-    if not others:
-        return {"mask_type": types}
-    details: list[list[Any]] = [[None] * len(masks) for _ in range(3)]
-    for position, facts in others.items():
-        types[position], details[0][position], details[1][position], details[2][position] = facts
-    return {
-        "mask_type": types,
-        "mask_defect": details[0],
-        "mask_height": details[1],
-        "mask_width": details[2],
-    }
+    extent = np.full((len(masks), 4), np.nan)
+    if sound:
+        digits = b",".join(compress(masks, is_sound)).translate(None, b"[] \t\r\n")
+        points = pc.split_pattern(columns.to_arrow([digits], columns.TEXT), ",").flatten().cast(pa.float64())
+        counts = {outline: outline.count(b",") + 1 for outline in sound}
+        lengths = np.fromiter(map(counts.__getitem__, compress(outlines, is_sound)), np.int64)
+        extent[is_sound] = extents(columns.floats(points), lengths)
+    defects: list[str | None] = [None] * len(masks)
+    sizes = np.full((len(masks), 2), np.nan)
+    for position in np.flatnonzero(~is_sound).tolist():
+        if len(masks[position]) and bytes(masks[position]) != b"[]":
+            facts = inspect_mask(json.loads(bytes(masks[position])))
+            types[position], defects[position] = facts.type, facts.defect
+            sizes[position], extent[position] = (facts.width, facts.height), facts.extent or np.nan
+    if not types.any():
+        return {}
+    found = dict(zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent.T, *sizes.T), strict=True))
+    found = {name: np.ma.masked_invalid(side) for name, side in found.items() if not np.isnan(side).all()}
+    return {"mask_type": types, **found, **({"mask_defect": defects} if any(defects) else {})}
 
 
 def _keypoint_columns(lists: list[msgspec.Raw]) -> dict[str, Any]:

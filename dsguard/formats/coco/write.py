@@ -129,9 +129,10 @@ class _SplitWriter:
 
     def _categories(self) -> Iterator[Fields]:
         rows = np.arange(len(self._data.categories))
-        for identity, name, extra, file in _rows(self._data.categories, rows, "id", "name", "extra", "file"):
+        for identity, name, extra, index in _rows(self._data.categories, rows, "id", "name", "extra", "index"):
             # rf-detr needs a supercategory, and takes "none" to mean that the class is a placeholder.
-            yield {"id": identity, "name": name, **(_others(extra) if file else {"supercategory": "object"})}
+            supercategory = {"supercategory": "object"} if index is None else {}
+            yield {"id": identity, "name": name, **supercategory, **_others(extra)}
 
     def _image_records(self) -> Iterator[Fields]:
         regions: defaultdict[int, list[Fields]] = defaultdict(list)
@@ -185,4 +186,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
                 _SplitWriter(data, split, ledger).write(file, advance)
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"images/{split}")
+WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", states_image_size=True)

@@ -1,7 +1,6 @@
 """Finding and reading KITTI object labels."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -16,7 +15,7 @@ from dsguard.formats import label_folders
 from dsguard.formats.base import Detection, Tree
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, DONT_CARE
 from dsguard.formats.label_folders import Batch
-from dsguard.formats.row_kinds import RowKind, kind_of_rows
+from dsguard.formats.row_kinds import RowKind
 from dsguard.formats.text import UnreadableError, parse_number, read_lines
 from dsguard.formats.text_rows import TextRows, read_rows
 from dsguard.model import columns, schemas
@@ -24,25 +23,17 @@ from dsguard.model.boxes import Convention
 from dsguard.model.columns import Floats, Mask, Rows, text_scalar
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import Storage, base_name, join, parent
-from dsguard.model.wording import shortened
+from dsguard.model.wording import number, shortened
 
 _OWN_FOLDER = re.compile(r"label_0?2", re.IGNORECASE)
 _JOINED_ROWS = re.compile(r"-?\d+(\.\d+)?[^\W\d_]\w+")
+_HALF_TURN = 3.15  # π, as files round it
 _NUMBERS = len(COLUMN_NAMES) - 1  # without the score
 
 
 def detect(tree: Tree) -> Detection:
-    by_content, undecided, passed_over = {}, {}, {}
-    for folder, candidates in tree.candidates(".txt").items():
-        paths = label_folders.without_lists_and_notes(tree, candidates, kind_of_rows)
-        votes = Counter(label_folders.sample_kinds(tree, paths, kind_of_rows))
-        kind = max(votes, key=lambda kind: (votes[kind], kind is RowKind.KITTI), default=None)
-        if kind is RowKind.KITTI:
-            by_content[folder] = paths
-        elif kind is None and paths:
-            undecided[folder] = paths
-        elif kind in (RowKind.TRACKING, RowKind.YOLO):
-            passed_over[tree.only_file or folder] = str(kind)
+    by_content, undecided, by_kind = label_folders.sort_text_folders(tree, RowKind.KITTI)
+    passed_over = {tree.only_file or folder: str(kind) for folder, kind in by_kind.items() if kind is RowKind.TRACKING}
     return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
 
 
@@ -64,6 +55,7 @@ def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     names = _class_names(text, rows, name_fields[rows])
     is_region = pc.equal(pc.utf8_lower(names), text_scalar(DONT_CARE.lower()))
     _note_oddities(text, rows, name_fields[rows], has_score, columns.flags(is_region))
+    _note_impossible_fields(text, rows, values)
     annotations = {
         "image": text.file[rows],
         "line": text.line[rows],
@@ -139,6 +131,33 @@ def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: Mas
     text.note_odd(rows[mixed], "a row has 16 columns where others have 15: its last is read as a score")
 
 
+def _note_impossible_fields(text: TextRows, rows: Rows, values: Floats) -> None:
+    """The devkit's ranges. -1, -10 and zeros are how tools say that they do not know."""
+    truncated, occluded, alpha, rotation, sizes = (
+        values[:, 0],
+        values[:, 1],
+        values[:, 2],
+        values[:, 13],
+        values[:, 7:10],
+    )
+    angles = "from -π to π"
+    checks = [
+        (0, ((truncated >= 0) & (truncated <= 1)) | (truncated == -1), "from 0 to 1"),
+        (1, np.isin(occluded, (-1, 0, 1, 2, 3)), "0, 1, 2 or 3"),
+        (2, (np.abs(alpha) <= _HALF_TURN) | (alpha == -10), angles),
+        *(
+            (7 + at, (side >= 0) | (side == -1) | (side == -1000), "a size in metres")
+            for at, side in enumerate(sizes.T)
+        ),
+        (13, (np.abs(rotation) <= _HALF_TURN) | (rotation == -10), angles),
+    ]
+    for at in np.flatnonzero(~np.logical_and.reduce([is_fine for _, is_fine, _ in checks])).tolist():
+        wrong = [
+            f"{COLUMN_NAMES[c]} is {number(values[at, c])}, not {valid}" for c, fine, valid in checks if not fine[at]
+        ]
+        text.report(int(rows[at]), "kitti-field-out-of-range", "; ".join(wrong))
+
+
 def _attributes(values: Floats, has_score: Mask) -> pa.Array:
     """Each row's other fields as the JSON of its `extra` column."""
 
@@ -186,12 +205,9 @@ def _with_calibration(data: Dataset) -> Dataset:
 
 
 def copy_labels(data: Dataset, root: Path) -> None:
-    storage, lines = data.source.storage, columns.integers(data.annotations["line"])
-
     def keep(path: str, rows: Rows) -> str:
-        source = read_lines(storage, path)
         if calibration := data.source.companions.get(path):
-            label_folders.write_text(root / calibration, "\n".join(read_lines(storage, calibration)))
-        return "".join(f"{source[line - 1]}\n" for line in lines[rows])
+            label_folders.write_text(root / calibration, "\n".join(read_lines(data.source.storage, calibration)))
+        return label_folders.kept_lines(data, path, rows)
 
     label_folders.copy_label_files(data, root, keep)

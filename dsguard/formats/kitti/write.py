@@ -75,7 +75,7 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     boxes = np.column_stack(data.stated_boxes).tolist()
     records = zip(data.class_rows.tolist(), boxes, adapting.extras(data.annotations), strict=True)
     lines = [_row(names[class_row], box, fields, ledger) for class_row, box, fields in records]
-    by_image, stems = label_folders.rows_by_image(data), list(map(stem, data.images["file_name"].to_pylist()))
+    by_image, stems = data.rows_by_image, list(map(stem, data.images["file_name"].to_pylist()))
     calibrations = [adapting.attributes_of(fields).get(CALIBRATION) for fields in adapting.extras(data.images)]
     with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:
         for split, images in data.splits.items():
@@ -91,4 +91,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     label_folders.write_class_list(folder, [name for name in data.class_names if name.lower() != DONT_CARE.lower()])
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"{split}/image_2", needs_image_size=False)
+WRITER = Writer(_adapt, _write, lambda split: f"{split}/image_2")

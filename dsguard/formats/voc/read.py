@@ -61,7 +61,7 @@ def read(tree: Tree, found: Detection) -> Dataset:
         origin = 0 if (xmin == 0).any() or (ymin == 0).any() else 1
         if origin == 0:
             remark = "boxes are read as 0-based, because some start at 0 (--voc-origin 1 overrides this)"
-            data = data.with_source(remarks=[*data.source.remarks, remark])
+            data = data.with_source(remarks=[*data.source.remarks, remark], is_origin_guessed=True)
     data = label_folders.with_corners(data, Convention.XYXY_FROM_ONE if origin else Convention.XYXY)
     return data.with_source(load_details=_with_part_boxes)
 

@@ -120,7 +120,7 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     records = zip(classes, boxes, data.is_crowd.tolist(), adapting.extras(data.annotations), strict=True)
     objects = [_object(*record, data, ledger) for record in records]
     sizes = zip(*(columns.floats(data.images[side]).tolist() for side in ("width", "height")), strict=True)
-    images = zip(names, sizes, adapting.extras(data.images), label_folders.rows_by_image(data), strict=True)
+    images = zip(names, sizes, adapting.extras(data.images), data.rows_by_image, strict=True)
     with runner.progress("Writing labels", len(names)) as advance:
         for name, size, fields, rows in images:
             document = _document(name, size, fields, [objects[row] for row in rows.tolist()])
@@ -132,4 +132,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     label_folders.write_class_list(folder, data.class_names)
 
 
-WRITER = Writer(_adapt, _write, lambda split: "JPEGImages", needs_jpeg=True)
+WRITER = Writer(_adapt, _write, lambda split: "JPEGImages", states_image_size=True, needs_jpeg=True)

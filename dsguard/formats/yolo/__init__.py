@@ -1,0 +1,1 @@
+"""YOLO text labels, in the layouts of Ultralytics and Darknet."""

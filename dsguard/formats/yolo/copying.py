@@ -1,0 +1,43 @@
+"""Copying part of a YOLO dataset, with a config that leads to the copy and not back to the source."""
+
+from functools import partial
+from pathlib import Path
+
+import yaml
+
+from dsguard.formats import label_folders
+from dsguard.formats.text import read_lines
+from dsguard.formats.yolo.layout import Layout
+from dsguard.model.dataset import Dataset
+from dsguard.model.files import inside
+
+
+def copy_labels(data: Dataset, root: Path) -> None:
+    label_folders.copy_label_files(data, root, partial(label_folders.kept_lines, data))
+    layout: Layout | None = data.source.layout["config"]
+    if layout is None:
+        return
+    config, paths = layout.config, data.images["path"].to_pylist()
+    places = {key: [root.absolute() / inside(place) for place in found] for key, found in layout.places.items()}
+    for _, folder in layout.image_folders:
+        (root / inside(folder)).mkdir(parents=True, exist_ok=True)
+    for each in layout.lists:
+        if each.path != config.path:
+            found = filter(None, (paths[row] for row in data.splits.get(each.name, ())))
+            label_folders.write_text(
+                root / inside(each.path), "".join(f"{root.absolute() / inside(p)}\n" for p in found)
+            )
+    for path in layout.places.get("names", ()):
+        label_folders.write_text(root / inside(path), "\n".join(read_lines(data.source.storage, path)))
+
+    if config.is_darknet:
+        text = f"classes = {len(data.categories)}\n" + "".join(f"{key} = {found[0]}\n" for key, found in places.items())
+    else:
+        document: dict[str, object] = {key: [str(place) for place in found] for key, found in places.items()}
+        document["names"] = dict(
+            zip(data.categories["id"].to_pylist(), data.categories["name"].to_pylist(), strict=True)
+        )
+        document |= {"kpt_shape": list(config.keypoint_shape)} if config.keypoint_shape else {}
+        document |= {"flip_idx": config.flip_order} if config.flip_order else {}
+        text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
+    label_folders.write_text(root / inside(config.path), text)

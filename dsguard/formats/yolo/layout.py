@@ -1,0 +1,178 @@
+"""Following a config's paths to the label files of each split, even when they are another machine's paths."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+
+from dsguard.formats.base import Tree
+from dsguard.formats.split_lists import SplitList
+from dsguard.formats.text import UnreadableError, read_lines
+from dsguard.formats.yolo.config import Config, Stated, label_twin
+from dsguard.images.index import folded, is_image_name
+from dsguard.model.faults import Fault
+from dsguard.model.files import base_name, is_within, join, parent, stem
+from dsguard.model.roles import folder_role, folder_split, role_of
+from dsguard.model.wording import counted
+
+
+@dataclass
+class Layout:
+    """Where a config's splits turned out to be."""
+
+    config: Config
+    lists: list[SplitList] = field(default_factory=list)
+    image_folders: list[tuple[str, str]] = field(default_factory=list)
+    """Each split that is given as a folder, and that folder."""
+    places: dict[str, list[str]] = field(default_factory=dict)
+    """For each of the config's keys, the folders, lists and images that it names."""
+    entry_folders: dict[tuple[str, str], str] = field(default_factory=dict)
+    """For a list and a folder that its entries state, the folder that they mean."""
+    faults: list[Fault] = field(default_factory=list)
+
+
+class Places:
+    """Finds the file or folder that a stated path means."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._root = tree.storage.root.replace("\\", "/")
+        self._folders = tree.listing.folders
+        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        # Labels may be there without their images, and still give away where those would be.
+        twins = {"/".join("images" if p == "labels" else p for p in folder.split("/")) for folder in self._folders}
+        for folder in sorted(twins.union(self._folders)):
+            self._by_name[folded(base_name(folder))].append(folder)
+        self._known = twins.union(self._folders)
+
+    def _inside(self, start: str, stated: str) -> str | None:
+        path = posixpath.relpath(posixpath.join(self._root, start, stated), self._root)
+        path = "" if path == "." else path
+        return path if path in self._known or base_name(path) in self._folders.get(parent(path), ()) else None
+
+    def find(self, stated: str, starts: Sequence[str]) -> tuple[str | None, bool]:
+        """The place, and whether the path leads there as written from one of `starts`."""
+        for start in starts:
+            for text in (stated, stated.removeprefix("../")):  # Ultralytics tries again without Roboflow's `../`
+                if (path := self._inside(start, text)) is not None:
+                    return path, True
+        parts = [folded(part) for part in stated.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        if not parts:
+            return None, False
+        files = [join(f, name) for f, names in self._folders.items() for name in names if folded(name) == parts[-1]]
+        role = folder_role("/".join(parts[-2:]))
+        fitting = [p for p in (*self._by_name.get(parts[-1], ()), *files) if role in (None, folder_role(p))]
+
+        def shared_ending(path: str) -> tuple[int, int]:
+            own = folded(path).split("/")
+            return sum(own[-count:] == parts[-count:] for count in range(1, len(own) + 1)), -len(own)
+
+        return max(fitting, key=shared_ending, default=None), False
+
+
+class _LayoutReader:
+    def __init__(self, tree: Tree, config: Config, paths: Sequence[str]) -> None:
+        self._tree, self._config, self._paths = tree, config, paths
+        self._places, self.layout = Places(tree), Layout(config)
+        self._misstated: defaultdict[str, list[tuple[Stated, str]]] = defaultdict(list)
+        self._in_folder: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        for position, path in enumerate(paths):
+            self._in_folder[parent(path)][folded(stem(path))] = position
+        own, base = parent(config.path), config.base.text if config.base else ""
+        # A relative `path` is also tried from the working directory, which is usually just above the data.
+        self._starts = [posixpath.join(own, up, base) for up in ("", "..", "../..")[: 3 if base else 1]]
+        if config.is_darknet:
+            self._starts.append(posixpath.join(own, ".."))
+
+    def read(self) -> Layout:
+        for key, values in self._config.splits.items():
+            for stated in values:
+                self._read_value(key, stated)
+        for path, wrong in self._misstated.items():
+            (stated, found), others = wrong[0], len(wrong) - 1
+            more = f", and {counted(others, 'more {path is|paths are} wrong')}" if others else ""
+            self.layout.faults.append(
+                Fault("broken-path", f"{stated.text} was found at {found}{more}", path, stated.line)
+            )
+        return self.layout
+
+    def locate(self, stated: Stated, holder: str | None = None) -> str | None:
+        """`holder` is the list that states the path, if the config does not."""
+        starts = [*([parent(holder)] if holder else []), *self._starts]
+        place, is_right = self._places.find(stated.text, starts)
+        if place is not None and not is_right:
+            self._misstated[holder or self._config.path].append((stated, place or "."))
+        return place
+
+    def _read_value(self, key: str, stated: Stated) -> None:
+        place = self.locate(stated)
+        if place is None and is_image_name(stated.text):
+            place = stated.text
+        if place is None:
+            if key != "test":  # Roboflow names a test split whether or not it exports one
+                self._config.refuse(f"{key} is {stated.text}, which was not found", stated.line)
+            return
+        self.layout.places.setdefault(key, []).append(place)
+        own_name = stem(place) if place.lower().endswith(".txt") else folder_split(place) or ""
+        if self._tree.manifest and base_name(place) in self._tree.manifest.splits:
+            own_name = base_name(place)
+        name = own_name if role_of(own_name) == role_of(key) and "trainval" not in own_name else key
+        if is_image_name(place):
+            self._add_entries(name, self._config.path, [Stated(place, stated.line)])
+        elif place.lower().endswith(".txt"):
+            self._read_list(name, place)
+        else:
+            self._add_folder(name, place, stated)
+
+    def _add_folder(self, name: str, folder: str, stated: Stated) -> None:
+        def labels_under(top: str) -> list[int]:
+            return [at for inner, labels in self._in_folder.items() if is_within(inner, top) for at in labels.values()]
+
+        named = labels_under(label_twin(folder))
+        if not named and (named := labels_under(folder)) and not self._config.is_darknet:
+            message = f"the labels are in {folder}, and Ultralytics looks for them in {label_twin(folder)}"
+            self._config.refuse(message, stated.line)
+        self.layout.image_folders.append((name, folder))
+        self.layout.lists.append(SplitList(name, self._config.path, named, []))
+
+    def _read_list(self, name: str, path: str) -> None:
+        try:
+            lines = read_lines(self._tree.storage, path)
+        except UnreadableError as error:
+            self.layout.faults.append(error.fault(path))
+            return
+        self._add_entries(
+            name, path, [Stated(text.strip(), line) for line, text in enumerate(lines, 1) if text.strip()]
+        )
+
+    def _add_entries(self, name: str, holder: str, entries: list[Stated]) -> None:
+        first_lines = {parent(entry.text.replace("\\", "/")): entry.line for entry in reversed(entries)}
+
+        @cache
+        def labels_of(stated_folder: str) -> dict[str, int]:
+            folder = self.locate(Stated(stated_folder, first_lines[stated_folder]), holder) if stated_folder else None
+            if folder is None:  # bare names, or folders that were not kept: any label of the same split will do
+                fitting = (
+                    f for f in self._in_folder if folder_role(f) in (None, folder_role(stated_folder) or role_of(name))
+                )
+                return {key: at for each in fitting for key, at in self._in_folder[each].items()}
+            self.layout.entry_folders[holder, stated_folder] = folder
+            return self._in_folder.get(label_twin(folder)) or self._in_folder.get(folder, {})
+
+        split = SplitList(name, holder, [], [])
+        for entry in entries:
+            path = entry.text.replace("\\", "/")
+            position = labels_of(parent(path)).get(folded(stem(path) if is_image_name(path) else base_name(path)))
+            if position is None:
+                split.absent.append((entry.line, entry.text))
+            else:
+                split.named.append(position)
+        self.layout.lists.append(split)
+
+
+def read_layout(tree: Tree, config: Config, paths: Sequence[str]) -> Layout:
+    """Also follows Darknet's path to its names, which `layout.places` then holds under `names`."""
+    reader = _LayoutReader(tree, config, paths)
+    if config.names_file and (place := reader.locate(config.names_file)):
+        reader.layout.places["names"] = [place]
+    return reader.read()

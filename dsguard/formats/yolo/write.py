@@ -1,0 +1,172 @@
+"""Writing YOLO: `data.yaml`, `images/SPLIT/` and `labels/SPLIT/`, with one shape of row."""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import yaml
+
+from dsguard.formats import adapting, label_folders
+from dsguard.formats.base import Ledger, Writer
+from dsguard.model import columns, outlines, schemas
+from dsguard.model.boxes import Convention
+from dsguard.model.columns import Floats
+from dsguard.model.dataset import Dataset
+from dsguard.model.errors import UsageError
+from dsguard.model.files import stem
+from dsguard.model.options import WriteOptions
+from dsguard.model.roles import Role, role_of
+from dsguard.model.wording import listed
+from dsguard.parallel import Runner
+
+SHAPES = ("box", "polygon", "pose", "obb")
+_KEEPS = {"polygon": "masks", "obb": "masks", "pose": "keypoints"}
+_CONFIG_KEYS = {Role.TRAIN: "train", Role.VALIDATION: "val", Role.TEST: "test"}
+_STEPS = 1_000_000  # six decimals
+
+
+def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
+    ledger.lose("ignore-regions", data.is_region.sum())
+    ledger.lose("crowds", data.is_crowd.sum())
+    data = data.select(annotations=~data.is_region & ~data.is_crowd)
+    data = replace(data, categories=columns.with_columns(data.categories, id=[None] * len(data.categories)))
+    keeps = _KEEPS.get(options.shapes, "")
+    adapting.count_lost_fields(
+        data, ledger, lambda noun, name, value: (keeps, name) == ("keypoints", "flip_idx"), keeps
+    )
+    for kind, shapes in (("masks", "polygon"), ("keypoints", "pose")):
+        if ledger.losses[kind] and not keeps:
+            ledger.remarks.append(f"--shapes {shapes} would keep the {kind}")
+    ledger.lose("clipped-boxes", 0 if options.shapes == "obb" else data.boxes.crossing.sum())
+
+    if keeps == "masks":
+        data, stated = _with_rings(data, options.shapes, ledger)
+    else:
+        x0, y0, x1, y1 = data.boxes.clipped()
+        (cx, width), (cy, height) = _inwards(x0, x1, data.boxes.image_width), _inwards(y0, y1, data.boxes.image_height)
+        stated = [cx, cy, width, height]
+    if keeps == "keypoints":
+        data = _with_even_keypoints(data, ledger)
+    data = replace(
+        data,
+        annotations=columns.with_columns(data.annotations, **dict(zip(schemas.STATED, stated, strict=True))),
+        categories=columns.with_columns(data.categories, id=np.arange(len(data.categories))),
+    )
+    _remark_on_splits(data, ledger)
+    data = adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
+    return data.with_source(convention=Convention.NORMALISED)
+
+
+def _inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
+    """Centre and side at six decimals, such that `centre ± side / 2` stays within 0 to 1, as Albumentations asks."""
+    centre = np.round((start + end) / 2 / size * _STEPS).clip(1, _STEPS - 1)
+    side = np.minimum(np.round((end - start) / size * _STEPS), 2 * np.minimum(centre, _STEPS - centre)).clip(1)
+    side -= centre / _STEPS + side / _STEPS / 2 > 1
+    return centre / _STEPS, side / _STEPS
+
+
+def _with_rings(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset, list[Floats]]:
+    """With `segmentation` as the numbers of each row, and the box that a reader will work out from them."""
+    sizes = np.column_stack([data.boxes.image_width, data.boxes.image_height])
+    boxes, texts = np.column_stack(data.boxes.clipped()), []
+    for row, mask in enumerate(data.annotations["segmentation"].to_pylist()):
+        segmentation = msgspec.json.decode(mask) if mask else None
+        rings = [ring for ring in outlines.rings_of(segmentation) if np.ptp(ring.clip(0, sizes[row]), axis=0).all()]
+        if not rings:
+            ledger.change("boxes-made-polygons")
+            ring = boxes[row][[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+        elif shapes == "obb" and (len(rings), len(rings[0])) != (1, 4):
+            ledger.lose("masks-made-rectangles")
+            ring = outlines.smallest_rectangle(np.concatenate(rings))
+        else:
+            ledger.change("masks-made-one-polygon", len(rings) > 1 or isinstance(segmentation, dict))
+            ring = outlines.joined(rings)
+        # Clipping its corners would bend a turned rectangle, and Ultralytics looks only at its centre and size.
+        fractions = np.round(ring / sizes[row] if shapes == "obb" else (ring / sizes[row]).clip(0, 1), 6) + 0.0
+        boxes[row] = [*fractions.min(axis=0), *fractions.max(axis=0)]
+        texts.append(msgspec.json.encode(fractions.ravel().tolist()))
+    x0, y0, x1, y1 = boxes.T
+    data = replace(data, annotations=columns.with_columns(data.annotations, segmentation=texts))
+    return data, list(Convention.NORMALISED.from_corners((x0, y0, x1, y1)))
+
+
+def _with_even_keypoints(data: Dataset, ledger: Ledger) -> Dataset:
+    """With `keypoints` as the numbers that end each row: the same count for every object."""
+    count = int(columns.integers(data.annotations["keypoint_numbers"]).max(initial=0)) // 3
+    if count <= 0:
+        raise UsageError("--shapes pose needs keypoints, and the dataset has none")
+    sizes, texts = np.column_stack([data.boxes.image_width, data.boxes.image_height]), []
+    for row, text in enumerate(data.annotations["keypoints"].to_pylist()):
+        given = np.array((text and msgspec.json.decode(text)) or [], float).reshape(-1, 3)
+        ledger.change("padded-keypoints", len(given) < count)
+        points = np.pad(given / [*sizes[row], 1], ((0, count - len(given)), (0, 0)))
+        outside = (np.abs(points[:, :2] - 0.5) > 0.5).any(axis=1)
+        ledger.lose("keypoints-outside-image", (outside & (points[:, 2] > 0)).sum())
+        points[outside] = 0
+        texts.append(msgspec.json.encode(np.round(points, 6).ravel().tolist()))
+    return replace(data, annotations=columns.with_columns(data.annotations, keypoints=texts))
+
+
+def _remark_on_splits(data: Dataset, ledger: Ledger) -> None:
+    roles = set(map(role_of, data.splits))
+    for role in (Role.TRAIN, Role.VALIDATION):
+        if role not in roles:
+            ledger.remarks.append(
+                f"there is no {role} split, and Ultralytics needs one: add `{_CONFIG_KEYS[role]}:` to data.yaml"
+            )
+    if others := [split for split in data.splits if role_of(split) is None]:
+        ledger.remarks.append(f"data.yaml does not name {listed(others)}, whose name gives no role")
+
+
+def _flip_order(data: Dataset, count: int) -> list[int] | None:
+    """The source's own, or else worked out from names such as `left_eye` and `right_eye`."""
+    for fields in adapting.extras(data.categories):
+        order, names = adapting.attributes_of(fields).get("flip_idx"), fields.get("keypoints")
+        if isinstance(order, list) and len(order) == count:
+            return order
+        if isinstance(names, list) and len(names) == count and any("left" in str(name) for name in names):
+            twins = [str(n).replace("left", "\0").replace("right", "left").replace("\0", "right") for n in names]
+            return [names.index(twin) for twin in twins] if set(twins) == set(map(str, names)) else None
+    return None
+
+
+def _config(data: Dataset, keypoints: int) -> str:
+    folders: defaultdict[str, list[str]] = defaultdict(list)
+    for split in data.splits:
+        if role := role_of(split):
+            folders[_CONFIG_KEYS[role]].append(f"images/{split}")
+    # No `path`: Ultralytics resolves a relative one from the working directory, and without one from this file.
+    config: dict[str, Any] = {key: paths[0] if len(paths) == 1 else paths for key, paths in folders.items()}
+    if keypoints:
+        config["kpt_shape"] = [keypoints, 3]
+        config |= {"flip_idx": order} if (order := _flip_order(data, keypoints)) else {}
+    config["names"] = dict(enumerate(data.class_names))
+    return yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+
+
+def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
+    keeps = _KEEPS.get(options.shapes)
+    numbers = [[] for _ in data.class_rows] if keeps == "masks" else np.column_stack(data.stated_boxes).tolist()
+    if keeps:
+        texts = data.annotations["segmentation" if keeps == "masks" else "keypoints"].to_pylist()
+        numbers = [box + msgspec.json.decode(text) for box, text in zip(numbers, texts, strict=True)]
+    lines = [
+        f"{label}{' %.6f' * len(row) % tuple(row)}\n"
+        for label, row in zip(data.class_rows.tolist(), numbers, strict=True)
+    ]
+    by_image, names = data.rows_by_image, data.images["file_name"].to_pylist()
+    with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:
+        for split, images in data.splits.items():
+            (folder / "labels" / split).mkdir(parents=True)
+            for image in images.tolist():
+                text = "".join(lines[row] for row in by_image[image].tolist())
+                (folder / "labels" / split / f"{stem(names[image])}.txt").write_bytes(text.encode())
+                advance(1)
+    keypoints = (len(numbers[0]) - 4) // 3 if keeps == "keypoints" else 0
+    label_folders.write_text(folder / "data.yaml", _config(data, keypoints))
+
+
+WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", is_normalised=True)

@@ -1,0 +1,142 @@
+"""Finding pictures that are copies of each other, from their thumbnails.
+
+A perceptual hash proposes pairs through an index, so that not every pair is compared. It cannot be the judge: every
+picture of one chessboard has nearly the same hash. The thumbnails are then laid over each other, and a copy differs
+nowhere, while a board with other pieces differs where the pieces stand.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+
+from dsguard.model.columns import Rows
+from dsguard.model.schemas import THUMBNAIL_SIDE
+
+Thumbnails = npt.NDArray[np.uint8]
+Hashes = npt.NDArray[np.uint64]
+Picture = npt.NDArray[np.floating[Any]]
+
+FLIPS = {"a near": (1, 1), "a mirrored": (1, -1), "an upside-down": (-1, 1), "a half-turned": (-1, -1)}
+_CHUNK_BITS = 16
+_MOST_BITS_APART = 16
+_PER_BUCKET = 8
+_PER_QUERY = 24
+_QUERIES_AT_ONCE = 1024
+_LEAST_CONTRAST = 2.0  # grey levels; below that a picture is blank, and like every other blank one
+_REACH = 2  # thumbnail pixels that a camera may have moved
+_AXIS = np.arange(THUMBNAIL_SIDE)
+_COSINES = np.cos(np.pi * np.outer(np.arange(1, 9), _AXIS + 0.5) / THUMBNAIL_SIDE).astype(np.float32)
+_BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
+
+
+class Likeness(NamedTuple):
+    correlation: float
+    worst_spot: float
+    """The largest local difference after lining the two up, in standard deviations of the picture."""
+
+
+def flipped(thumbnails: Thumbnails, flip: str) -> Thumbnails:
+    down, across = FLIPS[flip]
+    return thumbnails[..., ::down, ::across]
+
+
+def perceptual_hashes(thumbnails: Thumbnails) -> Hashes:
+    """The signs of the 64 lowest frequencies. Neighbouring bits go to different chunks, so each is a fair sample."""
+    hashes = np.empty(len(thumbnails), np.uint64)
+    for start in range(0, len(thumbnails), 4096):
+        spectra = _COSINES @ thumbnails[start : start + 4096].astype(np.float32) @ _COSINES.T
+        bits = (spectra > 0).reshape(-1, 4, 2, 4, 2).transpose(0, 2, 4, 1, 3).reshape(-1, 64)
+        hashes[start : start + 4096] = np.packbits(bits, axis=1).view(np.uint64).ravel()
+    return hashes
+
+
+def _bits_apart(first: Hashes, second: Hashes) -> Rows:
+    apart: Rows = _BITS_IN_BYTE[(first ^ second).view(np.uint8)].reshape(-1, 8).sum(axis=1)
+    return apart
+
+
+class HashIndex:
+    """Hashes at most 7 bits apart are at most 1 bit apart in one of their 4 chunks, and most are up to 12."""
+
+    def __init__(self, hashes: Hashes) -> None:
+        self._hashes = hashes
+        keys = [self._chunk_first(hashes, chunk) for chunk in range(64 // _CHUNK_BITS)]
+        self._orders = [np.argsort(each, kind="stable") for each in keys]
+        self._sorted = [each[order] for each, order in zip(keys, self._orders, strict=True)]
+
+    @staticmethod
+    def _chunk_first(hashes: Hashes, chunk: int) -> Hashes:
+        turn = np.uint64(chunk * _CHUNK_BITS)
+        return (hashes << turn) | (hashes >> (np.uint64(64) - turn)) if chunk else hashes
+
+    def near(self, queries: Hashes) -> tuple[Rows, Rows]:
+        """Pairs of a query and an indexed position. A crowded bucket gives only the entries around the query's."""
+        shift, found = np.uint64(64 - _CHUNK_BITS), []
+        changes = np.array([0, *(1 << bit for bit in range(64 - _CHUNK_BITS, 64))], np.uint64)
+        for chunk, (order, keys) in enumerate(zip(self._orders, self._sorted, strict=True)):
+            probes = (self._chunk_first(queries, chunk)[:, None] ^ changes).ravel()
+            around = np.searchsorted(keys, probes)[:, None] + np.arange(-_PER_BUCKET // 2, _PER_BUCKET // 2)
+            around = around.clip(0, len(keys) - 1)
+            probe, slot = np.nonzero(keys[around] >> shift == (probes >> shift)[:, None])
+            found.append(probe // len(changes) * len(keys) + order[around[probe, slot]])
+        query, entry = np.divmod(np.unique(np.concatenate(found)), len(self._hashes))
+        apart = _bits_apart(queries[query], self._hashes[entry])
+        ranked = np.lexsort((apart, query))
+        query, entry, apart = query[ranked], entry[ranked], apart[ranked]
+        is_close = (apart <= _MOST_BITS_APART) & (np.arange(len(query)) - np.searchsorted(query, query) < _PER_QUERY)
+        return query[is_close], entry[is_close]
+
+
+def _standardised(thumbnails: Thumbnails) -> Picture:
+    """With no mean and unit variance, so that brightness and contrast do not count. A blank picture is all zeros."""
+    pixels = thumbnails.astype(np.float32)
+    pixels -= pixels.mean(axis=(-2, -1), keepdims=True)
+    spread = pixels.std(axis=(-2, -1), keepdims=True)
+    standard: Picture = pixels / np.where(spread < _LEAST_CONTRAST, np.float32(np.inf), spread)
+    return standard
+
+
+def likely_copies(queries: Thumbnails, others: Thumbnails) -> Iterator[tuple[int, int, str]]:
+    """For each query that has one, the most similar of the others, and how the query must be flipped to match it."""
+    index = HashIndex(perceptual_hashes(others))
+    for start in range(0, len(queries), _QUERIES_AT_ONCE):
+        best: dict[int, tuple[float, int, str]] = {}
+        for flip in FLIPS:
+            batch = flipped(queries[start : start + _QUERIES_AT_ONCE], flip)
+            query, entry = index.near(perceptual_hashes(batch))
+            correlation = (_standardised(batch)[query] * _standardised(others[entry])).mean(axis=(1, 2))
+            for at in np.flatnonzero(correlation > 0.6).tolist():
+                candidate = float(correlation[at]), int(entry[at]), flip
+                best[int(query[at])] = max(best.get(int(query[at]), candidate), candidate)
+        for query_at, (_, entry_at, flip) in sorted(best.items()):
+            yield start + query_at, entry_at, flip
+
+
+def _smoothed(picture: Picture) -> Picture:
+    rows = (picture[:-2] + 2 * picture[1:-1] + picture[2:]) / 4
+    smooth: Picture = (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 4
+    return smooth
+
+
+def compare(first: Thumbnails, second: Thumbnails) -> Likeness:
+    """Line two thumbnails up by whole pixels, then by a least-squares shift and zoom, and see what is left."""
+    one, other = _smoothed(_standardised(first)), _smoothed(_standardised(second))
+    if not (one.any() and other.any()):
+        return Likeness(0, np.inf)
+
+    def overlap(down: int, across: int) -> tuple[Picture, Picture]:
+        def window(picture: Picture, down: int, across: int) -> Picture:
+            return picture[max(down, 0) : len(picture) + min(down, 0), max(across, 0) : len(picture) + min(across, 0)]
+
+        return window(one, down, across), window(other, -down, -across)
+
+    shifts = [(down, across) for down in range(-_REACH, _REACH + 1) for across in range(-_REACH, _REACH + 1)]
+    one, other = min((overlap(*shift) for shift in shifts), key=lambda pair: float(np.var(pair[0] - pair[1])))
+    slope_y, slope_x = np.gradient((one + other) / 2)
+    y, x = np.indices(one.shape)
+    terms = np.stack([one, np.ones_like(one), slope_x, slope_y, slope_x * x, slope_y * y]).reshape(6, -1).T
+    rest = other.ravel() - terms @ np.linalg.lstsq(terms, other.ravel(), rcond=None)[0]
+    spread = max(float(other.std()), 1e-6)
+    return Likeness(float(np.sqrt(max(0, 1 - rest.var() / spread**2))), float(np.abs(rest).max()) / spread)

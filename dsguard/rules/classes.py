@@ -1,0 +1,207 @@
+"""The classes themselves: their names, their order in each split, and how they are spread."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from dsguard.images.index import folded
+from dsguard.model import columns
+from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.model.faults import Fault
+from dsguard.model.report import Severity
+from dsguard.model.roles import Role
+from dsguard.model.schemas import TableName
+from dsguard.model.wording import counted
+from dsguard.rules.context import Context
+from dsguard.rules.head import placeholder_classes
+from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules.repeats import first_of_each, first_with_same_id
+
+# Not between digits, where they tell 1.5 from 15, and not a leading minus.
+_SEPARATORS = re.compile(r"\s+$|^\s+|(?<=\D)[\s_.\-/]+|(?<=.)[\s_.\-/]+(?=\D|$)|[\u200b\ufeff]")
+
+
+def _spelling_key(name: str) -> str:
+    return name if len(name.strip()) == 1 and name == name.strip() else folded(_SEPARATORS.sub("", name)) or name
+
+
+def _box_counts(context: Context, among: Mask) -> Rows:
+    """For each of the trained classes."""
+    labels = context.labelling.labels[among]
+    return np.bincount(labels[labels != NO_ROW], minlength=len(context.labelling.names))
+
+
+def _rarer_spellings(context: Context) -> dict[int, int]:
+    """The label of each class that is another's name over again, and that other's. K and k are two chess pieces."""
+    counts, by_key = _box_counts(context, context.kept), defaultdict(list)
+    for label, name in enumerate(context.labelling.names):
+        by_key[_spelling_key(name)].append(label)
+    usual = {label: max(labels, key=lambda at: counts[at]) for labels in by_key.values() for label in labels}
+    return {label: other for label, other in usual.items() if label != other}
+
+
+def _at_classes(
+    context: Context, labels: list[int], message: str, among: Mask, **values: Any
+) -> Iterator[Hits | Fault]:
+    """One finding for each class: where it is declared, or else at its first box. Values are functions of the label."""
+    data, names, own_labels = context.data, context.labelling.names, context.labelling.labels
+    declared = {name: row for row, name in reversed(list(enumerate(data.categories["name"].to_pylist())))}
+    has_place = columns.present(data.categories["file"])
+    label_of_row = {
+        declared[names[at]]: at for at in labels if names[at] in declared and has_place[declared[names[at]]]
+    }
+    by_row = {key: lambda row, value=value: value(label_of_row[row]) for key, value in values.items()}
+    yield Hits(TableName.CATEGORIES, np.array(sorted(label_of_row), int), message, by_row)
+    others = sorted(set(labels).difference(label_of_row.values()))
+    firsts = first_of_each(own_labels, among & np.isin(own_labels, others))
+    by_box = {key: lambda row, value=value: value(own_labels[row]) for key, value in values.items()}
+    yield Hits.annotations(firsts, message, values=by_box)
+
+
+@rule("similar-class-names", Severity.WARNING, "{class is|classes are} another spelling of a class")
+def similar_class_names(context: Context) -> Found:
+    """Two classes have the same name, or names that differ only in case, spaces or separators.
+
+    One kind of object is split over two labels, and each teaches the model that the other is wrong.
+
+    Fix: Merge them, with --map RARE=USUAL here and in `dsguard convert`.
+    """
+    data, names, rarer = context.data, context.labelling.names, _rarer_spellings(context)
+    counts = _box_counts(context, context.kept)
+
+    def described(label: int) -> str:
+        return f"{names[label]!r} ({counted(int(counts[label]), '{box|boxes}')})"
+
+    values = {"rare": described, "usual": lambda label: described(rarer[label])}
+    yield from _at_classes(context, list(rarer), "{rare} looks like {usual}", context.kept, **values)
+
+    uses = np.bincount(data.category_rows[data.category_rows != NO_ROW], minlength=len(data.categories))
+    same_name: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
+    is_repeated_id = first_with_same_id(data.categories) != NO_ROW
+    for row, category in enumerate(data.categories.select(["file", "name"]).to_pylist()):
+        if category["name"] is not None and not is_repeated_id[row]:
+            same_name[category["file"], category["name"]].append(row)
+    # Each split declares the classes again, and once is enough to say it.
+    twice = {name: rows for (_, name), rows in reversed(same_name.items()) if len(rows) > 1}
+    repeats = [row for rows in twice.values() for row in sorted(rows, key=lambda row: -uses[row])[1:]]
+    hint = "Give one of them another name, or merge them as `dsguard convert` does."
+    yield Hits(TableName.CATEGORIES, np.array(sorted(repeats), int), "{who} has the name of another class", hint=hint)
+
+
+@rule(
+    "class-order-mismatch",
+    Severity.ERROR,
+    "{file numbers its|files number their} classes differently",
+    is_dataset_wide=True,
+)
+def class_order_mismatch(context: Context) -> Found:
+    """Splits or class lists disagree on which id is which class, or on the order of `categories`.
+
+    The model learns one numbering and is scored by another, so its AP is near zero and nothing says why.
+
+    Fix: Use one class list everywhere. `dsguard convert` matches COCO's classes by name, and writes one.
+    """
+    data, is_repeated_id = context.data, first_with_same_id(context.data.categories) != NO_ROW
+    by_file: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    for row, category in enumerate(
+        data.categories.select(["file", "index", "id", "text_id", "name", "malformed"]).to_pylist()
+    ):
+        if category["file"] in data.source.label_files and not is_repeated_id[row]:
+            by_file[category["file"]].append(category | {"id": category["text_id"] or category["id"]})
+    sound = {file: declared for file, declared in by_file.items() if not any(each["malformed"] for each in declared)}
+    for file, declared in list(sound.items())[1:]:
+        reference_file, reference = next(iter(sound.items()))
+        if found := _first_disagreement(declared, reference):
+            kind, category, message = found
+            pointer = f"/categories/{category['index']}"
+            yield Fault("class-order-mismatch", f"{message} in {reference_file}", file, None, pointer, kind=kind)
+
+
+def _first_disagreement(
+    declared: list[dict[str, Any]], reference: list[dict[str, Any]]
+) -> tuple[str, dict[str, Any], str] | None:
+    names = {each["id"]: each["name"] for each in reference}
+    ids = {each["name"]: each["id"] for each in reference}
+    for each in declared:
+        name, identity = each["name"], each["id"]
+        if identity in names and _spelling_key(names[identity]) != _spelling_key(name):
+            return "ids", each, f"the id {identity} is {name} here, and {names[identity]}"
+        if identity not in names and name in ids:
+            return "ids", each, f"{name} has the id {identity} here, and {ids[name]}"
+    positions = {each["id"]: at for at, each in enumerate(reference)}
+    kind = "order" if {each["id"] for each in declared} == names.keys() else "absent"
+    for at, each in enumerate(declared):
+        if positions.get(each["id"], at) != at:
+            return (
+                kind,
+                each,
+                f"{each['name']} is category number {at + 1} here, and number {positions[each['id']] + 1}",
+            )
+    return None
+
+
+@rule("class-missing-from-train", Severity.WARNING, "{class is|classes are} evaluated and never trained")
+def class_missing_from_train(context: Context) -> Found:
+    """A class has boxes in validation or test, and none in training.
+
+    Its AP is zero whatever the model does, and pulls the mean down.
+
+    Fix: Move some of its images to the training split, or leave the class out with --classes and --drop-unlisted.
+    """
+    trained = _box_counts(context, context.kept & context.of_images(context.images_with_role(Role.TRAIN)))
+    in_evaluation = context.objects & context.of_images(context.images_with_role(Role.VALIDATION, Role.TEST))
+    evaluated = _box_counts(context, in_evaluation)
+    if context.lost_records or not trained.any():
+        return
+    rarer = _rarer_spellings(context)
+    labels = [at for at in np.flatnonzero((evaluated > 0) & (trained == 0)).tolist() if at not in rarer]
+    own_labels = context.labelling.labels
+    yield Hits.annotations(
+        first_of_each(own_labels, in_evaluation & np.isin(own_labels, labels)),
+        "{class} has {boxes} to be scored on, and none to learn from",
+        values={"boxes": lambda row: counted(int(evaluated[own_labels[row]]), "{box|boxes}")},
+    )
+
+
+@rule("unused-class", Severity.NOTE, "{class has|classes have} no boxes")
+def unused_class(context: Context) -> Found:
+    """A class is declared, and no box has it.
+
+    It takes a slot in the head, and some evaluators count its AP as zero.
+
+    Fix: Nothing, if the class list is shared with other data. Otherwise choose the classes with --classes.
+    """
+    names, unneeded = context.labelling.names, placeholder_classes(context)
+    unused = np.flatnonzero(_box_counts(context, context.kept) == 0).tolist()
+    if not context.lost_records and len(unused) < len(names):
+        labels = [at for at in unused if names[at] not in unneeded]
+        yield from _at_classes(
+            context, labels, "{unused} is never used", context.kept, unused=lambda label: names[label]
+        )
+
+
+@rule(
+    "rare-class",
+    Severity.NOTE,
+    "{class has|classes have} few boxes to learn from",
+    thresholds={"min-boxes": 10, "min-ratio": 20},
+)
+def rare_class(context: Context) -> Found:
+    """A class has under `min-boxes` training boxes, while the commonest has over `min-ratio` times as many.
+
+    The model is unlikely to learn it, and its AP swings from run to run.
+
+    Fix: Label more of it, or merge it into another class with --map.
+    """
+    limits, in_training = context.thresholds["rare-class"], context.objects & context.of_images(context.training_images)
+    counts, rarer, labels = _box_counts(context, in_training), _rarer_spellings(context), context.labelling.labels
+    is_rare = (counts > 0) & (counts < limits["min-boxes"]) & (counts * limits["min-ratio"] < counts.max(initial=0))
+    rare = [at for at in np.flatnonzero(is_rare).tolist() if at not in rarer]
+    yield Hits.annotations(
+        first_of_each(labels, in_training & np.isin(labels, rare)),
+        f"{{class}} has {{boxes}}, and the commonest class has {counts.max(initial=0):,}",
+        values={"boxes": lambda row: counted(int(counts[labels[row]]), "{box|boxes}")},
+    )

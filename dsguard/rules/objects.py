@@ -1,0 +1,115 @@
+"""How an image's boxes relate to each other, and to what the trainer makes of them."""
+
+import numpy as np
+
+from dsguard.model import columns
+from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.model.report import Severity
+from dsguard.rules.context import Context
+from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules.repeats import first_of_each, first_with_same, shared
+
+
+def _place_of(context: Context, row: int) -> str:
+    annotations = context.data.annotations
+    line = annotations["line"][row].as_py()
+    return f"line {line}" if line else f"/annotations/{annotations['index'][row].as_py()}"
+
+
+def _first_with_same_label(context: Context) -> Rows:
+    """Among the boxes that share their place with another."""
+    first_box, data = context.first_with_same_box, context.data
+    rows = np.flatnonzero(shared(first_box) & (context.labelling.labels != NO_ROW))
+    leaders = np.where(first_box[rows] == NO_ROW, rows, first_box[rows])
+    # Two masks can have one box, as two crossed skis do. Their areas tell them apart.
+    has_mask = columns.integers(data.annotations["mask_type"])[rows] > 0
+    areas = np.where(has_mask, np.nan_to_num(columns.floats(data.annotations["area"])[rows]), 0).round().clip(0, 2**62)
+    return first_with_same(len(first_box), rows, [leaders, context.labelling.labels[rows], areas])
+
+
+@rule("duplicate-box", Severity.WARNING, "{box repeats|boxes repeat} another", tallies_classes=True)
+def duplicate_box(context: Context) -> Found:
+    """An image has the same box twice, with the same class.
+
+    One of the two can never be matched, so it counts as a miss, and DETR learns to predict the object twice.
+
+    Fix: Remove the repeat.
+    """
+    first = _first_with_same_label(context)
+    values = {"other": lambda row: _place_of(context, int(first[row]))}
+    yield Hits.annotations(first != NO_ROW, "{who} at {box} repeats {other}", values=values)
+
+
+@rule("conflicting-labels", Severity.WARNING, "{box is|boxes are} labelled with two classes")
+def conflicting_labels(context: Context) -> Found:
+    """An image has the same box twice, with different classes.
+
+    An anchor gets only one of them, so the two classes teach against each other.
+
+    Fix: Keep the right one. If objects do have several labels, ignore this rule.
+    """
+    first, labels, names = context.first_with_same_box, context.labelling.labels, context.labelling.names
+    if not (first != NO_ROW).any():
+        return
+    other = columns.lookup(labels, first, NO_ROW)
+    conflicts = context.objects & (labels != NO_ROW) & (other != NO_ROW) & (other != labels)
+    values = {"other": lambda row: f"{names[other[row]]} at {_place_of(context, int(first[row]))}"}
+    conflicts &= _first_with_same_label(context) == NO_ROW
+    yield Hits.annotations(conflicts, "{who} at {box} is also {other}", values=values)
+
+
+@rule(
+    "too-many-boxes", Severity.NOTE, "{image has|images have} more boxes than are kept", thresholds={"max-boxes": 100}
+)
+def too_many_boxes(context: Context) -> Found:
+    """An image has more than `max-boxes` boxes, which is as many detections as COCO evaluation counts.
+
+    Recall on it is capped whatever the model does, and the most crowded image sets the peak of GPU memory.
+
+    Fix: Raise the evaluator's maxDets and the model's own limit, or tile the images.
+    """
+    counts, limit = context.per_image(context.objects), context.thresholds["too-many-boxes"]["max-boxes"]
+    yield Hits.images(
+        counts > limit, f"{{name}} has {{count}} boxes, over {limit:g}", values={"count": counts}, whole_file=True
+    )
+
+
+@rule("suspicious-crowd", Severity.WARNING, "{class is|classes are} mostly crowds", thresholds={"max-share": 0.5})
+def suspicious_crowd(context: Context) -> Found:
+    """More than `max-share` of a class's annotations are `iscrowd`. Some exporters set it on every RLE mask.
+
+    Crowds are never trained on, and never count as found or missed.
+
+    Fix: Set `iscrowd` to 0 on single objects, whatever the form of their mask.
+    """
+    if not (context.data.is_crowd.any() and context.objects.any()):
+        return
+    labels, size = context.labelling.labels, len(context.labelling.names)
+    # One box that is a crowd of several classes is an ignore region, and is meant.
+    crowds: Mask = context.data.is_crowd & (labels != NO_ROW) & ~shared(context.first_with_same_box)
+    crowded, single = (np.bincount(labels[m], minlength=size) for m in (crowds, context.objects & (labels != NO_ROW)))
+    is_suspect = (crowded > 1) & (crowded > context.thresholds["suspicious-crowd"]["max-share"] * (crowded + single))
+    values = {"crowds": lambda row: crowded[labels[row]], "all": lambda row: (crowded + single)[labels[row]]}
+    firsts = first_of_each(labels, crowds & columns.lookup(is_suspect, labels, False))
+    yield Hits.annotations(firsts, "{crowds} of the {all} annotations of {class} are crowds", values=values)
+
+
+@rule("no-usable-boxes", Severity.WARNING, "labelled {image is|images are} left with no box")
+def no_usable_boxes(context: Context) -> Found:
+    """A training image has annotations, and the trainer's filters leave none: they are crowds, too thin, or of
+    classes that are dropped. An image with no annotations is deliberate background, and fine.
+
+    It is trained on as background, although it shows objects. Some loaders crash on it.
+
+    Fix: Mend its boxes, or take the image out.
+    """
+    data, boxes = context.data, context.boxes
+    filtered = data.is_crowd | context.filtered_as_thin | (boxes.known & ~boxes.usable)
+    labelled = context.per_image(~data.is_region) > 0
+    if not context.objects.any():
+        return
+    is_empty = labelled & context.training_images & (context.per_image(context.objects & ~filtered) == 0)
+    by_choice = context.per_image(context.kept & ~data.is_region) == 0
+    yield Hits.images(is_empty & ~by_choice, "{name} has only boxes that are filtered out", whole_file=True)
+    message = "{name} has only boxes of classes that are dropped"
+    yield Hits.images(is_empty & by_choice, message, whole_file=True, severity=Severity.NOTE)

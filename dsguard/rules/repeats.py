@@ -1,0 +1,55 @@
+"""Finding the rows that repeat an earlier one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from dsguard.model import columns
+from dsguard.model.columns import NO_ROW, Mask, Rows
+
+_MIXER = 0x9E3779B97F4A7C15 - 2**64
+
+
+def first_with_same(length: int, rows: Rows, keys: Sequence[npt.NDArray[Any]]) -> Rows:
+    """For each of `length` rows, the earlier one among `rows` with the same whole-number keys, or `NO_ROW`."""
+    first, mixed = np.full(length, NO_ROW), np.zeros(len(rows), np.int64)
+    for key in keys:
+        mixed = (mixed ^ (mixed >> 29) ^ key.astype(np.int64)) * _MIXER
+    # Sorting one hash is much quicker than sorting by every key, and in sound data it leaves nothing to sort.
+    ordered = np.sort(mixed)
+    suspects = np.flatnonzero(np.isin(mixed, ordered[1:][ordered[1:] == ordered[:-1]]))
+    if len(suspects):
+        table = np.column_stack([key[suspects].astype(np.int64) for key in keys])
+        _, firsts, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        leaders = rows[suspects][firsts[groups.ravel()]]
+        first[rows[suspects]] = np.where(leaders == rows[suspects], NO_ROW, leaders)
+    return first
+
+
+def first_with_same_id(table: pa.Table) -> Rows:
+    """Ids count within one file."""
+    files, _ = columns.codes(table["file"])
+    is_text = columns.present(table["text_id"])
+    ids = (
+        np.where(is_text, columns.codes(table["text_id"])[0], columns.integers(table["id"])) if is_text.any() else None
+    )
+    rows = np.flatnonzero(is_text | columns.present(table["id"]))
+    numbers = columns.integers(table["id"]) if ids is None else ids
+    return first_with_same(len(table), rows, [files[rows], is_text[rows], numbers[rows]])
+
+
+def shared(first: Rows) -> Mask:
+    """Every row that repeats or is repeated."""
+    found: Mask = first != NO_ROW
+    found[first[found]] = True
+    return found
+
+
+def first_of_each(groups: Rows, among: Mask) -> Mask:
+    """The first of these rows in each group."""
+    rows, found = np.flatnonzero(among), np.zeros(len(among), bool)
+    found[rows[np.unique(groups[rows], return_index=True)[1]]] = True
+    return found

@@ -1,0 +1,170 @@
+"""Images that appear twice: within a split, or on both sides of the line between training and evaluation."""
+
+import bisect
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from dsguard.images import similarity
+from dsguard.model import columns
+from dsguard.model.boxes import overlap
+from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.model.faults import Fault
+from dsguard.model.files import stem
+from dsguard.model.report import Severity
+from dsguard.model.roles import Role, role_of
+from dsguard.model.schemas import THUMBNAIL_SIDE
+from dsguard.rules.context import Context
+from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules.repeats import first_with_same, first_with_same_id
+
+_FRAME_NUMBER = re.compile(r"(.*?)(\d{1,15})(\D*)")
+_ROBOFLOW_SUFFIX = re.compile(r"_\w{3,4}\.rf\.\w+$")
+
+
+def _sides(context: Context) -> tuple[Mask, Mask]:
+    return context.images_with_role(Role.TRAIN), context.images_with_role(Role.VALIDATION, Role.TEST)
+
+
+def _first_with_same_bytes(context: Context, rows: Rows, *keys: Rows) -> Rows:
+    """Only images that decode count: every Git LFS pointer and every empty file is its own finding."""
+    images = context.data.images
+    rows = rows[columns.present(images["digest"])[rows]]
+    return first_with_same(len(images), rows, [columns.integers(images["digest"])[rows], *(key[rows] for key in keys)])
+
+
+def _training_twins(context: Context) -> Rows:
+    """For each evaluation image, the training image with the same bytes, or `NO_ROW`."""
+    training, evaluation = _sides(context)
+    first = _first_with_same_bytes(
+        context, np.concatenate([np.flatnonzero(training), np.flatnonzero(evaluation & ~training)])
+    )
+    return np.where(evaluation & ~training & columns.lookup(training, first, False), first, NO_ROW)
+
+
+@rule("duplicate-image", Severity.WARNING, "{image repeats|images repeat} another in the same split", needs_images=True)
+def duplicate_image(context: Context) -> Found:
+    """An image has the same bytes as an earlier one in its split.
+
+    It counts twice, and if the copies are labelled differently they teach against each other.
+
+    Fix: Keep one of the copies.
+    """
+    images = context.data.images
+    rows = np.flatnonzero(first_with_same_id(images) == NO_ROW)
+    first, paths = _first_with_same_bytes(context, rows, columns.codes(images["split"])[0]), images["path"]
+    same_file = np.array(
+        [first[row] != NO_ROW and paths[row] == paths[int(first[row])] for row in np.flatnonzero(first != NO_ROW)], bool
+    )
+    listed_twice = np.zeros(len(images), bool)
+    listed_twice[first != NO_ROW] = same_file
+    yield Hits.images(listed_twice, "{path} is listed twice", whole_file=True)
+    values = {"other": lambda row: paths[int(first[row])].as_py()}
+    yield Hits.images(
+        (first != NO_ROW) & ~listed_twice, "{path} has the same bytes as {other}", values=values, whole_file=True
+    )
+
+
+@rule("split-leak", Severity.ERROR, "{leak|leaks} from training into evaluation", is_dataset_wide=True)
+def split_leak(context: Context) -> Found:
+    """An image, or a file with the same bytes, is in the training split and in validation or test.
+
+    The model is scored on what it has memorised, so the score is too high and picks the wrong checkpoint.
+
+    Fix: Take the image out of the evaluation split.
+    """
+    data, (training, evaluation), twins = context.data, _sides(context), _training_twins(context)
+    in_both, paths = training & evaluation, data.images["path"]
+    for name, rows in data.splits.items():
+        # A config that points `val` at the training images is one mistake, however many images there are.
+        if role_of(name) in (Role.VALIDATION, Role.TEST) and len(rows) > 1 and in_both[rows].all():
+            in_both[rows] = False
+            place = data.source.split_files.get(name)
+            yield Fault(
+                "split-leak", f"all {len(rows):,} images of {name} are in the training split", place, content=name
+            )
+
+    def splits_of(row: int) -> str:
+        return " and ".join([data.images["split"][row].as_py(), *(data.images["other_splits"][row].as_py() or ())])
+
+    yield Hits.images(in_both, "it is listed in {splits}", values={"splits": splits_of}, whole_file=True)
+    values = {"twin": lambda row: paths[int(twins[row])].as_py()}
+    yield Hits.images(
+        twins != NO_ROW, "{path}, in {split}, is the training image {twin}", values=values, whole_file=True
+    )
+
+
+@rule(
+    "near-duplicate-leak",
+    Severity.WARNING,
+    "evaluation {image is|images are} nearly a training image",
+    needs_images=True,
+    is_slow=True,
+    thresholds={"max-difference": 0.25, "min-frame-likeness": 0.9},
+)
+def near_duplicate_leak(context: Context) -> Found:
+    """An evaluation image is a resized, recompressed, flipped or slightly shifted copy of a training image: lined up,
+    no part of their thumbnails differs by over `max-difference` standard deviations. Or it is a neighbouring frame:
+    next by its number, with a correlation of `min-frame-likeness`, and with most boxes in the same places.
+
+    The model is scored on what it has all but seen, so the score is too high.
+
+    Fix: Split by recording or by source picture, and not by frame.
+    """
+    images, limits, (training, evaluation) = (
+        context.data.images,
+        context.thresholds["near-duplicate-leak"],
+        _sides(context),
+    )
+    has_picture = columns.present(images["thumbnail"])
+    known = np.flatnonzero(training & has_picture)
+    queries = np.flatnonzero(evaluation & ~training & has_picture & (_training_twins(context) == NO_ROW))
+    if not (len(known) and len(queries)):
+        return
+    pictures = columns.bytes_end_to_end(images["thumbnail"]).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
+    slot, paths = np.cumsum(has_picture) - 1, images["path"].to_pylist()
+    found: dict[int, str] = {}
+    for query, entry, flip in similarity.likely_copies(pictures[slot[queries]], pictures[slot[known]]):
+        row, twin = int(queries[query]), int(known[entry])
+        likeness = similarity.compare(similarity.flipped(pictures[slot[row]], flip), pictures[slot[twin]])
+        if likeness.worst_spot <= limits["max-difference"]:
+            found[row] = f"{flip} copy of {paths[twin]}"
+    for row, twin in _numbered_neighbours(paths, queries, known):
+        if row not in found and _boxes_agree(context, row, twin):
+            likeness = similarity.compare(pictures[slot[row]], pictures[slot[twin]])
+            if likeness.correlation >= limits["min-frame-likeness"]:
+                found[row] = f"a frame next to {paths[twin]}"
+    is_leak = np.isin(np.arange(len(images)), list(found))
+    yield Hits.images(is_leak, "{path}, in {split}, is {twin}", values={"twin": found.get}, whole_file=True)
+
+
+def _numbered_neighbours(paths: list[str], queries: Rows, known: Rows) -> Iterator[tuple[int, int]]:
+    """Each query with the known images just before and after it, by the last number in their names."""
+
+    def numbered(rows: Rows) -> Iterator[tuple[tuple[str, str], int, int]]:
+        for row in rows.tolist():
+            if name := _FRAME_NUMBER.fullmatch(_ROBOFLOW_SUFFIX.sub("", stem(paths[row]))):
+                yield (name[1], name[3]), int(name[2]), row
+
+    sequences: defaultdict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
+    for sequence, frame, row in sorted(numbered(known)):
+        sequences[sequence].append((frame, row))
+    for sequence, frame, row in numbered(queries):
+        position = bisect.bisect_left(sequences[sequence], (frame, 0))
+        for _, neighbour in sequences[sequence][max(0, position - 1) : position + 1]:
+            yield row, neighbour
+
+
+def _boxes_agree(context: Context, first: int, second: int) -> bool:
+    """Whether most boxes of each image have one of their class in about the same place in the other."""
+    data = context.data
+    ours, theirs = (data.rows_by_image[row][:500] for row in (first, second))
+    if not (len(ours) and len(theirs)):
+        return False
+    one, other = (np.array([side[rows] for side in data.boxes.corners]) for rows in (ours, theirs))
+    matches = (overlap(one[:, :, None], other[:, None]) >= 0.3) & (
+        data.class_rows[ours, None] == data.class_rows[theirs]
+    )
+    return bool(min(matches.any(axis=0).mean(), matches.any(axis=1).mean()) >= 0.6)
