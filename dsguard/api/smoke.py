@@ -4,9 +4,10 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 
-from dsguard.api.arguments import check_options, read_options, start_runner
+from dsguard.api.arguments import resolve
+from dsguard.checking import inspect_dataset
 from dsguard.model.errors import UsageError
-from dsguard.model.options import Classes, PathLike, VocOrigin
+from dsguard.model.options import Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
 from dsguard.smoke.options import (
     DEFAULT_BATCH_SIZE,
@@ -34,18 +35,22 @@ def smoke_train(
     timeout: float = DEFAULT_TIMEOUT,
     seed: int = 0,
     raw: bool = False,
-    format: str = "auto",
+    format: str | None = None,
     images: PathLike | None = None,
-    labels_only: bool = False,
-    voc_origin: VocOrigin = "auto",
+    labels_only: bool | None = None,
+    voc_origin: VocOrigin | None = None,
     classes: Classes | None = None,
     map: Mapping[str, str] | None = None,
-    drop_unlisted: bool = False,
+    drop_unlisted: bool | None = None,
     num_classes: int | None = None,
+    target: str | None = None,
     train_size: int | None = None,
-    strict: bool = False,
-    max_findings: int = 1000,
+    select: RuleNames | None = None,
+    ignore: RuleNames | None = None,
+    strict: bool | None = None,
+    max_findings: int | None = None,
     jobs: int | None = None,
+    config: PathLike | bool = True,
     progress: bool = False,
 ) -> Report:
     """Check the dataset at `path`, then train for a few steps on its riskiest images, in other processes.
@@ -53,11 +58,9 @@ def smoke_train(
     What trains is the built-in detector; or the module that `model(num_classes)` returns, called through
     `step(model, images, targets)` if that is given; or the training `command`. `model` and `step` are
     functions, or names such as `"net.py:build"`. A failure is described in the report's `smoke`, and is also
-    a finding. Raises `UsageError` if the run cannot be made.
+    a finding. The other keywords are those of `check`. Raises `UsageError` if the run cannot be made.
     """
-    from dsguard.checking import inspect_dataset
-    from dsguard.smoke.stage import run_smoke
-
+    settings = resolve(config, locals())
     options = SmokeOptions(
         model=model,
         step=step,
@@ -76,10 +79,10 @@ def smoke_train(
         require_processes()  # the command has an interpreter of its own, and torch need only be there
     else:
         require_torch()
-    read = read_options(format, images, labels_only, voc_origin)
-    check = check_options(classes, map, drop_unlisted, num_classes, train_size, strict, max_findings)
-    with start_runner(jobs, progress) as runner:
-        inspection = inspect_dataset(path, read, check, runner)
+    with settings.runner(progress) as runner:
+        inspection = inspect_dataset(path, settings.read, settings.check, runner)
+    from dsguard.smoke.stage import run_smoke  # here, so that a plain check does not load the stage
+
     return run_smoke(inspection, options, runner.progress)
 
 

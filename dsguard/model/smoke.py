@@ -55,7 +55,7 @@ class Explanation(_Document, frozen=True):
     causes: list[LikelyCause]
     """The likeliest first."""
     source: str | None
-    """The user's innermost line in the log's last traceback."""
+    """The user's innermost line, in the last of the log's tracebacks that has one."""
 
 
 class Trial(msgspec.Struct, frozen=True):

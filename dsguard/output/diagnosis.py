@@ -22,7 +22,7 @@ def print_explanation(console: Console, explanation: Explanation) -> None:
         if cause.evidence:
             lines += prose(console, f'The log says "{cause.evidence}".', "dim")
         if explanation.source and not position:
-            lines.append(line(("  Its last traceback goes through ", "dim"), (explanation.source, "cyan")))
+            lines.append(line(("  Its traceback goes through ", "dim"), (explanation.source, "cyan")))
         lines += prose(console, cause.hint, label="fix: ")
         lines.append(line("  ", ("confirm: " if cause.evidence else "try: ", "green"), cause.confirm))
     show(console, lines)

@@ -33,7 +33,7 @@ def skipped(options: SmokeOptions) -> SmokeResult:
         sync_bn="none",
         steps=0,
         boxes=0,
-        notes=["No box is left to train on. Mend the errors first, or feed them in with --raw."],
+        notes=["No box is left to train on: mend the errors first."],
     )
 
 

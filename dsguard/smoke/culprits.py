@@ -81,7 +81,7 @@ def _class_of(pool: Pool, row: int) -> str:
 
 @np.errstate(all="ignore")
 def _bad_box(pool: Pool, rows: Rows, verdict: Verdict) -> Culprit | None:
-    x0, y0, x1, y1 = (side[rows].astype(np.float32) for side in pool.data.corners)
+    x0, y0, x1, y1 = (side[rows].astype(np.float32) for side in pool.corners)
     shortest_side = np.minimum(x1 - x0, y1 - y0)
     non_finite = (pool.data.boxes.non_finite[rows], "the box is not finite")
     flat = (shortest_side <= 0, "the box has no positive width and height")

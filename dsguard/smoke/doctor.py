@@ -8,12 +8,12 @@ from importlib import metadata
 from dsguard import __version__
 from dsguard.model.smoke import Checkup, Trial
 from dsguard.smoke.causes import cause_named, matches
+from dsguard.smoke.judging import judge
 from dsguard.smoke.launching import run_workers
 from dsguard.smoke.options import DEFAULT_TIMEOUT, HOW_TO_GET_TORCH, missing_packages
 from dsguard.smoke.outcome import Outcome
 from dsguard.smoke.plan import Job
 from dsguard.smoke.tracebacks import one_line
-from dsguard.smoke.verdict import judge
 
 _PACKAGES = ("torch", "torchvision", "numpy", "pillow", "pyarrow", "pycocotools")
 _SHARED_MEMORY = "/dev/shm"

@@ -4,7 +4,7 @@ import codecs
 
 from dsguard.model.smoke import Explanation, LikelyCause
 from dsguard.smoke.causes import Cause, cause_named, matches
-from dsguard.smoke.tracebacks import blamed_frame, last_traceback, one_line
+from dsguard.smoke.tracebacks import blamed_frame, is_users, one_line, tracebacks_in
 
 _MOST_CAUSES = 4
 
@@ -12,9 +12,9 @@ _MOST_CAUSES = 4
 def explain_log(content: bytes) -> Explanation:
     is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes it
     log = content.decode("utf-16" if is_utf16 else "utf-8", errors="replace").replace("\r\n", "\n")
-    causes = [_likely(match.cause, match.message) for match in matches(log)[:_MOST_CAUSES]]
-    traceback = last_traceback(log + "\n")
-    frame = blamed_frame(traceback.frames) if traceback else None
+    causes = [_likely(match.cause, match.quote) for match in matches(log)[:_MOST_CAUSES]]
+    frames = [blamed_frame(traceback.frames) for traceback in tracebacks_in(log + "\n")]
+    frame = next((frame for frame in frames[::-1] if frame and is_users(frame)), None)
     source = one_line(f"{frame.file}:{frame.line}") if frame else None
     return Explanation(causes or [_likely(cause_named("unknown"), None)], source)
 

@@ -29,7 +29,7 @@ _SECONDS_TO_DIE = 10.0
 
 
 def _processes() -> list[tuple[int, int, int, str]]:
-    """Each living process with its parent, its group and its command line."""
+    """Each living process with its parent, its group and, where there is no /proc, its command line."""
     if not os.path.exists("/proc/self/stat"):
         listing = subprocess.run(["ps", "-axo", "pid=,ppid=,pgid=,state=,command="], capture_output=True)
         rows = (line.split(None, 4) for line in listing.stdout.decode(errors="replace").splitlines())
@@ -39,8 +39,7 @@ def _processes() -> list[tuple[int, int, int, str]]:
     for name in filter(str.isdecimal, os.listdir("/proc")):
         with suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:
             parent, group = stat.read().rpartition(b")")[2].split()[1:3]
-            with open(f"/proc/{name}/comm", errors="replace") as command:
-                found.append((int(name), int(parent), int(group), command.read()))
+            found.append((int(name), int(parent), int(group), ""))
     return found
 
 

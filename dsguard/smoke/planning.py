@@ -23,7 +23,7 @@ def make_plan(pool: Pool, schedule: Schedule, options: SmokeOptions) -> Plan:
         ranks=options.ranks,
         samples=_samples(pool, schedule.images),
         steps=schedule.steps,
-        num_classes=(checking.num_classes or len(pool.inspection.labelling.names)) + 1,
+        num_classes=pool.num_classes,
         has_masks=bool((columns.integers(annotations["mask_type"])[fed] > MaskType.NONE).any()),
         num_keypoints=int(keypoint_numbers.max(initial=0)) // 3,
         train_size=(round(checking.train_size.short), round(checking.train_size.long)),
@@ -38,8 +38,9 @@ def make_plan(pool: Pool, schedule: Schedule, options: SmokeOptions) -> Plan:
 
 def _samples(pool: Pool, image_rows: list[int]) -> dict[int, Sample]:
     data = pool.data.select(pool.mask_of(image_rows), pool.boxes).with_details()
-    labels = pool.labels[pool.boxes_in(image_rows)].astype(np.int64)
-    corners = np.stack(data.corners, axis=1)
+    rows = pool.boxes_in(image_rows)
+    labels = pool.labels[rows].astype(np.int64)
+    corners = np.stack([side[rows] for side in pool.corners], axis=1)
     segmentations, keypoints = (data.annotations[name].to_pylist() for name in ("segmentation", "keypoints"))
     images = data.images.select(["path", "file_name", "width", "height"]).to_pylist()
     samples = {}

@@ -7,9 +7,9 @@ import numpy as np
 
 from dsguard.checking import Inspection
 from dsguard.model import columns
+from dsguard.model.boxes import Convention, Quad
 from dsguard.model.columns import NO_ROW, Mask, Rows
 from dsguard.model.dataset import Dataset
-from dsguard.model.roles import Role, role_of
 from dsguard.model.schemas import TableName
 
 
@@ -24,10 +24,6 @@ class Pool:
     def data(self) -> Dataset:
         return self.inspection.data
 
-    def _per_image(self, annotations: Mask) -> Rows:
-        owners = self.data.image_rows[annotations]
-        return np.bincount(owners[owners != NO_ROW], minlength=len(self.data.images))
-
     @cached_property
     def images(self) -> Mask:
         if self.raw:
@@ -38,18 +34,14 @@ class Pool:
     @cached_property
     def records(self) -> Mask:
         """The annotations that a copy of the dataset keeps, crowds and ignore regions too."""
-        in_image: Mask = columns.lookup(self.images, self.data.image_rows, False)
+        in_image = self.inspection.context.of_images(self.images)
         return in_image if self.raw else in_image & ~self.inspection.spoiled(TableName.ANNOTATIONS)
-
-    @cached_property
-    def _meant_for_training(self) -> Mask:
-        return ~(self.data.is_crowd | self.data.is_region | self.inspection.labelling.dropped)
 
     @cached_property
     def boxes(self) -> Mask:
         """The annotations that become targets."""
         sound = self.data.boxes.known if self.raw else self.data.boxes.usable & (self.labels > 0)
-        return self.records & self._meant_for_training & sound
+        return self.records & self.inspection.context.objects & sound
 
     @cached_property
     def labels(self) -> Rows:
@@ -58,24 +50,40 @@ class Pool:
         return np.where(labels == NO_ROW, -1, labels + 1)
 
     @cached_property
+    @np.errstate(all="ignore")
+    def corners(self) -> Quad:
+        """A naive loader takes a VOC box to be `xmax - xmin` wide, which is a pixel less than we do."""
+        boxes = self.data.boxes
+        x0, y0, _, _ = boxes.corners
+        if self.raw and self.data.source.convention is Convention.XYXY_FROM_ONE:
+            return x0, y0, x0 + boxes.stated_width, y0 + boxes.stated_height
+        return boxes.corners
+
+    @cached_property
     def box_counts(self) -> Rows:
-        return self._per_image(self.boxes)
+        return self.inspection.context.per_image(self.boxes)
 
     @cached_property
     def training(self) -> Mask:
-        """The images of the splits that are trained on."""
-        splits = self.data.splits
-        by_role = ([rows for name, rows in splits.items() if role_of(name) is role] for role in (Role.TRAIN, None))
-        members = np.zeros(len(self.data.images), bool)
-        for rows in next(filter(None, by_role), list(splits.values())):
-            members[rows] = True
-        return members & self.images
+        """The images that the trainer's loader would go through."""
+        context = self.inspection.context
+        drops_empty = context.target is not None and context.target.drops_empty_images
+        return context.training_images & self.images & ((self.box_counts > 0) | (not drops_empty))
 
     @cached_property
     def backgrounds(self) -> Mask:
         """Training images that have no boxes in the source, unlike those whose boxes were all left out."""
-        unlabelled: Mask = self._per_image(self._meant_for_training) == 0
+        context = self.inspection.context
+        unlabelled: Mask = context.per_image(context.objects) == 0
         return self.training & unlabelled
+
+    @property
+    def num_classes(self) -> int:
+        """Including background."""
+        stated, target = self.inspection.options.num_classes, self.inspection.context.target
+        if stated is None:
+            return len(self.inspection.labelling.names) + 1
+        return stated if target and target.counts_background else stated + 1
 
     def mask_of(self, image_rows: list[int]) -> Mask:
         chosen = np.zeros(len(self.data.images), bool)
@@ -83,4 +91,4 @@ class Pool:
         return chosen
 
     def boxes_in(self, image_rows: list[int]) -> Rows:
-        return np.flatnonzero(self.boxes & columns.lookup(self.mask_of(image_rows), self.data.image_rows, False))
+        return np.flatnonzero(self.boxes & self.inspection.context.of_images(self.mask_of(image_rows)))

@@ -13,7 +13,8 @@ from dsguard.smoke.pool import Pool
 from dsguard.smoke.probe.status import describe
 
 _MOST_IN_ONE_IMAGE = 1000  # matching is quadratic, and in Python
-_KEYS = ("id", "area", "iscrowd")
+# What pycocotools needs of an annotation, with the rules that warn of it.
+_KEYS = {"id": {"zero-annotation-id", "unsafe-id"}, "area": {"missing-field"}, "iscrowd": {"missing-field"}}
 
 Record = dict[str, Any]
 
@@ -42,15 +43,16 @@ def score_against_itself(pool: Pool, image_rows: list[int]) -> Score:
 def _records(pool: Pool, rows: Rows, is_coco: bool) -> list[Record]:
     """A COCO source's own ids and fields, faults and all. For other formats, what `convert` would write."""
     data = pool.data
+    # A user who ignores a rule has an evaluator that does not mind.
+    own_keys = [key for key, rules in _KEYS.items() if is_coco and not rules & pool.inspection.options.hidden]
     stated = columns.take(data.annotations.select([*_KEYS, "text_id"]), rows).to_pylist()
     corners = np.stack([side[rows] for side in data.corners], axis=1).tolist()
     records = []
-    for row, fields, (x0, y0, x1, y1) in zip(rows.tolist(), stated, corners, strict=True):
-        if fields["id"] is None:
-            fields["id"] = fields["text_id"]
-        if not is_coco:
-            fields = {"id": row + 1, "area": (x1 - x0) * (y1 - y0), "iscrowd": 0}
-        record = {key: fields[key] for key in _KEYS if fields[key] is not None}
+    for row, own, (x0, y0, x1, y1) in zip(rows.tolist(), stated, corners, strict=True):
+        if own["id"] is None:
+            own["id"] = own["text_id"]
+        fields = {"id": row + 1, "area": (x1 - x0) * (y1 - y0), "iscrowd": 0} | {key: own[key] for key in own_keys}
+        record = {key: value for key, value in fields.items() if value is not None}
         place = {"image_id": int(data.image_rows[row]), "category_id": int(pool.labels[row])}
         records.append(record | place | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
     return records

@@ -17,6 +17,7 @@ from dsguard.smoke.plan import Step
 from dsguard.smoke.pool import Pool
 
 _FEWEST_STEPS = 2
+_FLAGGED_IMAGES = 12
 _TRAINING_IMAGES_COPIED = 16  # enough for a loader that drops its last, short batch
 _OTHER_IMAGES_COPIED = 4
 
@@ -42,17 +43,15 @@ def riskiest(pool: Pool) -> list[int]:
 
 
 def _flagged(pool: Pool, candidates: Mask) -> Iterator[int]:
-    """Two images for each rule that fired, so that a common finding cannot crowd out a rare one."""
-    examples = []
+    """From each rule in turn, so that a common finding cannot crowd out a rare one."""
+    by_rule = []
     for _, severity, found in pool.inspection.violations:
         if severity is not Severity.NOTE and isinstance(found, Hits):
-            is_annotation = found.table is TableName.ANNOTATIONS
-            owners = pool.data.owner_rows(
-                found.table, found.rows[pool.records[found.rows]] if is_annotation else found.rows
-            )
-            examples.append(owners[columns.lookup(candidates, owners, False)])
-    for end in (0, -1):
-        yield from (rows[end] for rows in examples if len(rows))
+            rows = found.rows[pool.records[found.rows]] if found.table is TableName.ANNOTATIONS else found.rows
+            owners = pool.data.owner_rows(found.table, rows)
+            by_rule.append(np.unique(owners[columns.lookup(candidates, owners, False)]))
+    in_turn = (row for turn in itertools.zip_longest(*by_rule) for row in turn if row is not None)
+    return itertools.islice(in_turn, max(_FLAGGED_IMAGES, len(by_rule)))
 
 
 def _extremes(values: Floats | Rows, among: Mask) -> list[int]:
@@ -126,7 +125,7 @@ def schedule(pool: Pool, options: SmokeOptions) -> Schedule:
         step = [list(itertools.islice(supply, count)) for _ in range(ranks - bool(fixed))]
         steps.append([*step, list(itertools.islice(itertools.cycle(fixed), count))] if fixed else step)
     fed = {row for step in steps for batch in step for row in batch}
-    return Schedule(steps, left_out=len(set(risky) - fed))
+    return Schedule(steps, left_out=len({*risky, *empty} - fed))
 
 
 def images_to_copy(pool: Pool, options: SmokeOptions) -> list[int]:

@@ -15,6 +15,7 @@ from dsguard.smoke.attempt import Attempt, skipped
 from dsguard.smoke.causes import cause_named
 from dsguard.smoke.causes.training import DEVICE_ASSERT
 from dsguard.smoke.culprits import Culprit, trace_to_data, unloadable
+from dsguard.smoke.judging import judge
 from dsguard.smoke.launching import DATA, SCRATCH, mentions, run_workers, start_command
 from dsguard.smoke.options import DEFAULT_RANKS, SmokeOptions
 from dsguard.smoke.plan import Plan
@@ -23,7 +24,7 @@ from dsguard.smoke.pool import Pool
 from dsguard.smoke.scoring import score_against_itself
 from dsguard.smoke.selection import images_to_copy, riskiest, schedule
 from dsguard.smoke.supervision import Run
-from dsguard.smoke.verdict import Verdict, judge
+from dsguard.smoke.verdict import Verdict
 
 COMMAND_STEPS = 4
 

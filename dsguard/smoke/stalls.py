@@ -4,31 +4,36 @@ import re
 from collections.abc import Sequence
 
 from dsguard.smoke.outcome import Process
-from dsguard.smoke.probe.status import Frame
+from dsguard.smoke.probe.status import Frame, Incident
 from dsguard.smoke.tracebacks import blamed_frame, is_plumbing
 
 _COLLECTIVE = re.compile(r"/torch/distributed/(?!run\.py|launch|elastic)")
 # DistributedDataParallel and sync batch norm wait inside these.
-_WAITS = re.compile(r"/torch/(?:autograd/|nn/parallel/distributed|nn/modules/_functions)|/probe/sync_bn")
-_PROBE = re.compile(r"/probe/(?!sync_bn)|/torch/overrides\.py")
+_WAITS = re.compile(r"/torch/(?:autograd/|nn/parallel/distributed|nn/modules/_functions)|/smoke/probe/sync_bn")
+_TRACING = re.compile(r"/smoke/probe/(?!sync_bn)|/torch/overrides\.py")
+FROM_A_COLLECTIVE = re.compile("gloo|nccl", re.IGNORECASE)
+
+
+def last_seen(process: Process) -> Incident:
+    """Where a process stands. One that lost its peer stands where it raised."""
+    incidents = filter(None, (process.status.raised, process.status.crash))
+    standing = Incident("", process.module, process.stack)
+    return next((incident for incident in incidents if FROM_A_COLLECTIVE.search(incident.error)), standing)
 
 
 def _stack(rank: Process) -> list[Frame]:
-    """A rank that lost its peer stands where it raised."""
-    incident = rank.status.crash or rank.status.raised
-    return incident.frames if incident else rank.stack
+    return [frame for frame in last_seen(rank).frames if not _TRACING.search(frame.file)]
 
 
 def _is_waiting(rank: Process) -> bool:
-    if rank.status.done:
+    if rank.status.done or last_seen(rank).error:
         return True
-    stack = [frame for frame in _stack(rank) if not _PROBE.search(frame.file)]
-    return bool(stack) and bool(_COLLECTIVE.search(stack[-1].file) or _WAITS.search(stack[-1].file))
+    return any(_COLLECTIVE.search(frame.file) or _WAITS.search(frame.file) for frame in _stack(rank)[-1:])
 
 
 def _made_the_call_itself(rank: Process) -> bool:
     """Its collective is one that the model wrote, not one of DistributedDataParallel's."""
-    stack = [frame for frame in _stack(rank) if not _PROBE.search(frame.file)]
+    stack = _stack(rank)
     callers = [frame for frame in stack if not _COLLECTIVE.search(frame.file)]
     return bool(callers) and callers[-1] != stack[-1] and not is_plumbing(callers[-1])
 

@@ -18,7 +18,8 @@ _PLUMBING = re.compile(
 _RANK_PREFIX = re.compile(r"^(?:\[(?:rank|default)\d+\]: ?)+", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+),? in (.*)$', re.MULTILINE)
-_TRACEBACK = re.compile(r"Traceback \(most recent call last\):\n((?:[ \t].*\n)+)(\S.*(?:\n.+){0,8})")
+_TRACEBACK_START = "Traceback (most recent call last):\n"
+_TRACEBACK = re.compile(r"((?:[ \t].*\n)+)(\S.*(?:\n.+){0,8})")
 _THREAD = re.compile(r"^(?=Current thread|Thread 0x|Stack \()", re.MULTILINE)
 _SIGNALS = {
     "Segmentation fault": "SIGSEGV",
@@ -27,6 +28,7 @@ _SIGNALS = {
     "Illegal instruction": "SIGILL",
     "Floating": "SIGFPE",
 }
+_GENERATED = "<string>"  # `python -c`, which is also how multiprocessing starts a child
 _FRAMES_SHOWN = 4
 _LONGEST_LINE = 500
 
@@ -44,11 +46,11 @@ def _frames_in(text: str) -> list[Frame]:
     return [Frame(file, int(line), function) for file, line, function in _FRAME.findall(text)]
 
 
-def last_traceback(text: str) -> Incident | None:
-    """The last traceback in a log, or the one that a replica's or a loader's error quotes."""
-    start = text.rfind("Traceback (most recent call last):")
-    found = _TRACEBACK.match(plain(text[start:])) if start >= 0 else None
-    return Incident(found[2].strip(), frames=_frames_in(found[1])) if found else None
+def tracebacks_in(text: str) -> list[Incident]:
+    """Those of a log, or those that an error quotes, in order."""
+    pieces = plain(text).split(_TRACEBACK_START)[1:]
+    found = filter(None, map(_TRACEBACK.match, pieces))
+    return [Incident(match[2].strip(), frames=_frames_in(match[1])) for match in found]
 
 
 def dumped_stack(dump: str) -> list[Frame]:
@@ -71,7 +73,7 @@ def is_plumbing(frame: Frame) -> bool:
 
 
 def is_users(frame: Frame) -> bool:
-    return not is_plumbing(frame) and not _INSTALLED.search(frame.file)
+    return not (is_plumbing(frame) or _INSTALLED.search(frame.file) or frame.file == _GENERATED)
 
 
 def blamed_frame(frames: Sequence[Frame]) -> Frame | None:
@@ -92,8 +94,9 @@ def place_of(frame: Frame) -> str:
 def excerpt(frames: Sequence[Frame]) -> list[str]:
     """The last few frames worth reading, always with the blamed one, each with its line of code."""
     worth = [frame for frame in dict.fromkeys(frames[::-1]) if not is_plumbing(frame)][::-1]
+    last = [frame for frame in worth[-_FRAMES_SHOWN:] if frame.file != _GENERATED]
     blamed = blamed_frame(frames)
-    shown = [frame for frame in worth if frame == blamed or frame in worth[-_FRAMES_SHOWN:]]
+    shown = [frame for frame in worth if frame == blamed or frame in last]
     lines = []
     for frame in shown:
         linecache.checkcache(frame.file)  # a notebook's user edits the file between runs

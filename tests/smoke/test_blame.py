@@ -12,6 +12,7 @@ MODEL_FAULTS = [
     ("relu_after_sigmoid", "inplace-needed-for-grad", "neck.layers.1", {}),
     ("forgetful", "none-output", "norm", {}),
     ("nested_none", "none-output", "neck.0.0", {}),
+    ("missing_level", "none-output", "neck.pyramid", {}),
     ("wrong_gradient", "backward-shape-mismatch", "neck", {}),
     ("logarithm", "non-finite-loss", "neck", {}),
     ("root_of_zero", "non-finite-loss", "neck", {}),
@@ -85,6 +86,11 @@ def test_a_data_fault_crashes_only_with_raw_and_is_traced_to_its_line(train, tmp
     report = train(data, raw=True, **options)
     assert report.smoke.cause == cause
     assert (failure(report).file, failure(report).line) == (builders.KITTI, 2)
+
+
+def test_raw_reads_a_voc_box_as_most_loaders_do(train, tmp_path):
+    report = train(builders.build("voc", tmp_path, builders.voc(box=(94, 64, 94, 96))), raw=True)
+    assert (report.smoke.cause, failure(report).place) == ("degenerate-box", f"{builders.XML}:7")
 
 
 def test_a_shape_mismatch_in_backward_is_traced_to_label_minus_one(train, tmp_path):

@@ -126,6 +126,18 @@ def test_a_fault_however_it_is_wrapped(needs_torch, run, loop, name, cause, modu
     assert "Traceback" not in smoke.error
 
 
+def test_a_rank_that_prints_its_error_and_leaves_is_blamed_before_its_peer(run, torchrun):
+    leave = """
+        if os.environ["RANK"] == "1":
+            try:
+                {}["schedule"]
+            except KeyError:
+                sys.exit(__import__("traceback").print_exc())
+        optimizer.zero_grad()"""
+    smoke = run(SET_UP + DISTRIBUTED.replace("optimizer.zero_grad()", leave), "sound", launcher=torchrun).smoke
+    assert smoke.error == "KeyError: 'schedule'", smoke
+
+
 def test_a_loop_that_only_predicts_is_no_progress(needs_torch, run):
     smoke = run(SET_UP + "    while True: model(images, targets)", "sound", timeout=3).smoke
     assert (smoke.cause, smoke.steps) == ("timeout", 0)

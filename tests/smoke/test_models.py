@@ -134,7 +134,7 @@ def test_torchvision_models_pass(train, tmp_path, name):
     assert any("stood in" in note for note in smoke.notes) == (name == "mask")
 
 
-@pytest.mark.parametrize("name", ["sound", "own_collective", "unusual_but_sound"])
+@pytest.mark.parametrize("name", ["sound", "own_collective", "LossesBesidePredictions", "unusual_but_sound"])
 def test_sound_models_pass(train, data, name):
     report = train(data, model=from_zoo(name), steps=5)
     assert (report.smoke.status, report.smoke.steps, report.smoke.notes) == ("passed", 5, []), report.smoke

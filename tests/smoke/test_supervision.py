@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from dsguard.smoke.judging import judge
 from dsguard.smoke.outcome import Outcome, Process
 from dsguard.smoke.probe.status import Status
-from dsguard.smoke.verdict import judge
 from tests.smoke.support import DSGUARD, is_running, write
 
 # It ignores polite signals, leaves a temporary file, and starts a daemon in a session of its own.

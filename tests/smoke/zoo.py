@@ -86,6 +86,21 @@ class Silent(nn.Module):
 nested_none = with_neck(lambda: nn.Sequential(nn.Sequential(Silent(), nn.Identity()), nn.Dropout(), nn.ReLU()))
 
 
+class Pyramid(nn.Module):
+    def forward(self, x):  # blamed: missing_level
+        return [x, None]
+
+
+@with_neck
+class missing_level(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.pyramid, self.act = Pyramid(), nn.ReLU()
+
+    def forward(self, x):
+        return sum(self.act(level) for level in self.pyramid(x))
+
+
 @with_neck
 class meter_then_typo(nn.Module):
     def __init__(self):
@@ -283,6 +298,16 @@ class _KeepPositive(torch.autograd.Function):
 class MiscountsMinusOne(Detector):
     def loss(self, logits, labels, boxes):
         return _KeepPositive.apply(logits, labels)
+
+
+class LossesBesidePredictions(Detector):
+    def __init__(self, num_classes):
+        super().__init__(num_classes)
+        self.size = nn.Linear(num_classes, 1)
+
+    def loss(self, logits, labels, boxes):
+        total = super().loss(logits, labels, boxes)["class"]
+        return {"loss": total, "loss_each": self.size(logits), "log": logits.log(), "masks": None}
 
 
 class LogOfSize(Detector):

@@ -37,7 +37,12 @@ class Match(NamedTuple):
     telling: bool
     end: int
     """Where in the squeezed log its last message ends."""
-    message: str
+    sign: str
+    """The message as the table has it."""
+
+    @property
+    def quote(self) -> str:
+        return self.sign.replace("#", "N")
 
 
 @cache
@@ -70,4 +75,4 @@ class Cause:
 
     def _find(self, messages: tuple[str, ...], log: Log, telling: bool) -> list[Match]:
         ends = {text: [hit.end() for hit in _pattern(text).finditer(log.squeezed)] for text in messages}
-        return [Match(self, telling, at[-1], text.replace("#", "N")) for text, at in ends.items() if at]
+        return [Match(self, telling, at[-1], text) for text, at in ends.items() if at]

@@ -179,7 +179,6 @@ DATA_CAUSES = (
             "Image is incomplete or truncated",
             "cannot identify image file",
             "broken data stream when reading image file",
-            "failed to load image:",
         ),
         vague=("failed to load image", "corrupt JPEG", "Premature end of JPEG file"),
     ),

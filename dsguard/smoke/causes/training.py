@@ -2,6 +2,7 @@
 
 from dsguard.smoke.causes.cause import CHECK, DOCTOR, SMOKE, Cause
 
+BAD_INDEX = "index # is out of bounds for dimension # with size #"
 DEVICE_ASSERT = "device-side assert triggered"
 
 TRAINING_CAUSES = (
@@ -61,7 +62,8 @@ TRAINING_CAUSES = (
         telling=(
             "undefined symbol:",
             "Symbol not found: _",
-            "cannot open shared object file",
+            "ImportError: …cannot open shared object file",
+            "OSError: …cannot open shared object file",
             "version GLIBC…not found",
             "DLL load failed while importing",
             "No module named mmcv._ext",
@@ -84,7 +86,7 @@ TRAINING_CAUSES = (
         f"{CHECK} --classes A,B,C --num-classes N",
         telling=(
             "Target # is out of bounds",
-            "index # is out of bounds for dimension # with size #",
+            BAD_INDEX,
             "t >= 0 && t < n_classes",
             "cur_target >= 0 && cur_target < n_classes",
             "label # is outside the head's range",

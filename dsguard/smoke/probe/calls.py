@@ -15,7 +15,7 @@ from torch import nn
 
 from .names import names_in, start_of_forward, whole_model
 from .operations import Operations
-from .status import Frame, Incident, Reporter, describe, frames_of
+from .status import NONE_IN_OUTPUT, Frame, Incident, Reporter, describe, frames_of
 
 
 class _Thread(threading.local):
@@ -86,10 +86,10 @@ class ModuleCalls:
         finally:
             thread.running.pop()
             self._reporter.enter_module(*(thread.running[-1] if thread.running else (None, [])))
-        if output is None and not thread.returned_none and not (args and args[0] is None):
-            self._suspect_none(module, name)
-        else:
-            thread.returned_none = output is None
+        passed_on = thread.returned_none or any(map(_lacks_a_tensor, args[:1]))
+        thread.returned_none = _lacks_a_tensor(output) and not _result_is_discarded(sys._getframe())
+        if thread.returned_none and not passed_on:
+            self._suspect_none(module, name, output)
         return output
 
     def locate(self, error: BaseException, module: str | None) -> Incident:
@@ -98,13 +98,20 @@ class ModuleCalls:
             module = self._thread.names.get(id(frame.f_locals.get("self"))) or module
         return Incident(describe(error), module, frames_of(error))
 
-    def _suspect_none(self, module: nn.Module, name: str | None) -> None:
-        if _result_is_discarded(sys._getframe()):
-            return
-        self._thread.returned_none = True
-        error = f"{type(module).__name__}.forward returned None"
-        self._reporter.status.clues["none-output"] = Incident(error, name, start_of_forward(module))
+    def _suspect_none(self, module: nn.Module, name: str | None, output: object) -> None:
+        key, what = ("none-output", "None") if output is None else (NONE_IN_OUTPUT, "None in its output")
+        error = f"{type(module).__name__}.forward returned {what}"
+        self._reporter.status.clues[key] = Incident(error, name, start_of_forward(module))
         self._reporter.save()
+
+
+def _lacks_a_tensor(value: object) -> bool:
+    """A tuple's later items are often optional, as attention weights are."""
+    if isinstance(value, tuple):
+        return any(item is None for item in value[:1])
+    if isinstance(value, (list, dict)):
+        return any(item is None for item in (value.values() if isinstance(value, dict) else value))
+    return value is None
 
 
 def _result_is_discarded(frame: FrameType) -> bool:

@@ -23,7 +23,7 @@ from torch import Tensor
 from .status import Frame, Incident, Reporter, frames_above
 
 _SITE = "dsguard"
-_MOST_WRITES = 50_000
+_MOST_WRITES = 20_000
 _OVERWRITTEN = re.compile(r"\[\S+ \[([\d, ]*)\]\].*expected version (\d+)", re.DOTALL)
 
 

@@ -18,6 +18,8 @@ FOLDER_VARIABLE = "DSGUARD_STATUS_FOLDER"
 STEPS_VARIABLE = "DSGUARD_STEPS"
 # Ignored by default, so it is safe to send to any process. Trainers checkpoint on SIGUSR1 and SIGUSR2.
 STACK_SIGNAL = "SIGURG"
+NONE_IN_OUTPUT = "none-in-output"
+"""A weaker clue to `none-output`, since many sound layers leave a part of their output empty."""
 _SECONDS_BETWEEN_BEATS = 0.1
 
 

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,12 @@ from dsguard.smoke.probe.status import Incident, Reporter
 from dsguard.smoke.worker import group
 from dsguard.smoke.worker.detector import build_detector
 from dsguard.smoke.worker.evaluation import evaluate
+from dsguard.smoke.worker.losses import named_losses, total_of
 from dsguard.smoke.worker.samples import Masks, Target, load_sample
 from dsguard.smoke.worker.user_code import load_function
 
 # Small enough, with clipping, that a sound model with random weights cannot diverge in a few steps.
 _LEARNING_RATE = 1e-4
-_HOW_TO_ADAPT = "return a loss or a dict of losses, or adapt it with --step file.py:function"
 
 
 class Stepper(Wrapper):
@@ -128,17 +128,14 @@ class Rank:
                 self._stepper(*self.load(0))
 
     def _total(self, output: object) -> Tensor:
-        """The sum of the losses. A dict may hold lists of them, as mmdetection's does, and plain metrics."""
-        if isinstance(output, Mapping) and isinstance(output.get("loss"), Tensor):
-            output = output["loss"]  # the total, beside predictions
-        named = dict(output) if isinstance(output, Mapping) else {"the loss": output}
-        if nothing := [name for name, value in named.items() if value is None]:
+        losses = named_losses(output)
+        if nothing := [name for name, value in losses.items() if value is None]:
             own = Incident(f"{nothing[0]} is None", frames=start_of_forward(self._stepper.module))
-            self._reporter.fail("none-output", self._reporter.status.clues.get("none-output", own))
-        lists = isinstance(output, Mapping)
-        parts = [p for v in named.values() for p in (v if lists and isinstance(v, list | tuple) else [v])]
-        losses = [part.float().mean() for part in parts if isinstance(part, Tensor)]
-        if not losses:
+            self._reporter.fail("none-output", own)
+        total = total_of(losses)
+        if total is None:
             who = "--step" if self._stepper.step else "in training mode the model"
-            raise UsageError(f"{who} returned {type(output).__name__}: it must {_HOW_TO_ADAPT}")
-        return sum(losses[1:], losses[0])
+            advice = "" if self._stepper.step else ", or be adapted with --step file.py:function"
+            kind = type(output).__name__
+            raise UsageError(f"{who} returned {kind}: it must return a loss or a dict of losses{advice}")
+        return total

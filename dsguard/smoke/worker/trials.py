@@ -71,9 +71,9 @@ def run(job: Job, scratch: Path, reporter: Reporter) -> None:
     if device.type == "cuda":
         cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
         status.gpus = [f"{card.name}, {card.total_memory / 2**30:.0f} GiB" for card in cards]
-    attempt(f"all_reduce between two ranks on {device.type}, over {backend}", all_reduce, device)
     for place in dict.fromkeys([torch.device("cpu"), device]):
         attempt(f"conv2d on {place.type}", _convolution, place)
         attempt(f"torchvision nms on {place.type}", _nms, place)
         attempt(f"torchvision roi_align on {place.type}", _roi_align, place)
     attempt("torchvision decode_jpeg", _decode_jpeg, device)
+    attempt(f"all_reduce between two ranks on {device.type}, over {backend}", all_reduce, device)

@@ -42,6 +42,7 @@ def _named(flag: str, code: str) -> object:
 @cache
 def _run_file(path: Path) -> ModuleType:
     """As its neighbours would import it: they can be imported, and in a package so can its relatives."""
+    sys.dont_write_bytecode = True  # leave nothing beside the user's files
     root, parts = path.parent, [path.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier():
         root, parts = root.parent, [root.name, *parts]
