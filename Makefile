@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: demo test lint generate clean
+.PHONY: demo test test-trainers lint generate clean
 
 # dsguard exits 1 when it finds errors. In the demo that is the point, and any other status is a failure.
 CAUGHT := ; test $$? -eq 1
@@ -15,6 +15,7 @@ demo: $(VENV)/.installed
 	@rm -rf $(DEMO)
 	$(call show,check sample_data/broken/coco) $(CAUGHT)
 	$(call show,check sample_data/broken/voc) $(CAUGHT)
+	$(call show,check sample_data/broken/yolo --target ultralytics) $(CAUGHT)
 	$(call show,check sample_data/broken/kitti $(THREE)) $(CAUGHT)
 	$(call show,smoke sample_data/broken/kitti $(THREE) --raw) $(CAUGHT)
 	$(call show,convert kitti coco sample_data/broken/kitti $(DEMO) $(THREE) --map Van=Car --drop-unlisted --skip-invalid)
@@ -22,6 +23,11 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest
+
+# The tests that run other people's trainers. `make test` skips those whose trainer is not installed.
+test-trainers: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable '.[trainers]'
+	$(BIN)/python -m pytest -m trainers
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

@@ -40,7 +40,7 @@ class Violation(NamedTuple):
 
 
 def _own_severity(rule: Rule, found: Hits | Fault) -> Severity:
-    return (isinstance(found, Hits) and found.severity) or rule.severity
+    return found.severity or rule.severity
 
 
 def _effect(context: Context, rule: Rule, found: Hits | Fault) -> Effect | None:

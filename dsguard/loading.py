@@ -1,6 +1,7 @@
 """From a path to a dataset: find the root and the format, read the labels, then find and open the images."""
 
 import os
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,19 +12,19 @@ from dsguard.formats.base import Detection, Evidence, Format, Tree
 from dsguard.formats.manifest import read_manifest
 from dsguard.images.index import ImageIndex
 from dsguard.images.locate import locate_images
+from dsguard.images.nearby import LEVELS_UP, find_nearby
 from dsguard.images.scan import scan_images
 from dsguard.model import columns
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.faults import Fault
-from dsguard.model.files import Listing, base_name, join, parent, stem
+from dsguard.model.files import Listing, join, parent, stem
 from dsguard.model.options import PathLike, ReadOptions, one_of
 from dsguard.model.wording import counted, listed
 from dsguard.parallel import Runner
 from dsguard.storage import LocalStorage
 
-_LEVELS_UP = 2
-_IMAGE_FOLDER_DEPTH = 3
+_NAMES_TO_TRY = 200
 
 
 def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Dataset:
@@ -47,6 +48,8 @@ def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Datase
         unreadable |= listing.unreadable
         index = ImageIndex(listing)
         data = locate_images(data, index, chosen.stated_images is not None, whole_dataset=not tree.only_file)
+        if not (index.paths or options.images or data.source.given_file):
+            data = _with_pointer_to_images(data, chosen.stated_images is not None)
     if chosen.add_backgrounds:
         data = chosen.add_backgrounds(data, index)
     if index is not None:
@@ -94,25 +97,20 @@ def _open_file(file: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, 
             if folder is not None:
                 tree = _tree_of_config(own_folder / file.name, Path(folder), options, runner)
                 return tree, *_choose(file, {name: each.detect(tree)})
-    tree = _tree_around(own_folder, own_folder, file.name, options, runner, depth=0)
+    tree = _tree_around(own_folder, own_folder / file.name, None, options, runner)
     chosen, found = _choose(file, _detect(tree))
     if options.labels_only or options.images:
         return tree, chosen, found
     assert tree.only_file is not None
-    stated = chosen.stated_images(tree.storage, tree.only_file) if chosen.stated_images else None
-    for root in [own_folder, *own_folder.parents][: _LEVELS_UP + 1]:
-        depth = _IMAGE_FOLDER_DEPTH + min(3, max((name.count("/") for name in stated or ()), default=0))
-        wider = _tree_around(root, own_folder, file.name, options, runner, depth)
-        index = ImageIndex(wider.listing)
-        names = (base_name(name.replace("\\", "/")) for name in stated or ())
-        if any(map(index.with_name, names)) or (stated is None and index.with_stem(stem(file.name))):
-            return wider, chosen, chosen.detect(wider)
-    return tree, chosen, found
+    names = chosen.stated_images(tree.storage, tree.only_file) if chosen.stated_images else [stem(file.name)]
+    if nearby := find_nearby(own_folder, names, chosen.stated_images is not None):
+        tree = _tree_around(nearby[0], own_folder / file.name, nearby[1], options, runner)
+    return tree, chosen, chosen.detect(tree)
 
 
 def _tree_of_config(config: Path, data: Path, options: ReadOptions, runner: Runner) -> Tree:
     """Only the data's own folder is listed: the config may lie in a large project beside it."""
-    nearby = [Path(os.path.realpath(folder)) for folder in config.parents][: _LEVELS_UP + 1]
+    nearby = [Path(os.path.realpath(folder)) for folder in config.parents][: LEVELS_UP + 1]
     root = next((folder for folder in nearby if Path(os.path.realpath(data)).is_relative_to(folder)), data)
     storage = LocalStorage(root)
     with runner.progress("Listing files", 0):
@@ -122,12 +120,22 @@ def _tree_of_config(config: Path, data: Path, options: ReadOptions, runner: Runn
     return Tree(storage, listing.without(outputs), options, runner, root.name, None, read_manifest(storage), path)
 
 
-def _tree_around(root: Path, folder: Path, name: str, options: ReadOptions, runner: Runner, depth: int) -> Tree:
+def _tree_around(root: Path, file: Path, listing: Listing | None, options: ReadOptions, runner: Runner) -> Tree:
     storage = LocalStorage(root)
-    path = storage.spelling((folder.relative_to(root) / name).as_posix())
-    listing = storage.walk(depth=depth) if depth else Listing({parent(path): [base_name(path)]})
-    outputs = [inner for inner in listing.generated if inner and not path.startswith(inner + "/")]
-    return Tree(storage, listing.without(outputs), options, runner, root.name, path, read_manifest(storage))
+    path = storage.spelling(file.relative_to(root).as_posix())
+    listing = listing or storage.walk(depth=0)
+    return Tree(storage, listing, options, runner, root.name, path, read_manifest(storage))
+
+
+def _with_pointer_to_images(data: Dataset, by_stated_name: bool) -> Dataset:
+    """The root is the folder that was given, so images above it are pointed out and not used."""
+    stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
+    nearby = find_nearby(Path(data.root), [name if by_stated_name else stem(name) for name in stated], by_stated_name)
+    if nearby is None or nearby[0] == Path(data.root):
+        return data
+    folder = os.path.relpath(nearby[0] / parent(nearby[2]))
+    remark = f"no image was found here, and some of that name are in {folder}: pass --images {shlex.quote(folder)}"
+    return data.with_source(remarks=[*data.source.remarks, remark])
 
 
 def _detect(tree: Tree) -> dict[str, Detection]:

@@ -49,7 +49,7 @@ class Target:
     labels: Labels
     train_size: TrainSize
     effects: Mapping[str, Effect]
-    """By `rule`, or more exactly by `rule:kind`, `format/rule` or `format/rule:kind`."""
+    """By `rule`, or more exactly by `rule:kind`, `format/rule` or `format/rule:kind`. A kind covers its `kind.detail`s."""
     counts_background: bool = False
     """Label 0 is the background, and `num_classes` includes it."""
     needs_exact_head: bool = False
@@ -59,11 +59,13 @@ class Target:
     """It drops a box with a side of at most this, at the training size."""
     min_image_side: int = 0
     max_boxes: int | None = None
+    trains_on_crowds: bool = False
     drops_empty_images: bool = False
     ignores_difficult: bool = False
 
     def effect(self, dataset_format: str, rule: str, kind: str) -> Effect | None:
-        keys = f"{dataset_format}/{rule}:{kind}", f"{rule}:{kind}", f"{dataset_format}/{rule}", rule
+        cases = f"{rule}:{kind}", f"{rule}:{kind.partition('.')[0]}", rule
+        keys = (key for case in cases for key in (f"{dataset_format}/{case}", case))
         return next((self.effects[key] for key in keys if key in self.effects), None)
 
 
@@ -86,6 +88,7 @@ _THROUGH_PYCOCOTOOLS = {
     "malformed-record": Effect(Outcome.STOPS, "stops at such a record, or misreads it"),
     "coco/nonstandard-syntax": Effect(Outcome.CORRUPTS, "refuses such a file, or misreads it"),
     "nonstandard-syntax:image": Effect(Outcome.PASSES, "decodes such an image, with a warning at most"),
+    "nonstandard-syntax:layout": Effect(Outcome.PASSES, "reads such a file"),
     "nonstandard-syntax:harmless": Effect(Outcome.PASSES, "reads such a file"),
     "coco/missing-field:area": _stops("KeyError: 'area'", " in evaluation"),
     "coco/missing-field:iscrowd": _stops("KeyError: 'iscrowd'", " in evaluation"),
@@ -106,6 +109,7 @@ TARGETS = {
         Labels.RAW_ID,
         TrainSize(800, 1333),
         counts_background=True,
+        trains_on_crowds=True,
         effects={
             **_THROUGH_PYCOCOTOOLS,
             "duplicate-id": Effect(Outcome.CORRUPTS, "gives one image another's box, with no error"),
@@ -212,6 +216,7 @@ TARGETS = {
             "nonstandard-syntax:image": Effect(Outcome.PASSES, "decodes such an image, with a warning at most"),
             "nonstandard-syntax:config": Effect(Outcome.PASSES, "trains, with the wrong name for the class"),
             "bad-config": Effect(Outcome.STOPS, "stops before its first step, or finds no labels"),
+            "bad-config:relative": Effect(Outcome.PASSES, "finds the data only from some working directories"),
             "yolo/broken-path": Effect(Outcome.STOPS, "does not find the images"),
             "empty-dataset": Effect(Outcome.STOPS, "has nothing to learn from"),
             "yolo/label-out-of-range": _REFUSES_IMAGE,
@@ -258,7 +263,7 @@ TARGETS = {
             "class-order-mismatch:absent": _BY_ID,
             **dict.fromkeys(("empty-box", "inverted-box", "box-outside-image", "non-finite-box"), _DROPS_BOX),
             "box-crosses-border": _CLIPS,
-            "degenerate-roi:collapses": Effect(Outcome.PASSES, "drops such a box if it is empty in float32"),
+            "degenerate-roi:collapses.float32": _DROPS_BOX,
             "degenerate-roi": _TRAINS,
             "bad-polygon": Effect(Outcome.STOPS, "stops or draws a wrong mask, if it loads masks"),
             "bad-rle": Effect(Outcome.STOPS, "stops or draws a wrong mask, if it loads masks"),

@@ -125,7 +125,7 @@ def write_kitti(root: Path, scenes: list[Scene]) -> None:
             if thing.name == "DontCare":
                 rows.append(f"DontCare -1 -1 -10 {box} -1 -1 -1 -1000 -1000 -1000 -10\n")
             else:
-                size = f"{thing.height / 20:.2f} 1.60 {thing.width / 16:.2f}"
+                size = f"{thing.height / 20:.2f} 1.60 {abs(thing.width) / 16:.2f}"
                 place = f"{(thing.x - WIDTH / 2) / 20:.2f} 1.65 {(HEIGHT - thing.y) / 5:.2f}"
                 rows.append(f"{thing.name} 0.00 0 0.00 {box} {size} {place} 0.00\n")
         put(root / f"training/label_2/{scene.stem}.txt", "".join(rows))
@@ -150,6 +150,19 @@ def write_voc(root: Path, scenes: list[Scene]) -> None:
     for split in SPLITS:
         stems = "".join(f"{scene.stem}\n" for scene in scenes if scene.split == split)
         put(root / f"ImageSets/Main/{split}.txt", stems)
+
+
+def write_yolo(root: Path, scenes: list[Scene]) -> None:
+    names = "".join(f"  {at}: {name}\n" for at, name in enumerate(CLASSES))
+    put(root / "data.yaml", f"train: images/train\nval: images/val\nnames:\n{names}")
+    for scene in scenes:
+        rows = [
+            f"{CLASSES.index(thing.name)} {(thing.x + thing.width / 2) / WIDTH:.6f} "
+            f"{(thing.y + thing.height / 2) / HEIGHT:.6f} {thing.width / WIDTH:.6f} {thing.height / HEIGHT:.6f}\n"
+            for thing in scene.things
+        ]
+        put(root / f"labels/{scene.split}/{scene.stem}.txt", "".join(rows))
+        put(root / f"images/{scene.split}/{scene.stem}.jpg", scene.picture)
 
 
 def coco_document(scenes: list[Scene]) -> dict:
@@ -212,11 +225,17 @@ def write_broken(root: Path) -> None:
     label = root / "voc/Annotations/000006.xml"
     put(label, label.read_text().replace(f"<width>{WIDTH}<", f"<width>{WIDTH * 2}<"))
 
+    write_yolo(root / "yolo", [*scenes[:8], replace(scenes[1], stem="000008", split="val")])  # a leak
+    label = root / "yolo/labels/train/000002.txt"
+    put(label, "3" + label.read_text()[1:])
+    label = root / "yolo/labels/train/000004.txt"
+    put(label, label.read_text() + "0 212 140 62 28\n")
+
 
 def main(root: Path) -> None:
     for folder in ("sound", "broken"):
         shutil.rmtree(root / folder, ignore_errors=True)
-    for name, write in {"coco": write_coco, "kitti": write_kitti, "voc": write_voc}.items():
+    for name, write in {"coco": write_coco, "kitti": write_kitti, "voc": write_voc, "yolo": write_yolo}.items():
         write(root / "sound" / name, draw_scenes({}))
     write_broken(root / "broken")
 

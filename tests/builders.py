@@ -4,9 +4,11 @@
 of img_003: annotation 7 of the COCO train file, line 2 of a text label, line 7 of the XML.
 """
 
+import io
 import json
 import random
 import shutil
+from functools import cache
 
 from PIL import Image, ImageDraw
 
@@ -15,7 +17,8 @@ NAMES = ["person", "car", "bicycle"]
 SPLITS = {"train": range(6), "val": range(6, 8)}
 JSON, VAL_JSON, JPEG = "annotations/instances_train.json", "annotations/instances_val.json", "images/train/img_003.jpg"
 XML, KITTI = "Annotations/img_003.xml", "train/label_2/img_003.txt"
-FORMATS = ["coco", "kitti", "voc"]
+YOLO = "labels/train/img_003.txt"
+FORMATS = ["coco", "kitti", "voc", "yolo"]
 
 
 def objects(i):
@@ -54,6 +57,13 @@ def picture(i, size=(W, H)):
     for _ in range(40):
         draw.line([rng.randrange(side) for side in size * 2], fill=tuple(rng.randbytes(3)))
     return image
+
+
+@cache
+def encoded(i, kind):
+    buffer = io.BytesIO()
+    picture(i).save(buffer, kind, quality=92)
+    return buffer.getvalue()
 
 
 def put(path, content):
@@ -115,25 +125,38 @@ def coco_file(numbers):
 def _coco(root, split, numbers):
     put(root / f"annotations/instances_{split}.json", coco_file(numbers))
     for i in numbers:
-        put(root / f"images/{split}/img_{i:03d}.jpg", picture(i))
+        put(root / f"images/{split}/img_{i:03d}.jpg", encoded(i, "JPEG"))
 
 
 def _voc(root, split, numbers):
     put(root / f"ImageSets/Main/{split}.txt", "".join(f"img_{i:03d}\n" for i in numbers))
     for i in numbers:
-        put(root / f"JPEGImages/img_{i:03d}.jpg", picture(i))
+        put(root / f"JPEGImages/img_{i:03d}.jpg", encoded(i, "JPEG"))
         put(root / f"Annotations/img_{i:03d}.xml", voc_file(i))
 
 
 def _kitti(root, split, numbers):
     for i in numbers:
-        put(root / f"{split}/image_2/img_{i:03d}.png", picture(i))
+        put(root / f"{split}/image_2/img_{i:03d}.png", encoded(i, "PNG"))
         put(root / f"{split}/label_2/img_{i:03d}.txt", kitti_file(i))
+
+
+def yolo_file(i):
+    return "".join(
+        f"{c} {(x + w / 2) / W:.6f} {(y + h / 2) / H:.6f} {w / W:.6f} {h / H:.6f}\n" for c, x, y, w, h in objects(i)
+    )
+
+
+def _yolo(root, split, numbers):
+    put(root / "data.yaml", f"train: images/train\nval: images/val\nnc: 3\nnames: [{', '.join(NAMES)}]\n")
+    for i in numbers:
+        put(root / f"images/{split}/img_{i:03d}.jpg", encoded(i, "JPEG"))
+        put(root / f"labels/{split}/img_{i:03d}.txt", yolo_file(i))
 
 
 def build(fmt, root, *changes):
     for split, numbers in SPLITS.items():
-        {"coco": _coco, "voc": _voc, "kitti": _kitti}[fmt](root, split, numbers)
+        {"coco": _coco, "voc": _voc, "kitti": _kitti, "yolo": _yolo}[fmt](root, split, numbers)
     for change in changes:
         change(root)
     return root
@@ -227,3 +250,11 @@ def voc(name="bicycle", box=(94, 64, 130, 96), more=""):
 
 def kitti(name="bicycle", box=(93, 63, 130, 96)):
     return line(KITTI, 2, kitti_row(name, box))
+
+
+def yolo(row):
+    return line(YOLO, 2, row + "\n")
+
+
+def config(old, new):
+    return rewrite("data.yaml", lambda text: text.replace(old, new))

@@ -1,6 +1,7 @@
 """Finding the format, the splits and the images, in the layouts that tools and people make."""
 
 import os
+import re
 
 import pytest
 
@@ -64,6 +65,32 @@ LAYOUTS = {
     "voc-other-tasks": [b.add("ImageSets/Segmentation/val.txt", "img_000\n")],
     "voc-masks": [b.add(f"SegmentationClass/img_00{i}.png", b.picture(20 + i, (8, 8))) for i in range(8)],
     "voc-lists-of-paths": [b.remove("ImageSets"), *lists(".", "./JPEGImages/{0}.jpg ./Annotations/{0}.xml")],
+    "yolo-roboflow": [
+        *for_splits((COCO_IMAGES, "{}/images"), ("labels/{}", "{}/labels")),
+        b.rewrite("data.yaml", lambda t: re.sub(r"images/(\w+)", r"../\1/images", t)),
+    ],
+    "yolo-lists": [
+        *(b.add(f"{s}.txt", "".join(f"./images/{s}/img_00{i}.jpg\n" for i in b.SPLITS[s])) for s in b.SPLITS),
+        b.rewrite("data.yaml", lambda t: re.sub(r"images/(\w+)", r"\1.txt", t)),
+    ],
+    "yolo-darknet": [
+        *(merge_into(pattern, "obj") for pattern in ("images/*/*", "labels/*/*")),
+        *lists(".", "obj/{}.jpg"),
+        b.remove("data.yaml"),
+        b.add("obj.names", "\n".join(b.NAMES)),
+        b.add("obj.data", "classes = 3\ntrain = train.txt\nvalid = val.txt\nnames = obj.names\n"),
+    ],
+    "yolo-labelimg": [b.remove("data.yaml"), b.add("labels/train/classes.txt", "\n".join(b.NAMES))],
+    "yolo-in-kitti-folders": [
+        *for_splits((COCO_IMAGES, "{}/image_2"), ("labels/{}", "{}/label_2")),
+        *(b.remove("data.yaml"), b.add("classes.txt", "\n".join(b.NAMES))),
+    ],
+    "yolo-after-training": [
+        b.add("runs/detect/predict/labels/img_006.txt", b.yolo_file(0)),
+        b.add("runs/detect/train/args.yaml", "task: detect\nclasses: null\nval: true\n"),
+        b.add("model.yaml", "nc: 80\nbackbone: []\n"),
+        b.add("labels/train.cache", b"\x93NUMPY"),
+    ],
     "voc-litter": [b.add("Annotations/._img_003.xml", b"\0\5"), b.add("__MACOSX/Annotations/img_003.xml", b"\0\5")],
 }
 
@@ -187,3 +214,36 @@ def test_file_names_that_are_not_utf8(tmp_path):
         pytest.skip("this file system holds only Unicode names")
     assert dsguard.check(tmp_path / "in").findings == []
     assert dsguard.convert(tmp_path / "in", tmp_path / "out", to="coco").images == 8
+
+
+def test_a_neighbouring_datasets_images_are_not_taken(tmp_path):
+    b.build("coco", tmp_path / "other")
+    own = b.put(tmp_path / "own/data/train.json", b.coco_file(range(6)))
+    assert dsguard.check(own).summary.by_rule == {"missing-image": 6}
+
+
+def test_images_above_the_root_are_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(b.build("voc", tmp_path))
+    assert "--images JPEGImages" in dsguard.check("Annotations").dataset.remarks[0]
+
+
+@pytest.mark.parametrize("base", ["../datasets/tiny", "{tmp}/datasets/tiny"])
+def test_a_config_finds_its_data(base, tmp_path):
+    root = b.build("yolo", tmp_path / "datasets/tiny", b.config("nc: 3", f"path: {base.format(tmp=tmp_path)}"))
+    b.build("yolo", tmp_path / "datasets/other")
+    b.move("data.yaml", "../../project/tiny.yaml")(root)
+    assert dsguard.check(tmp_path / "project/tiny.yaml", strict=True).ok
+    assert b.boxes_of(dsguard.load(tmp_path / "project/tiny.yaml")) == b.expected_boxes()
+
+
+def test_a_yolo_image_without_labels_is_background(tmp_path):
+    b.build("yolo", tmp_path / "in", b.remove(b.YOLO))
+    result = dsguard.convert(tmp_path / "in", tmp_path / "out", to="yolo")
+    assert (result.splits, result.annotations) == ({"train": 6, "val": 2}, 14)
+    assert (tmp_path / "out" / b.YOLO).read_text() == ""
+
+
+def test_a_configs_download_is_never_run(tmp_path):
+    b.build("yolo", tmp_path, b.remove("images"), b.config("nc: 3", f"download: open('{tmp_path}/ran', 'w')"))
+    assert dsguard.check(tmp_path).summary.by_rule == {"missing-image": 8}
+    assert not (tmp_path / "ran").exists()

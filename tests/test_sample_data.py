@@ -11,6 +11,7 @@ BROKEN = {
     "coco": {"duplicate-id": 1, "label-out-of-range": 1, "empty-box": 1, "bad-polygon": 1, "missing-image": 1},
     "kitti": {"unlisted-class": 3, "inverted-box": 1},
     "voc": {"empty-box": 1, "box-outside-image": 1, "corrupt-image": 1, "size-mismatch": 1},
+    "yolo": {"label-out-of-range": 1, "wrong-box-convention": 1, "split-leak": 1},
 }
 
 

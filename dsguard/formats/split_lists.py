@@ -118,6 +118,8 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         if names:
             continue
         split = by_folder[parent(path)]
+        if any(each.name == split for each in configured):  # the config has said what is in that split
+            split = None
         # Beside a list of validation frames alone, the rest of `training/` is still the training split.
         if split and (parent(path) not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
             names.append(split)
@@ -181,7 +183,7 @@ def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitL
         except UnreadableError as error:
             faults.append(error.fault(path))
             continue
-        entries = [(line, text.strip()) for line, text in enumerate(lines, 1) if text.strip()]
+        entries = [(line, text.strip()) for line, text in enumerate(lines, 1) if text.strip() and text[:2] != "# "]
         is_plain_name = role_word(stem(path)) == stem(path) or _is_written_split(tree, path)
         if not is_plain_name and all(_CLASS_PRESENCE.fullmatch(entry) for _, entry in entries):
             continue  # VOC's list of the frames that hold one class

@@ -10,7 +10,7 @@ IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
     *(".ppm", ".pgm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dng"),
 )
-_LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".cache")
+_LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".cache", ".names", ".data", ".csv", ".md")
 _RENDERED_FOLDER = re.compile(
     r"masks?|segmentation\w*|(semantic|instance|panoptic|depth|disp)(_\w+)?|gt|labels?", re.IGNORECASE
 )

@@ -69,6 +69,7 @@ class _Locator:
         self.faults: list[Fault] = []
         self._indexes = columns.integers(data.images["index"])
         self._claims: dict[str, _Group] = {}
+        self._contested: set[str] = set()
         self._misstated: defaultdict[str, list[int]] = defaultdict(list)
         self._groups: dict[str, _Group] = {}
         for row, file in enumerate(self._files):
@@ -152,6 +153,7 @@ class _Locator:
         self._claims.setdefault(path, group)
 
     def _claim_at_home(self, group: _Group, home: _Home) -> None:
+        guessed: defaultdict[str, list[int]] = defaultdict(list)
         for row in group.rows:
             if not self._by_stated_name:
                 if here := self._at_home_by_stem(row, home.folder):
@@ -162,8 +164,16 @@ class _Locator:
                 parts = _parts(self._stated[row] or "")[-home.kept_parts :]
                 wanted = folded(join(home.folder, "/".join(parts)))
                 if path := next((path for path in self._candidates(row) if folded(path) == wanted), None):
+                    guessed[path].append(row)
+        for path, rows in guessed.items():
+            # `a/1.jpg` and `b/1.jpg` cannot both be the one `1.jpg`, and nothing says which is.
+            is_clear = self._claims.get(path) is not group and len({self._stated[row] for row in rows}) == 1
+            for row in rows:
+                if is_clear:
                     self._claim(group, row, path)
                     self._note_if_misstated(row, home.folder)
+                else:
+                    self._contested.add(path)
 
     def _at_home_by_stem(self, row: int, folder: str) -> list[str]:
         name = stem(self._files[row])
@@ -192,7 +202,7 @@ class _Locator:
                 continue
             candidates = [path for path in self._candidates(row) if path not in self._claims]
             fair = [path for path in candidates if is_fair(parent(path)) and not is_rendering(path)]
-            if len(fair) == 1:
+            if len(fair) == 1 and fair[0] not in self._contested:
                 self._claim(group, row, fair[0])
                 self._note_if_misstated(row, None)
             else:

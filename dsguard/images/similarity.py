@@ -25,6 +25,7 @@ _PER_BUCKET = 8
 _PER_QUERY = 24
 _QUERIES_AT_ONCE = 1024
 _LEAST_CONTRAST = 2.0  # grey levels; below that a picture is blank, and like every other blank one
+_FAINT, _NOISE_PEAK = 0.1, 7
 _REACH = 2  # thumbnail pixels that a camera may have moved
 _AXIS = np.arange(THUMBNAIL_SIDE)
 _COSINES = np.cos(np.pi * np.outer(np.arange(1, 9), _AXIS + 0.5) / THUMBNAIL_SIDE).astype(np.float32)
@@ -35,6 +36,11 @@ class Likeness(NamedTuple):
     correlation: float
     worst_spot: float
     """The largest local difference after lining the two up, in standard deviations of the picture."""
+
+    @property
+    def is_even(self) -> bool:
+        """The difference is faint, or is spread all over as noise is. One moved object makes a lone peak."""
+        return self.worst_spot <= max(_FAINT, _NOISE_PEAK * float(np.sqrt(1 - self.correlation**2)))
 
 
 def flipped(thumbnails: Thumbnails, flip: str) -> Thumbnails:

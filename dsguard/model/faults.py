@@ -2,6 +2,8 @@
 
 import msgspec
 
+from dsguard.model.report import Severity
+
 
 class Fault(msgspec.Struct, frozen=True, gc=False):
     """A finding before it has a severity, a hint and a fingerprint. `rule` names the rule that reports it."""
@@ -17,6 +19,8 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     """What the fingerprint covers beside the rule and the file. It must not depend on position."""
     mendable: bool = False
     """A writer supplies the right value by itself, so a conversion need not stop."""
+    severity: Severity | None = None
+    """Where it differs from the rule's."""
     kind: str = ""
     """Which of its rule's cases it is, where trainers treat those differently."""
     has_no_row: bool = False

@@ -24,6 +24,9 @@ _CASES = {
     "annotations": "annotation ids",
     "beyond-limits": "a number is outside -0.01 to 1.01",
     "collapses": "it collapses",
+    "collapses.float32": "it collapses in float32",
+    "layout": "DontCare first, or a space in a name",
+    "relative": "a relative path",
     "config": "in the config",
     "deep": "16 bits",
     "dropped": "under its own limit",
@@ -125,9 +128,10 @@ def markdown_reference() -> str:
     parts = [
         "# Rules",
         "<!-- Generated from dsguard/rules and dsguard/targets.py by `make generate`. -->",
-        "An **error** is unreadable, or crashes or corrupts training or evaluation in a mainstream trainer. A **warning** "
-        "is probably wrong, or is dropped in silence. A **note** is worth knowing. [`--target`](trainers.md) and the "
-        "[config](configuration.md) change these levels. `dsguard explain RULE` prints a rule's section.",
+        "An **error** is unreadable, or crashes or corrupts training or evaluation in a mainstream trainer. "
+        "A **warning** is probably wrong, or is dropped in silence. A **note** is worth knowing. "
+        "[`--target`](trainers.md) and the [config](configuration.md) change these levels. "
+        "`dsguard explain RULE` prints a rule's section.",
         "\n".join(["| Rule | Level | Fires when |", "|---|---|---|", *rows]),
         *(paragraph for page in pages for paragraph in _markdown_section(page)),
     ]

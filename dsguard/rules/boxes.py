@@ -131,7 +131,8 @@ def degenerate_roi(context: Context) -> Found:
         collapses = np.zeros(len(left), bool)
         collapses[rows] = left[rows] & ((x1 <= x0) | (y1 <= y0))
         message = f"{{who}} at {{box}} collapses {stage}"
-        yield Hits.annotations(collapses, message, severity=Severity.ERROR, kind="collapses")
+        kind = "collapses.float32" if stage == "in float32" else "collapses"
+        yield Hits.annotations(collapses, message, severity=Severity.ERROR, kind=kind)
         left = left & ~collapses
 
     for stage, when in {"given": "", "clipped": " once clipped", "resized": " at the training size"}.items():

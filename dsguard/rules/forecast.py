@@ -83,7 +83,7 @@ def forecast(context: Context, target: Target, effects: Iterable[tuple[str, Effe
     for (name, outcome), found_all in by_effect.items():
         if outcome in _DROPS_IMAGE:
             drop_images(name, _touched(context, found_all).images)
-    drop_boxes("crowd", data.is_crowd)
+    drop_boxes("crowd", data.is_crowd & (not target.trains_on_crowds))
     drop_boxes("--drop-unlisted", context.labelling.dropped)
     if target.ignores_difficult and data.format == "voc":
         drop_boxes("difficult", columns.flags(pc.match_substring(data.annotations["extra"], '"difficult":true')))

@@ -115,7 +115,7 @@ def mixed_shapes(context: Context) -> Found:
     """
     data = context.data
     has_mask = columns.integers(data.annotations["mask_type"]) > 0
-    judged = context.objects & ~columns.flags(data.annotations["malformed"])
+    judged = context.objects & (context.boxes.usable | has_mask)
     if not (has_mask & judged).any():
         return
     files, _ = columns.codes(data.annotations["file"])

@@ -20,6 +20,7 @@ from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 from dsguard.rules.repeats import first_with_same, first_with_same_id
 
+_FRAME_DIFFERENCE = 1.0  # a chess piece on another square of one board makes about 1.5
 _FRAME_NUMBER = re.compile(r"(.*?)(\d{1,15})(\D*)")
 _ROBOFLOW_SUFFIX = re.compile(r"_\w{3,4}\.rf\.\w+$")
 
@@ -102,12 +103,13 @@ def split_leak(context: Context) -> Found:
     "evaluation {image is|images are} nearly a training image",
     needs_images=True,
     is_slow=True,
-    thresholds={"max-difference": 0.25, "min-frame-likeness": 0.9},
+    thresholds={"max-difference": 0.35, "min-frame-likeness": 0.97, "min-neighbour-likeness": 0.9},
 )
 def near_duplicate_leak(context: Context) -> Found:
-    """An evaluation image is a resized, recompressed, flipped or slightly shifted copy of a training image: lined up,
-    no part of their thumbnails differs by over `max-difference` standard deviations. Or it is a neighbouring frame:
-    next by its number, with a correlation of `min-frame-likeness`, and with most boxes in the same places.
+    """An evaluation image is a resized, recompressed, flipped or slightly shifted copy of a training image, or a
+    neighbouring frame. In a copy, no part of the lined-up thumbnails differs by over `max-difference` standard
+    deviations. In a frame most boxes are in the same places, and the thumbnails correlate by `min-frame-likeness`, or
+    by `min-neighbour-likeness` if the two are next to each other by the number in their names.
 
     The model is scored on what it has all but seen, so the score is too high.
 
@@ -129,12 +131,15 @@ def near_duplicate_leak(context: Context) -> Found:
     for query, entry, flip in similarity.likely_copies(pictures[slot[queries]], pictures[slot[known]]):
         row, twin = int(queries[query]), int(known[entry])
         likeness = similarity.compare(similarity.flipped(pictures[slot[row]], flip), pictures[slot[twin]])
-        if likeness.worst_spot <= limits["max-difference"]:
+        is_alike = likeness.correlation >= limits["min-frame-likeness"] and likeness.worst_spot <= _FRAME_DIFFERENCE
+        if likeness.worst_spot <= limits["max-difference"] and likeness.is_even:
             found[row] = f"{flip} copy of {paths[twin]}"
+        elif is_alike and _boxes_agree(context, row, twin, similarity.FLIPS[flip]):
+            found[row] = f"{flip} twin of {paths[twin]}, with boxes in the same places"
     for row, twin in _numbered_neighbours(paths, queries, known):
         if row not in found and _boxes_agree(context, row, twin):
             likeness = similarity.compare(pictures[slot[row]], pictures[slot[twin]])
-            if likeness.correlation >= limits["min-frame-likeness"]:
+            if likeness.correlation >= limits["min-neighbour-likeness"]:
                 found[row] = f"a frame next to {paths[twin]}"
     is_leak = np.isin(np.arange(len(images)), list(found))
     yield Hits.images(is_leak, "{path}, in {split}, is {twin}", values={"twin": found.get}, whole_file=True)
@@ -157,13 +162,20 @@ def _numbered_neighbours(paths: list[str], queries: Rows, known: Rows) -> Iterat
             yield row, neighbour
 
 
-def _boxes_agree(context: Context, first: int, second: int) -> bool:
+def _boxes_agree(context: Context, first: int, second: int, flip: tuple[int, int] = (1, 1)) -> bool:
     """Whether most boxes of each image have one of their class in about the same place in the other."""
     data = context.data
     ours, theirs = (data.rows_by_image[row][:500] for row in (first, second))
     if not (len(ours) and len(theirs)):
         return False
-    one, other = (np.array([side[rows] for side in data.boxes.corners]) for rows in (ours, theirs))
+    boxes = data.boxes
+    one, other = (
+        np.array([side[rows] for side in boxes.corners]) / ([boxes.image_width[rows], boxes.image_height[rows]] * 2)
+        for rows in (ours, theirs)
+    )
+    for axis, direction in zip((1, 0), flip, strict=True):
+        if direction < 0:
+            one[[axis, axis + 2]] = 1 - one[[axis + 2, axis]]
     matches = (overlap(one[:, :, None], other[:, None]) >= 0.3) & (
         data.class_rows[ours, None] == data.class_rows[theirs]
     )

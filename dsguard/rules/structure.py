@@ -1,6 +1,7 @@
 """Files and records: whether they can be read, and whether they fit together."""
 
 import posixpath
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from dsguard.model.files import base_name
 from dsguard.model.report import Severity
 from dsguard.model.roles import Role, role_of
 from dsguard.model.schemas import TableName
+from dsguard.model.wording import counted
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, reported, rule
 from dsguard.rules.repeats import first_of_each, first_with_same_id, shared
@@ -175,18 +177,29 @@ def unsafe_id(context: Context) -> Found:
             yield Hits(name, rows, f"ids in {name} are too large, such as that of {{who}}", kind="large")
 
 
-reported(
-    "nonstandard-syntax",
-    Severity.WARNING,
-    "{file is|files are} written in a way that loaders refuse",
-    """A file is read correctly here, in a form that common loaders refuse: a byte order mark, decimal
-    commas, numbers in quotes, a space in a KITTI class, stray bytes in a JPEG.
+@rule("nonstandard-syntax", Severity.WARNING, "{file is|files are} written in a way that loaders refuse")
+def nonstandard_syntax(context: Context) -> Found:
+    """A file is read correctly here, in a form that common loaders refuse: a byte order mark, decimal commas, numbers
+    in quotes, a space in a KITTI class, stray bytes in a JPEG. Forms that only a few refuse are one note for the
+    dataset: DontCare before an object, and a space in the name of a listed VOC frame.
 
     A trainer's own loader may raise, or shift every column by one.
 
     Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
-    """,
-)
+    """
+    data, mild = context.data, partial(Hits, severity=Severity.NOTE, kind="layout")
+    if data.format == "kitti":
+        early = np.flatnonzero(data.is_region[:-1] & ~data.is_region[1:] & (np.diff(data.image_rows) == 0))
+        files = counted(len(np.unique(data.image_rows[early])), "{file|files}")
+        message = f"DontCare comes before an object in {files}, and OpenPCDet takes the first rows as the objects"
+        yield mild(TableName.ANNOTATIONS, early[:1], message)
+    if data.format == "voc" and data.source.split_lists:
+        rows = np.flatnonzero([" " in base_name(path) for path in data.images["file"].to_pylist()])
+        message = (
+            f"{counted(len(rows), '{name holds|names hold}')} a space, which splits the rows of VOC's result files"
+        )
+        yield mild(TableName.IMAGES, rows[:1], message, hint="Rename the files.", whole_file=True)
+
 
 reported(
     "broken-path",
@@ -265,9 +278,9 @@ reported(
 reported(
     "bad-config",
     Severity.WARNING,
-    "{setting|settings} in the YOLO config would be refused",
+    "{setting|settings} in the YOLO config may be refused",
     """A YOLO config lacks `train` or `val`, names a split that is not there, has gaps in `names` or an `nc` that
-    disagrees with them, or leads to images whose labels are not where Ultralytics looks.
+    disagrees with them, or leads to images whose labels are not where Ultralytics looks. A relative `path` is a note.
 
     Ultralytics stops before its first step, or finds no labels and trains on background.
 

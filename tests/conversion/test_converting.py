@@ -138,6 +138,7 @@ def test_a_missing_area_is_the_masks(convert, out):
     assert written(out)["annotations"][7]["area"] == 37 * 33 / 2
 
 
+SPOILS_ALL_TRAINING = [*FIRES["malformed-record"][10:12], *FIRES["wrong-box-convention"][:5]]
 ERRORS = [
     pytest.param(case, id=f"{rule}-{at}")
     for rule, cases in FIRES.items()
@@ -152,7 +153,7 @@ def test_any_fault_is_refused_mended_carried_or_counted(case, convert, out, tmp_
         result = convert(case.format, "coco", *case.changes)
     except dsguard.DatasetError:
         assert not out.exists()
-        if case.place in (f"{b.JSON}#/images", f"{b.JSON}#/categories"):  # nothing is left of the training split
+        if case in SPOILS_ALL_TRAINING:
             with pytest.raises(dsguard.DatasetError, match="empty-dataset"):
                 dsguard.convert(tmp_path / "in", out, to="coco", skip_invalid=True)
             return
@@ -222,6 +223,9 @@ def test_names_neither_collide_nor_escape(target, convert, out, tmp_path):
     names = ["a/x.jpg", "b/x.jpg", "../../../x.jpg", "/x.jpg", "classes.jpg", ".hidden.jpg"]
     rename = b.edit_json(lambda d: [image.update(file_name=names.pop()) for image in d["images"]])
     convert("coco", target, rename, labels_only=True)
+    if target == "yolo":
+        dsguard.convert(out, out / "coco", to="coco", labels_only=True, image_size=(b.W, b.H))
+        out /= "coco"
     assert [
         row[2:] for row in sorted(b.boxes_of(dsguard.load(out, labels_only=True)), key=lambda row: row[2:])
     ] == sorted(row[2:] for row in b.expected_boxes())

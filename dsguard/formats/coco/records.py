@@ -155,8 +155,6 @@ def _mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
             facts = inspect_mask(json.loads(bytes(masks[position])))
             types[position], defects[position] = facts.type, facts.defect
             sizes[position], extent[position] = (facts.width, facts.height), facts.extent or np.nan
-    if not types.any():
-        return {}
     found = dict(zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent.T, *sizes.T), strict=True))
     found = {name: np.ma.masked_invalid(side) for name, side in found.items() if not np.isnan(side).all()}
     return {"mask_type": types, **found, **({"mask_defect": defects} if any(defects) else {})}

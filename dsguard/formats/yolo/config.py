@@ -11,6 +11,7 @@ from dsguard.formats.base import Tree
 from dsguard.formats.text import UnreadableError, decode, glimpse, read_bytes
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage, base_name, stem
+from dsguard.model.report import Severity
 from dsguard.model.wording import counted, listed
 
 SUFFIXES = (".yaml", ".yml", ".data")
@@ -119,6 +120,13 @@ def _read_yaml(config: Config, text: str) -> None:
     nodes = {_stated(key).text: value for key, value in root.value}
     config.splits = {key: items for key in _SPLIT_KEYS if key in nodes and (items := _items(nodes[key]))}
     config.base = next(iter(_items(nodes["path"])), None) if "path" in nodes else None
+    if config.base and not re.match(r"[/\\~]|\w:", config.base.text):
+        message = (
+            f"path is {config.base.text}, which Ultralytics takes from the working directory and not from this file"
+        )
+        hint = "Remove path, so that the splits start from this file, or make it absolute."
+        place = config.path, config.base.line
+        config.faults.append(Fault("bad-config", message, *place, hint=hint, severity=Severity.NOTE, kind="relative"))
     if "names" in nodes:
         _read_names(config, nodes["names"])
     _read_counts(config, nodes)
