@@ -11,7 +11,7 @@ from dsguard.smoke.options import DEFAULT_BATCH_SIZE, DEFAULT_RANKS, DEFAULT_TIM
 Command = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[-- COMMAND]",
+        metavar="-- COMMAND",
         help="Your training command. {data} becomes a small copy of the dataset, {tmp} a scratch folder.",
     ),
 ]
@@ -51,6 +51,7 @@ def smoke(
     ranks: Annotated[int, typer.Option(metavar="N", help="Processes that train together.")] = DEFAULT_RANKS,
     steps: Steps = None,
     batch_size: Annotated[int, typer.Option(metavar="N", help="Images for each rank.")] = DEFAULT_BATCH_SIZE,
+    drop_last: Annotated[bool, typer.Option("--drop-last", help="Your loader drops an epoch's short batch.")] = False,
     amp: Annotated[bool, typer.Option("--amp", help="Train in mixed precision.")] = False,
     find_unused_parameters: FindUnused = False,
     timeout: Annotated[

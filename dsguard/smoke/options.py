@@ -30,6 +30,7 @@ class SmokeOptions:
     """None: as many as the chosen images need."""
     batch_size: int = DEFAULT_BATCH_SIZE
     """Images for each rank."""
+    drop_last: bool = False
     amp: bool = False
     find_unused_parameters: bool = False
     timeout: float = DEFAULT_TIMEOUT

@@ -110,7 +110,7 @@ def schedule(pool: Pool, options: SmokeOptions) -> Schedule:
 
     # Each entry: the size of a rank's batch, and the last rank's images if it has no boxes.
     special = [(size, empty[start : start + size]) for start in range(0, len(empty), size)]
-    if last := last_batch_size(pool, options):
+    if not options.drop_last and (last := last_batch_size(pool, options)):
         special.append((last, []))
     room = sum(count * (ranks - bool(fixed)) for count, fixed in special)
     needed = max(1, math.ceil((len(labelled) - room) / (ranks * size))) + len(special)

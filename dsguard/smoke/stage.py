@@ -1,8 +1,10 @@
 """The smoke stage from end to end: choose the images, run, judge, and add the result to the report."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 
 from dsguard.checking import Inspection
 from dsguard.conversion.subset import write_subset
@@ -25,6 +27,7 @@ from dsguard.smoke.scoring import score_against_itself
 from dsguard.smoke.selection import images_to_copy, riskiest, schedule
 from dsguard.smoke.supervision import Run
 from dsguard.smoke.verdict import Verdict
+from dsguard.storage import reason
 
 COMMAND_STEPS = 4
 
@@ -102,7 +105,7 @@ def _try_command(pool: Pool, options: SmokeOptions, progress: Progress) -> Attem
 def _run_command(pool: Pool, images: list[int], options: SmokeOptions, progress: Progress) -> Attempt:
     steps = options.steps or COMMAND_STEPS
     with Run() as run, _counting_steps(progress, "Running the command", steps) as on_steps:
-        copy = write_subset(pool.data, pool.mask_of(images), pool.records, run.scratch / "data") if images else None
+        copy = _copy(pool, images, run.scratch / "data") if images else None
         start_command(run, options.command, copy, steps, on_cpu=options.device == "cpu")
         outcome = run.watch(options.timeout, on_steps)
     verdict = judge(outcome)
@@ -111,11 +114,19 @@ def _run_command(pool: Pool, images: list[int], options: SmokeOptions, progress:
     return Attempt(outcome, *trace_to_data(verdict, pool, images, labels_are_ours=False))
 
 
+def _copy(pool: Pool, images: list[int], folder: Path) -> Path:
+    try:
+        return write_subset(pool.data, pool.mask_of(images), pool.records, folder)
+    except OSError as error:
+        raise UsageError(f"cannot copy the riskiest images to {folder.parent.parent}: {reason(error)}") from error
+
+
 def _about_command(attempt: Attempt, options: SmokeOptions) -> Iterator[str]:
     if not attempt.outcome.processes:
         yield "No Python process loaded dsguard's probe. It needs PYTHONPATH to be kept, and no -I, -E or -S."
     unused = {
         "--ranks": options.ranks != DEFAULT_RANKS,
+        "--drop-last": options.drop_last,
         "--amp": options.amp,
         "--find-unused-parameters": options.find_unused_parameters,
         "--device cuda": options.device == "cuda" and attempt.device != "cuda",
@@ -132,11 +143,16 @@ def _is_device_assert(attempt: Attempt) -> bool:
     return attempt.verdict is not None and DEVICE_ASSERT in attempt.verdict.error + attempt.outcome.log
 
 
+def _says_nothing_of_the_assert(replay: Verdict) -> bool:
+    """Many commands cannot run without a GPU at all."""
+    return replay.cause.name in ("no-training-step", "timeout") or bool(re.search("(?i)cuda|gpu|nccl", replay.error))
+
+
 def _with_replay(on_gpu: Attempt, on_cpu: Attempt) -> Attempt:
     """A device-side assert says little and spoils its process. The same batch on CPU gives the true error."""
     assert on_gpu.verdict is not None
-    if on_cpu.verdict is None or on_cpu.verdict.cause.name in ("unknown", "no-training-step", "timeout"):
-        ending = "passed" if on_cpu.verdict is None else f"ended in: {on_cpu.verdict.error.splitlines()[0]}"
+    if on_cpu.verdict is None or _says_nothing_of_the_assert(on_cpu.verdict):
+        ending = "passed" if on_cpu.verdict is None else f"ended in: {on_cpu.verdict.error}"
         return replace(on_gpu, notes=[*on_gpu.notes, f"A replay on CPU {ending}."])
     note = "CUDA raised a device-side assert. The error shown is from a replay on CPU."
     return replace(on_gpu, verdict=on_cpu.verdict, culprit=on_cpu.culprit, notes=[*on_gpu.notes, note])

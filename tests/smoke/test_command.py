@@ -229,6 +229,21 @@ def test_a_label_is_traced_by_its_category_id(run):
     assert "class car has id 2" in failure(report).message
 
 
+@pytest.mark.parametrize(
+    ("on_cpu", "error"),
+    [("index out of range in self", "index out of range"), ("No CUDA GPUs are available", "device-side assert")],
+)
+def test_a_device_side_assert_is_replayed_if_the_command_can_run_on_cpu(data, tmp_path, monkeypatch, on_cpu, error):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    code = f"""
+        import os
+        raise RuntimeError({on_cpu!r} if "CUDA_VISIBLE_DEVICES" in os.environ else "device-side assert triggered")
+    """
+    smoke = dsguard.smoke_train(data, command=[sys.executable, write(tmp_path / "train.py", code)]).smoke
+    assert error in smoke.error
+    assert "replay on CPU" in smoke.notes[0]
+
+
 def test_a_command_that_does_not_exist(data):
     with pytest.raises(dsguard.UsageError, match="cannot run no-such-trainer: no such file"):
         dsguard.smoke_train(data, command="no-such-trainer --epochs 3")

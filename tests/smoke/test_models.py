@@ -13,24 +13,22 @@ from tests import builders
 from tests.smoke.support import DSGUARD, ZOO, from_zoo, write
 
 TORCHVISION = """
-    from torchvision.models import detection
-    from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
-    from torchvision.ops.feature_pyramid_network import LastLevelP6P7
     from torch import nn
+    from torchvision.models import detection
+    from torchvision.models.detection.backbone_utils import BackboneWithFPN
+    from torchvision.ops import Conv2dNormActivation
 
-    def backbone(**options):
-        return resnet_fpn_backbone(
-            backbone_name="resnet18", weights=None, norm_layer=nn.SyncBatchNorm, trainable_layers=5, **options
-        )
+    def backbone():
+        stages = [Conv2dNormActivation(8 if i else 3, 8, 3, 2, norm_layer=nn.SyncBatchNorm) for i in range(4)]
+        return BackboneWithFPN(nn.Sequential(*stages), {str(i): str(i) for i in range(4)}, [8] * 4, 32)
 
     SMALL = {"min_size": 64, "max_size": 96}
     FEW = SMALL | {"rpn_post_nms_top_n_train": 4, "rpn_post_nms_top_n_test": 4}
-    LEVELS = {"returned_layers": [2, 3, 4], "extra_blocks": LastLevelP6P7(256, 256)}
 
     def faster(n): return detection.FasterRCNN(backbone(), n, **FEW)
     def mask(n): return detection.MaskRCNN(backbone(), n, **FEW)
-    def retina(n): return detection.RetinaNet(backbone(**LEVELS), n, **SMALL)
-    def fcos(n): return detection.FCOS(backbone(**LEVELS), n, **SMALL)
+    def retina(n): return detection.RetinaNet(backbone(), n, **SMALL)
+    def fcos(n): return detection.FCOS(backbone(), n, **SMALL)
 """
 RECORDER = """
     import json, os, torch, zoo

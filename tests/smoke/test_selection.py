@@ -85,6 +85,11 @@ def test_the_last_step_has_the_size_of_an_epochs_last_batch(data, ranks, size, l
     assert [len(batch) for batch in steps[-1]] == [last] * ranks
 
 
+def test_drop_last_leaves_only_full_batches(data):
+    steps = schedule(pool_of(data), SmokeOptions(drop_last=True)).steps
+    assert {len(batch) for step in steps for batch in step} == {2}
+
+
 def test_too_few_steps_say_what_they_leave_out(haystack):
     chosen = schedule(pool_of(haystack), SmokeOptions(steps=2))
     assert len(chosen.steps) == 2

@@ -13,14 +13,16 @@ SMOKE = "dsguard smoke DATA -- YOUR TRAINING COMMAND"
 
 # A terminal wraps in the middle of a word, and an issue tracker joins lines, so spacing means nothing.
 # Nor do quotes, Markdown's marks, the sides of a box, or the escapes of a log that was stored as JSON.
-_NOISE = re.compile(r"""(?:[\s'"`‘’“”│┃|>*]|\\[nrt"']|&(?:gt|quot|#39);)+""")  # noqa: RUF001
+_NOISE = (*(f"\\{letter}" for letter in "nrt\"'"), "&gt;", "&quot;", "&#39;", *" \t\r\n\xa0'\"`‘’“”│┃|>*")  # noqa: RUF001
 _RANK_MARK = re.compile(r"\[(?:rank|default)\d+\]:")
 _WILDCARDS = {"…": ".{0,200}?", "#": r"-?\d+"}
 _LONGEST_QUOTE = 200
 
 
 def _squeezed(text: str) -> str:
-    return _RANK_MARK.sub("", _NOISE.sub("", text)).lower()
+    for noise in _NOISE:  # several times quicker than one regular expression, on a log of many megabytes
+        text = text.replace(noise, "")
+    return _RANK_MARK.sub("", text).lower()
 
 
 class Log:

@@ -148,13 +148,13 @@ TRAINING_CAUSES = (
             "from parameters is non-finite",
         ),
         vague=("input_val >= zero && input_val <= one", "all elements of input should be between 0 and 1"),
-        words=r"(?i)loss\w{0,20}['\"]?(?: ?[:=] ?| )(?:tensor\()?-?(?:nan|inf)\b",
+        words=r"[Ll]oss\w{0,20}+['\"]?(?: ?[:=] ?| )(?:tensor\()?-?(?i:nan|inf)\b",
     ),
     Cause(
         "batch-of-one",
         "Batch norm is given one value for each channel.",
-        "Set drop_last=True so that the last batch is never a single image, or use a norm that needs no "
-        "batch (GroupNorm, frozen or sync batch norm) on that layer.",
+        "Set drop_last=True so that the last batch is never a single image (with --model, pass --drop-last), "
+        "or use a norm that needs no batch on that layer: GroupNorm, or frozen or sync batch norm.",
         "dsguard smoke DATA --model FILE.py:BUILD --batch-size N",
         telling=("Expected more than 1 value per channel when training",),
     ),
@@ -257,7 +257,7 @@ TRAINING_CAUSES = (
             "Illegal instruction",
         ),
         vague=("SIGABRT", "core dumped", "exit code 137", "exit code 139", "exited unexpectedly"),
-        words=r"\bKilled(?:\s*$|  +\S|: 9)",
+        words=r"Killed(?:\s*$|  +\S|: 9)",
     ),
     Cause(
         "timeout",
@@ -294,7 +294,7 @@ TRAINING_CAUSES = (
     Cause(
         "unknown",
         "This is not a crash that dsguard knows.",
-        "Read the error at the line named. `dsguard check` rules the data out, and `dsguard doctor` the install.",
+        "Start from the error and your own line. `dsguard check` rules out the data, `dsguard doctor` the install.",
         SMOKE,
     ),
 )

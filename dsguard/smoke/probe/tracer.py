@@ -128,7 +128,7 @@ class Tracer:
             raised.frames = site.frames + raised.frames[start:]
         overwriter = self._operations.overwriter(describe(error))
         if overwriter is not None:
-            clue = overwriter.incident(f"`{overwriter.name}` overwrote it")
+            clue = overwriter.incident(f"`{overwriter.name}` overwrote a tensor")
             self._reporter.status.clues["inplace-needed-for-grad"] = clue
         self._reporter.record_raised(raised)
 
