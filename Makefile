@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
 
-.PHONY: demo test test-trainers lint generate clean
+.PHONY: demo test trainers lint generate clean
 
 # dsguard exits 1 when it finds errors. In the demo that is the point, and any other status is a failure.
 CAUGHT := ; test $$? -eq 1
@@ -24,10 +24,9 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest
 
-# The tests that run other people's trainers. `make test` skips those whose trainer is not installed.
-test-trainers: $(VENV)/.installed
+# Ultralytics and transformers, for the tests that run other people's trainers. Without them those tests skip.
+trainers: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[trainers]'
-	$(BIN)/python -m pytest -m trainers
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

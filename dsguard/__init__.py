@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dsguard.api import check, convert, load, smoke_train
+    from dsguard.api import check, convert, fix, load, smoke_train
     from dsguard.model.dataset import Dataset
     from dsguard.model.errors import DatasetError, DsguardError, UsageError
     from dsguard.model.report import ConversionResult, Finding, Report
@@ -20,6 +20,7 @@ __all__ = [
     "UsageError",
     "check",
     "convert",
+    "fix",
     "load",
     "smoke_train",
 ]

@@ -22,6 +22,7 @@ from dsguard.parallel import Runner
 from dsguard.rules import RULES
 from dsguard.rules.context import Context
 from dsguard.rules.findings import count_of, make_section
+from dsguard.rules.fixes import fix_for
 from dsguard.rules.forecast import consequence, forecast
 from dsguard.rules.registry import Hits, Rule
 from dsguard.targets import Effect
@@ -124,7 +125,12 @@ class Inspection:
             by_severity[section.severity] += section.count
             by_rule[section.rule] += section.count
         errors, warnings, notes = (by_severity[severity] for severity in Severity)
-        summary = Summary(errors, warnings, notes, dict(by_rule), self.skipped_rules)
+        fixable = Counter[bool]()
+        with np.errstate(all="ignore"):
+            for rule, _, found in visible:
+                if fix := fix_for(self.context, rule.name, found):
+                    fixable[fix.is_safe] += count_of(found)
+        summary = Summary(errors, warnings, notes, dict(by_rule), self.skipped_rules, fixable[True], fixable[False])
         return Report(self._describe_dataset(), summary, smoke, sections, self.options.strict, self._forecast())
 
     def _forecast(self) -> Forecast | None:
@@ -139,8 +145,12 @@ class Inspection:
         remarks = list(self.data.source.remarks)
         if idle := [name for name in choice.renames if name not in known]:
             remarks.append(f"--map renames {listed(idle)}, which the dataset does not have")
-        if absent := [name for name in choice.listed or () if name not in {*known, *choice.renames.values()}]:
+        if absent := [
+            name for name in choice.listed or () if name not in {*known, *choice.renames_for(self.data).values()}
+        ]:
             remarks.append(f"--classes lists {listed(absent)}, which the dataset does not have")
+        if left := [f"{kind.replace('-', ' ')} {count:,}" for kind, count in self.data.source.unread.items() if count]:
+            remarks.append(f"left unread: {', '.join(left)}")
         faults, target = self.data.source.faults, self.context.target
         if unread := sum(fault.loses_records and fault.rule in self.options.hidden for fault in faults):
             remarks.append(

@@ -13,7 +13,7 @@ from dsguard.formats.manifest import read_manifest
 from dsguard.images.index import ImageIndex
 from dsguard.images.locate import locate_images
 from dsguard.images.nearby import LEVELS_UP, find_nearby
-from dsguard.images.scan import scan_images
+from dsguard.images.scan import ImageFacts, scan_images
 from dsguard.model import columns
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
@@ -27,7 +27,10 @@ from dsguard.storage import LocalStorage
 _NAMES_TO_TRY = 200
 
 
-def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Dataset:
+def load_dataset(
+    path: PathLike, options: ReadOptions, runner: Runner, scanned: dict[str, ImageFacts] | None = None
+) -> Dataset:
+    """`scanned` remembers the images from one call to the next, for a caller that knows them to be the same."""
     options = replace(options, format=one_of("--format", options.format, ["auto", *FORMATS]))
     if options.images is not None and not os.path.isdir(options.images):
         raise UsageError(f"--images {os.fspath(options.images)} is not a folder")
@@ -40,20 +43,25 @@ def load_dataset(path: PathLike, options: ReadOptions, runner: Runner) -> Datase
 
     data = chosen.read(tree, found)
     passed_over = {place or ".": why for place, why in sorted(found.passed_over.items())}
-    data = data.with_source(passed_over=passed_over, given_file=tree.only_file or tree.config_file)
+    data = data.with_source(
+        passed_over=passed_over,
+        given_file=tree.only_file or tree.config_file,
+        listing=tree.listing,
+        pairs_by_name=chosen.stated_images is not None,
+    )
     unreadable, index = dict(tree.listing.unreadable), None
     if not options.labels_only:
         assert isinstance(tree.storage, LocalStorage)
         listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
         unreadable |= listing.unreadable
         index = ImageIndex(listing)
-        data = locate_images(data, index, chosen.stated_images is not None, whole_dataset=not tree.only_file)
+        data = locate_images(data, index, whole_dataset=not tree.only_file)
         if not (index.paths or options.images or data.source.given_file):
-            data = _with_pointer_to_images(data, chosen.stated_images is not None)
-    if chosen.add_backgrounds:
-        data = chosen.add_backgrounds(data, index)
+            data = _with_pointer_to_images(data)
+    if chosen.add_images:
+        data = chosen.add_images(data, index)
     if index is not None:
-        data = scan_images(data, runner)
+        data = scan_images(data, runner, {} if scanned is None else scanned)
     if not tree.only_file:
         unlisted = [Fault("unreadable-file", f"the folder cannot be listed: {w}", f) for f, w in unreadable.items()]
         data = data.with_faults(unlisted)
@@ -127,8 +135,9 @@ def _tree_around(root: Path, file: Path, listing: Listing | None, options: ReadO
     return Tree(storage, listing, options, runner, root.name, path, read_manifest(storage))
 
 
-def _with_pointer_to_images(data: Dataset, by_stated_name: bool) -> Dataset:
+def _with_pointer_to_images(data: Dataset) -> Dataset:
     """The root is the folder that was given, so images above it are pointed out and not used."""
+    by_stated_name = data.source.pairs_by_name
     stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
     nearby = find_nearby(Path(data.root), [name if by_stated_name else stem(name) for name in stated], by_stated_name)
     if nearby is None or nearby[0] == Path(data.root):
@@ -154,18 +163,19 @@ def _choose(path: Path, detections: dict[str, Detection]) -> tuple[Format, Detec
     names = [name for name, found in detections.items() if found.evidence == best]
     passed_over = {place: why for found in detections.values() for place, why in found.passed_over.items()}
     if best is Evidence.NONE:
-        *others, last = detections
-        wanted = f"{', '.join(others)} or {last}" if others else last
+        wanted = f"{next(iter(detections))} " if len(detections) == 1 else ""
         seen = listed([f"{place or path} holds {why}" for place, why in passed_over.items()], 3)
-        raise UsageError(f"no {wanted} dataset was found in {path}{f': {seen}' if seen else ''}")
+        raise UsageError(f"no {wanted}dataset was recognised in {path}{f': {seen}' if seen else ''}")
     if len(names) > 1:
         readings = " and as ".join(f"{name} ({_place_of(detections[name])})" for name in names)
         raise UsageError(f"{path} can be read as {readings}: choose with --format {' or --format '.join(names)}")
     found = detections[names[0]]
     if found.ambiguity:
         raise UsageError(found.ambiguity)
+    labels = {path for each in detections.values() for path in each.files}
+    passed_over = {place: why for place, why in passed_over.items() if place not in labels}
     for name, other in detections.items():
-        if other is not found and other.files:
+        if other is not found and other.files.keys() - found.files.keys():
             count = counted(len(other.files), f"{{file|files}} that may be {name}")
             passed_over[_place_of(other)] = f"{count}; read with --format {name}"
     return FORMATS[names[0]], replace(found, passed_over=passed_over)

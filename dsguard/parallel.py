@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import signal
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -78,7 +79,7 @@ class Runner:
 
         self._jobs = self._jobs or loky.cpu_count()
         if self._jobs > 1:
-            self._pool = loky.ProcessPoolExecutor(self._jobs, initializer=_leave_interrupts_to_parent)
+            self._pool = loky.ProcessPoolExecutor(self._jobs, initializer=_follow_parent, initargs=(os.getpid(),))
 
     def _map_in_pool(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         assert self._pool is not None
@@ -95,6 +96,14 @@ class Runner:
             raise UsageError("a worker process died, perhaps for lack of memory: try --jobs 1") from error
 
 
-def _leave_interrupts_to_parent() -> None:
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and do not outlive one that is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()

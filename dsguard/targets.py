@@ -49,7 +49,7 @@ class Target:
     labels: Labels
     train_size: TrainSize
     effects: Mapping[str, Effect]
-    """By `rule`, or more exactly by `rule:kind`, `format/rule` or `format/rule:kind`. A kind covers its `kind.detail`s."""
+    """By `rule`, or more exactly by `rule:kind`, `format/rule` or `format/rule:kind`. `kind` covers `kind.x`."""
     counts_background: bool = False
     """Label 0 is the background, and `num_classes` includes it."""
     needs_exact_head: bool = False
@@ -79,6 +79,7 @@ _CLIPS = Effect(Outcome.PASSES, "clips such a box")
 _TURNS = Effect(Outcome.HANDLES, "turns the image as it was labelled")
 _TURNS_WRONGLY = Effect(Outcome.CORRUPTS, "turns the image and not its boxes")
 _NO_FILE = Effect(Outcome.STOPS, "stops when it reaches the image")
+_NO_SCORE = Effect(Outcome.PASSES, "trains, and has nothing to score the model by")
 _BY_ID = Effect(Outcome.HANDLES, "makes labels from the ids, whatever their order")
 _NOT_POSITIVE = "All bounding boxes should have positive height and width"
 _NOT_UNIQUE = _stops("Annotation ids in … are not unique!")
@@ -87,6 +88,7 @@ _THROUGH_PYCOCOTOOLS = {
     "unreadable-file": Effect(Outcome.STOPS, "stops as it loads the labels"),
     "malformed-record": Effect(Outcome.STOPS, "stops at such a record, or misreads it"),
     "coco/nonstandard-syntax": Effect(Outcome.CORRUPTS, "refuses such a file, or misreads it"),
+    "coco/nonstandard-syntax:mark": _stops("Unexpected UTF-8 BOM"),
     "nonstandard-syntax:image": Effect(Outcome.PASSES, "decodes such an image, with a warning at most"),
     "nonstandard-syntax:layout": Effect(Outcome.PASSES, "reads such a file"),
     "nonstandard-syntax:harmless": Effect(Outcome.PASSES, "reads such a file"),
@@ -100,6 +102,7 @@ _THROUGH_PYCOCOTOOLS = {
     "missing-image": _NO_FILE,
     "corrupt-image": Effect(Outcome.STOPS, "stops when it reaches the image, or trains on what is left of it"),
     "empty-dataset": Effect(Outcome.STOPS, "has nothing to learn from"),
+    "empty-dataset:validation": _NO_SCORE,
 }
 
 TARGETS = {
@@ -219,6 +222,7 @@ TARGETS = {
             "bad-config:relative": Effect(Outcome.PASSES, "finds the data only from some working directories"),
             "yolo/broken-path": Effect(Outcome.STOPS, "does not find the images"),
             "empty-dataset": Effect(Outcome.STOPS, "has nothing to learn from"),
+            "empty-dataset:validation": _NO_SCORE,
             "yolo/label-out-of-range": _REFUSES_IMAGE,
             "yolo/inverted-box": _REFUSES_IMAGE,
             "yolo/non-finite-box": _REFUSES_IMAGE,
@@ -238,6 +242,7 @@ TARGETS = {
             "degenerate-roi:dropped": _DROPS_BOX,
             "degenerate-roi": _TRAINS,
             "duplicate-box": Effect(Outcome.FILTERS_BOX),
+            "duplicate-box:near": _TRAINS,
             "missing-image": Effect(Outcome.DROPS_IMAGE),
             "corrupt-image": _REFUSES_IMAGE,
             "extreme-image-size:dropped": _REFUSES_IMAGE,

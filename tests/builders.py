@@ -19,6 +19,7 @@ JSON, VAL_JSON, JPEG = "annotations/instances_train.json", "annotations/instance
 XML, KITTI = "Annotations/img_003.xml", "train/label_2/img_003.txt"
 YOLO = "labels/train/img_003.txt"
 FORMATS = ["coco", "kitti", "voc", "yolo"]
+WRITTEN = [*FORMATS, "parquet"]
 
 
 def objects(i):

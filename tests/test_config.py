@@ -33,7 +33,8 @@ def test_select_and_ignore():
 
 def test_a_hidden_rule_does_not_hide_that_a_file_was_not_read(project):
     b.truncate(b.VAL_JSON)(project / "data")
-    assert "could not be read" in dsguard.check("../data", select="bad-rle").dataset.remarks[0]
+    assert rules(select="bad-rle") == {"unreadable-file": 1}
+    assert "could not be read" in dsguard.check("../data", ignore="unreadable-file").dataset.remarks[0]
 
 
 @pytest.mark.parametrize(("name", "header"), [("dsguard.toml", ""), ("pyproject.toml", "[tool.dsguard]\n")])

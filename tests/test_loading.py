@@ -190,7 +190,7 @@ def test_tracking_labels_are_named_and_not_misread(tmp_path):
 @pytest.mark.parametrize("path", [".", "absent", "notes.txt"])
 def test_no_dataset(path, tmp_path):
     b.put(tmp_path / "notes.txt", "nothing to see\n")
-    with pytest.raises(dsguard.UsageError, match=r"no .* dataset|does not exist"):
+    with pytest.raises(dsguard.UsageError, match=r"no dataset|does not exist"):
         dsguard.check(tmp_path / path)
 
 
@@ -247,3 +247,56 @@ def test_a_configs_download_is_never_run(tmp_path):
     b.build("yolo", tmp_path, b.remove("images"), b.config("nc: 3", f"download: open('{tmp_path}/ran', 'w')"))
     assert dsguard.check(tmp_path).summary.by_rule == {"missing-image": 8}
     assert not (tmp_path / "ran").exists()
+
+
+def sequences(root, *names):
+    for offset, name in enumerate(names):
+        for i in range(2):
+            b.put(root / name.format("labels", f"{i}.txt"), b.kitti_file(i))
+            b.put(root / name.format("images", f"{i}.png"), b.picture(10 * offset + i))
+    return root
+
+
+def test_folders_that_number_their_frames_alike_are_all_read(tmp_path):
+    report = dsguard.check(sequences(tmp_path, "batch1/{}/{}", "batch2/{1}"))
+    assert (report.dataset.images, report.dataset.passed_over, report.findings) == (4, {}, [])
+
+
+def test_another_sequences_frames_do_not_stand_in(tmp_path):
+    sequences(tmp_path, "seq0/{}/{}", "seq1/{}/{}")
+    for folder in ("seq0/labels", "seq1/images"):
+        b.remove(folder)(tmp_path)
+    assert dsguard.check(tmp_path).summary.by_rule == {"missing-image": 2}
+
+
+@pytest.mark.parametrize(
+    ("folders", "splits"),
+    [(["train/car", "train/train", "val/train"], {"train": 4, "val": 2}), (["bus", "car", "train"], {"train": 6})],
+)
+def test_a_class_called_train_is_no_split(folders, splits, tmp_path):
+    assert dsguard.check(sequences(tmp_path, *(f"{name}/{{1}}" for name in folders))).dataset.splits == splits
+
+
+def test_each_yolo_folder_follows_its_own_class_list(tmp_path):
+    b.build("yolo", tmp_path, b.remove("data.yaml"), b.add("labels/train/classes.txt", "\n".join(b.NAMES)))
+    b.put(tmp_path / "labels/val/classes.txt", "x\ny\nz")
+    assert {row[2] for row in b.boxes_of(dsguard.load(tmp_path)) if row[0] == "val"} == {"x", "y", "z"}
+
+
+def test_classes_names_yolo_classes_that_have_none(tmp_path):
+    b.build("yolo", tmp_path / "in", b.remove("data.yaml"), b.add("yolov5/data/coco.yaml", "train: a\nnames: [x]\n"))
+    dsguard.convert(tmp_path / "in", tmp_path / "out", to="coco", classes=b.NAMES)
+    assert b.boxes_of(dsguard.load(tmp_path / "out")) == b.expected_boxes()
+
+
+def test_a_coco_file_of_other_images_is_not_taken_for_the_whole(tmp_path):
+    b.build("coco", tmp_path, b.add("annotations/synthetic.json", b.coco_file([9])))
+    assert dsguard.check(tmp_path, labels_only=True).dataset.splits == {"train": 6, "val": 2, "synthetic": 1}
+
+
+def test_folds_are_not_leaks(tmp_path):
+    b.build("coco", tmp_path, merge_into("images/*/*", "images"), b.remove("annotations"))
+    parts = {"fold0_train": range(4), "fold0_val": range(4, 8), "fold1_train": range(3, 8), "fold1_val": range(4)}
+    for name, numbers in parts.items():
+        b.put(tmp_path / f"{name}.json", b.coco_file(numbers))
+    assert [f.place for f in dsguard.check(tmp_path).findings] == ["fold1_val.json#/images/3"]

@@ -2,6 +2,7 @@
 
 from dsguard.api.checks import check, load
 from dsguard.api.conversions import convert
+from dsguard.api.repairs import fix
 from dsguard.api.smoke import smoke_train
 
-__all__ = ["check", "convert", "load", "smoke_train"]
+__all__ = ["check", "convert", "fix", "load", "smoke_train"]

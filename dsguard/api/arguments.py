@@ -10,51 +10,21 @@ from dsguard.model.boxes import TrainSize
 from dsguard.model.errors import UsageError
 from dsguard.model.options import (
     CheckOptions,
-    Classes,
     PathLike,
     ReadOptions,
     RuleNames,
-    VocOrigin,
     at_least,
     one_of,
     parse_class_choice,
     parse_voc_origin,
 )
 from dsguard.model.report import Severity
-from dsguard.parallel import Runner, no_progress
+from dsguard.parallel import Runner
 from dsguard.rules import RULES
 from dsguard.targets import TARGETS
 
-
-def read_options(format: str, images: PathLike | None, labels_only: bool, voc_origin: VocOrigin) -> ReadOptions:
-    return ReadOptions(format, images, labels_only, parse_voc_origin(voc_origin))
-
-
-def check_options(
-    classes: Classes | None,
-    renames: Mapping[str, str] | None,
-    drop_unlisted: bool,
-    num_classes: int | None = None,
-    train_size: int | None = None,
-    strict: bool = False,
-    max_findings: int = 1000,
-) -> CheckOptions:
-    short_side = at_least("--train-size", train_size, 1)
-    return CheckOptions(
-        parse_class_choice(classes, renames, drop_unlisted),
-        at_least("--num-classes", num_classes, 1),
-        TrainSize().scaled_to(short_side) if short_side else TrainSize(),
-        strict,
-        at_least("--max-findings", max_findings, 0) or 0,
-    )
-
-
-def start_runner(jobs: int | None, progress: bool) -> Runner:
-    if not progress:
-        return Runner(at_least("--jobs", jobs, 1), no_progress)
-    from dsguard.output.progress import progress_bar
-
-    return Runner(at_least("--jobs", jobs, 1), progress_bar)
+# What could not be read was not checked by the selected rules either.
+_ALWAYS_SELECTED = {"unreadable-file", "malformed-record"}
 
 
 class Resolved(NamedTuple):
@@ -92,7 +62,7 @@ def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
         settings.strict,
         at_least("--max-findings", settings.max_findings, 0) or 0,
         target,
-        hidden=frozenset(RULES.keys() - selected | _rule_names("--ignore", settings.ignore)),
+        hidden=frozenset(RULES.keys() - selected - _ALWAYS_SELECTED | _rule_names("--ignore", settings.ignore)),
         severities={name: value for name, values in rules for value in values.values() if isinstance(value, Severity)},
         thresholds={name: {k: v for k, v in values.items() if not isinstance(v, Severity)} for name, values in rules},
         config_file=None if path is None else str(path),

@@ -90,6 +90,12 @@ def _table_in(path: Path) -> Any:
 def _checked(table: Any, folder: Path) -> Settings:
     for key in table if isinstance(table, dict) else ():
         known("setting", key, Settings.__struct_encode_fields__)
+    rules = table.get("rules") if isinstance(table, dict) else None
+    for name, values in rules.items() if isinstance(rules, dict) else ():
+        if not isinstance(values, dict):
+            raise UsageError(
+                f'rules.{name} must be a table, such as {{ severity = "note" }}; `ignore` turns a rule off'
+            )
     settings = msgspec.convert(table, Settings)
     for name in [*(settings.select or ()), *settings.ignore]:
         known_rule(name)

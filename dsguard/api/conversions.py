@@ -42,7 +42,7 @@ def convert(
     from dsguard.formats import FORMATS
     from dsguard.formats.yolo.write import SHAPES
 
-    target = one_of("the output's format", to, FORMATS)
+    target = one_of("the output's format", to, [name for name, each in FORMATS.items() if each.writer])
     # What a config says of trainers and rules does not change which records can be written truthfully.
     read, given = settings.read, settings.check
     check = CheckOptions(given.classes, max_findings=given.max_findings, config_file=given.config_file)

@@ -12,6 +12,7 @@ from dsguard.cli.check import check
 from dsguard.cli.convert import convert
 from dsguard.cli.doctor import doctor
 from dsguard.cli.explain import explain
+from dsguard.cli.fix import fix
 from dsguard.cli.rules import rules
 from dsguard.cli.smoke import smoke
 
@@ -25,6 +26,7 @@ app = typer.Typer(
 app.command()(check)
 app.command()(smoke)
 app.command()(convert)
+app.command()(fix)
 app.command()(explain)
 app.command()(rules)
 app.command()(doctor)

@@ -11,8 +11,8 @@ from dsguard.model.errors import DatasetError
 
 
 def convert(
-    source_format: Annotated[str, typer.Argument(metavar="FROM", help="auto, coco, kitti, voc or yolo.")],
-    target_format: Annotated[str, typer.Argument(metavar="TO", help="coco, kitti, voc or yolo.")],
+    source_format: Annotated[str, typer.Argument(metavar="FROM", help="auto, any TO, cvat, labelme or labelstudio.")],
+    target_format: Annotated[str, typer.Argument(metavar="TO", help="coco, kitti, voc, yolo or parquet.")],
     source: Annotated[
         str | None,
         typer.Argument(metavar="[SRC]", help="The dataset.  [default: ./FROM if it exists, else .]"),
@@ -42,7 +42,7 @@ def convert(
         str | None,
         typer.Option(metavar="WxH", help="The size of images that are absent and have none declared."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")] = False,
+    overwrite: options.Overwrite = False,
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
     jobs: options.Jobs = None,

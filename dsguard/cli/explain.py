@@ -1,5 +1,6 @@
 """`dsguard explain`."""
 
+import re
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -7,16 +8,20 @@ from typing import Annotated
 import typer
 
 from dsguard.cli import options, running
+from dsguard.cli.rules import explain_rule
 from dsguard.model.errors import UsageError
 
 
 def explain(
     subject: Annotated[
-        str, typer.Argument(metavar="[LOG]", help="A file with a crash log.  [default: standard input]")
+        str, typer.Argument(metavar="[RULE|LOG]", help="A rule's name, or a file with a crash log.  [default: standard input]")
     ] = "-",
     output: options.Output = options.OutputKind.TEXT,
 ) -> None:
-    """Name the likely causes behind a crash log."""
+    """Show a rule's page, or name the likely causes behind a crash log."""
+    if re.fullmatch(r"[a-z]+([-_][a-z]+)+", subject) and not Path(subject).is_file():
+        explain_rule(subject, output)
+        return
     from dsguard.smoke.explaining import explain_log
 
     with running.usage_errors():

@@ -19,7 +19,12 @@ DatasetPath = Annotated[
     str, typer.Argument(metavar="PATH", help="A dataset's folder, or one annotation or config file.")
 ]
 Format = Annotated[
-    str | None, typer.Option("--format", metavar="FORMAT", help="auto (the default), coco, kitti, voc or yolo.")
+    str | None,
+    typer.Option(
+        "--format",
+        metavar="FORMAT",
+        help="auto (the default), coco, kitti, voc, yolo, parquet, cvat, labelme or labelstudio.",
+    ),
 ]
 Images = Annotated[
     Path | None,
@@ -76,6 +81,7 @@ Config = Annotated[
     typer.Option("--config", metavar="FILE", help="Settings.  [default: the nearest dsguard.toml or [tool.dsguard]]"),
 ]
 NoConfig = Annotated[bool, typer.Option("--no-config", help="Read no settings file.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")]
 Output = Annotated[OutputKind, typer.Option("--output", help="What to print on standard output.")]
 MaxFindings = Annotated[
     int | None,
@@ -103,10 +109,6 @@ def parse_renames(pairs: list[str] | None) -> dict[str, str]:
             if renames.setdefault(old, new) != new:
                 raise UsageError(f"--map renames {old} twice, to {renames[old]} and to {new}")
     return renames
-
-
-def findings_kept(max_findings: int | None) -> int:
-    return 1000 if max_findings is None else max_findings
 
 
 def keywords(parameters: Mapping[str, Any], *positional: str) -> dict[str, Any]:

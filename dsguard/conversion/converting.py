@@ -10,9 +10,6 @@ from dsguard.conversion.verification import verify
 from dsguard.formats import FORMATS
 from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
-from dsguard.model import columns
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import parent
 from dsguard.model.options import CheckOptions, ReadOptions, WriteOptions
 from dsguard.model.report import ConversionResult, Severity
 from dsguard.model.wording import counted
@@ -42,12 +39,13 @@ def convert_dataset(
 ) -> ConversionResult:
     check_destination(destination, [source, *([Path(read.images)] if read.images else [])], write.overwrite)
     inspection = inspect_dataset(source, read, check, runner)
-    check_apart_from_files(destination, inspection.data.root, _source_folders(inspection.data))
+    check_apart_from_files(destination, inspection.data)
     _refuse_if_invalid(inspection, write)
 
     writer, ledger = FORMATS[target].writer, Ledger(remarks=inspection.remarks())
+    assert writer is not None
     ledger.remarks += [f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()]
-    data = selection.select(inspection, target, write, ledger)
+    data = selection.select(inspection, writer, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
     data = writer.adapt(data, write, ledger)
@@ -85,11 +83,6 @@ def convert_dataset(
         skipped=[finding for section in inspection.sections(invalid) for finding in section.findings],
         carried_over=[finding for section in inspection.sections(carried) for finding in section.findings],
     )
-
-
-def _source_folders(data: Dataset) -> set[str]:
-    files = [*columns.codes(data.images["file"])[1], *columns.codes(data.images["path"])[1]]
-    return {parent(path) for path in (*files, *data.source.label_files, *data.source.split_lists)}
 
 
 def _refuse_if_invalid(inspection: Inspection, options: WriteOptions) -> None:

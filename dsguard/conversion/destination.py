@@ -1,14 +1,21 @@
 """The output folder, which appears whole or not at all, and never at the cost of anything else."""
 
+import ctypes
 import os
+import platform
 import shutil
+import sys
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from dsguard.formats.manifest import read_manifest
+from dsguard.model import columns
+from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
+from dsguard.model.files import parent
 from dsguard.storage import LocalStorage, reason
 
 
@@ -30,14 +37,13 @@ def check_destination(destination: Path, sources: Iterable[Path], overwrite: boo
         raise UsageError(f"{destination} exists: pass --overwrite to replace it")
 
 
-def check_apart_from_files(destination: Path, root: str, folders: Iterable[str]) -> None:
+def check_apart_from_files(destination: Path, data: Dataset) -> None:
     """The output may lie under the source's root, but not among its files, nor be where any of them are."""
-    real = Path(os.path.realpath(destination))
-    for folder in folders:
-        source = Path(os.path.realpath(os.path.join(root, folder)))
-        if source.is_relative_to(real) or (
-            folder and real.is_relative_to(source) and not Path(root).is_relative_to(source)
-        ):
+    real, root = Path(os.path.realpath(destination)), Path(data.root)
+    files = [*columns.codes(data.images["file"])[1], *columns.codes(data.images["path"])[1]]
+    for folder in {parent(path) for path in (*files, *data.source.label_files, *data.source.split_lists)}:
+        source = Path(os.path.realpath(root / folder))
+        if source.is_relative_to(real) or (real.is_relative_to(source) and not root.is_relative_to(source)):
             raise UsageError(f"{destination} is among the source's own files: choose another destination")
 
 
@@ -49,7 +55,8 @@ def staged(destination: Path) -> Iterator[Path]:
     scratch = None
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".dsguard-", dir=real.parent))
+        _clear_after_killed_runs(real)
+        scratch = Path(tempfile.mkdtemp(prefix=f"{_scratch_prefix(real)}{os.getpid()}-", dir=real.parent))
         (scratch / "new").mkdir()  # with the user's usual permissions, which a temporary folder lacks
         yield scratch / "new"
         _swap(scratch, real)
@@ -63,11 +70,41 @@ def staged(destination: Path) -> Iterator[Path]:
                 folder.rmdir()
 
 
+def _scratch_prefix(destination: Path) -> str:
+    """It names the machine, because a process id means nothing on another that shares the file system."""
+    return f".dsguard-{zlib.crc32(os.fsencode(f'{platform.node()}/{destination.name}')):08x}-"
+
+
+def _clear_after_killed_runs(destination: Path) -> None:
+    prefix = _scratch_prefix(destination)
+    for scratch in destination.parent.glob(f"{prefix}[0-9]*-*") if os.name == "posix" else ():
+        try:
+            os.kill(int(scratch.name.removeprefix(prefix).partition("-")[0]), 0)
+        except ProcessLookupError:
+            _restore(scratch, destination)
+            shutil.rmtree(scratch, ignore_errors=True)
+        except (PermissionError, ValueError, OverflowError):
+            continue
+
+
 def _swap(scratch: Path, destination: Path) -> None:
+    if destination.exists() and _exchange(scratch / "new", destination):
+        return
     try:
         if destination.exists():
             destination.rename(scratch / "old")
         (scratch / "new").rename(destination)
     finally:
-        if not destination.exists() and (scratch / "old").exists():
-            (scratch / "old").rename(destination)
+        _restore(scratch, destination)
+
+
+def _restore(scratch: Path, destination: Path) -> None:
+    if not destination.exists() and (scratch / "old").exists():
+        (scratch / "old").rename(destination)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step, where the system can, so that not even a kill finds the destination absent."""
+    renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
+    return bool(renameat2 and renameat2(here, os.fsencode(first), here, os.fsencode(second), exchange) == 0)

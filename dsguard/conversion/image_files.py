@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -48,13 +49,14 @@ def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger:
         pass
 
 
-def place_images(storage: Storage, mode: str, placements: Sequence[Placement]) -> None:
+def place_images(storage: Storage, mode: str, placements: Sequence[Placement], skip_unreadable: bool = False) -> None:
     for source, destination, as_jpeg in placements:
         destination.parent.mkdir(parents=True, exist_ok=True)
         if as_jpeg:
             _save_as_jpeg(_read(storage, source), destination)
         elif mode == "copy":
-            destination.write_bytes(_read(storage, source))
+            with suppress(UsageError) if skip_unreadable else nullcontext():
+                destination.write_bytes(_read(storage, source))
         else:
             link = os.link if mode == "link" else os.symlink
             link(os.path.realpath(storage.local_path(source)), destination)

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
 from dsguard.checking import Inspection, Violation
-from dsguard.formats import FORMATS
 from dsguard.formats.adapting import portable
-from dsguard.formats.base import Ledger
+from dsguard.formats.base import Ledger, Writer
 from dsguard.model import columns
 from dsguard.model.boxes import Convention
 from dsguard.model.columns import NO_ROW
@@ -21,6 +21,7 @@ from dsguard.model.schemas import TableName
 from dsguard.model.wording import counted
 
 _ANY_SIDE = 1_000_000
+_CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 def is_invalid(violation: Violation) -> bool:
@@ -28,7 +29,7 @@ def is_invalid(violation: Violation) -> bool:
     return violation.spoils_records and violation.rule.name != "unlisted-class"
 
 
-def select(inspection: Inspection, target: str, options: WriteOptions, ledger: Ledger) -> Dataset:
+def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger: Ledger) -> Dataset:
     """The sound and wanted records in full, with one category for each class of the output."""
     data, labelling = inspection.data, inspection.labelling
     images = ~inspection.spoiled(TableName.IMAGES)
@@ -40,16 +41,19 @@ def select(inspection: Inspection, target: str, options: WriteOptions, ledger: L
     ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults))
     ledger.lose("unlisted-boxes", labelling.dropped.sum())
     ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
+    for kind, count in data.source.unread.items():
+        ledger.lose(kind, count)
+    ledger.lose("frames-without-label-files", sum(f.rule == "missing-label-file" and bool(f.line) for f in faults))
     ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
 
     kept = sound & ~labelling.dropped & ~unwanted_regions
-    selected = _with_sizes(data.select(images, kept), target, options.image_size, ledger).with_details()
+    selected = _with_sizes(data.select(images, kept), writer, options.image_size, ledger).with_details()
     selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
     return _with_portable_splits(selected)
 
 
 def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, ledger: Ledger) -> Dataset:
-    names, renames = inspection.labelling.names, inspection.options.classes.renames
+    names, renames = inspection.labelling.names, inspection.options.classes.renames_for(inspection.data)
     label_of = {name: label for label, name in enumerate(names)}
     declared = data.categories.select(["id", "name", "file"]).to_pylist()
     is_sound = ~inspection.spoiled(TableName.CATEGORIES)
@@ -65,7 +69,7 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     categories = columns.with_columns(columns.take(data.categories, model_rows), name=names)
     ids = categories["id"].to_pylist()
     keeps_ids = (
-        data.source.label_files  # in other formats a class's number is only its position
+        data.has_category_ids
         and names == data.class_names
         and all(identity is not None and identity >= 0 for identity in ids)
         and len(set(ids)) == len(ids)
@@ -75,8 +79,29 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     old_names = np.array([renames.get(name, name) != name for name in data.class_names], bool)
     ledger.change("mapped-boxes", columns.lookup(old_names, data.class_rows, False).sum())
     ledger.lose("same-name-classes-merged", len(declared) - len({(c["file"], c["name"]) for c in declared}))
+    kept_fields = dict(zip(names, categories["extra"].to_pylist(), strict=True))
+    others = zip(data.categories["name"].to_pylist(), data.categories["extra"].to_pylist(), strict=True)
+    ledger.lose(
+        "other-declarations", sum(bool(extra) and kept_fields.get(name, extra) != extra for name, extra in others)
+    )
     annotations = columns.with_columns(data.annotations, category=columns.row_numbers(labels))
-    return replace(data, annotations=annotations, categories=categories).with_source(class_of_id=class_of_id)
+    images = data.images if keeps_ids else _with_new_ids_in_lists(data.images, class_of_id)
+    return replace(data, images=images, annotations=annotations, categories=categories)
+
+
+def _with_new_ids_in_lists(images: pa.Table, class_of_id: dict[str, dict[int, int]]) -> pa.Table:
+    """LVIS images list category ids, which must follow when the classes are numbered from 1 again."""
+    extras, only_list = images["extra"].to_pylist(), next(iter(class_of_id.values()), {})
+    for row, extra in enumerate(extras):
+        if extra and "_category_ids" in extra:
+            fields, labels = msgspec.json.decode(extra), class_of_id.get(images["file"][row].as_py(), only_list)
+            for key in _CATEGORY_LISTS:
+                if isinstance(fields.get(key), list):
+                    fields[key] = list(
+                        dict.fromkeys(labels[at] + 1 for at in fields[key] if isinstance(at, int) and at in labels)
+                    )
+            extras[row] = msgspec.json.encode(fields)
+    return columns.with_columns(images, extra=extras)
 
 
 def _with_portable_splits(data: Dataset) -> Dataset:
@@ -92,10 +117,10 @@ def _with_portable_splits(data: Dataset) -> Dataset:
     return replace(data, images=images).with_source(label_files=label_files)
 
 
-def _with_sizes(data: Dataset, target: str, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
+def _with_sizes(data: Dataset, writer: Writer, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
     """A size is never made up, but normalised boxes need none to stay normalised."""
     unknown = ~columns.present(data.images["width"])
-    is_normalised, writer = data.source.convention is Convention.NORMALISED, FORMATS[target].writer
+    is_normalised = data.source.convention is Convention.NORMALISED
     if not writer.states_image_size:
         unknown &= np.bincount(data.image_rows, minlength=len(unknown)) > 0
         if is_normalised == writer.is_normalised:
@@ -104,9 +129,7 @@ def _with_sizes(data: Dataset, target: str, size: tuple[int, int] | None, ledger
         return data
     if size is None:
         lacking = counted(int(unknown.sum()), "{image has|images have} none")
-        raise UsageError(
-            f"writing {target} takes each image's size, and {lacking}: pass --image-size WxH, or the images"
-        )
+        raise UsageError(f"the output needs each image's size, and {lacking}: pass --image-size WxH, or the images")
     ledger.change("sizes-from-image-size", 0 if size == (_ANY_SIDE, _ANY_SIDE) else unknown.sum())
     width, height = (columns.floats(data.images[side]) for side in ("width", "height"))
     return data.with_image_sizes(np.where(unknown, size[0], width), np.where(unknown, size[1], height))

@@ -7,14 +7,18 @@ from dsguard.formats import FORMATS
 from dsguard.formats.manifest import read_manifest, write_manifest
 from dsguard.model.columns import Mask
 from dsguard.model.dataset import Dataset
+from dsguard.model.errors import UsageError
 from dsguard.model.files import inside
 
 
 def write_subset(data: Dataset, images: Mask, annotations: Mask, destination: Path) -> Path:
     """Copy these images with these of their annotations. Returns what stands for the path that the user gave."""
+    copy_labels = FORMATS[data.format].copy_labels
+    if copy_labels is None:
+        raise UsageError(f"no trainer reads {data.format}, so there is no {{data}} to make of it: convert it first")
     subset = data.select(images, annotations)
     destination.mkdir(parents=True, exist_ok=True)
-    FORMATS[data.format].copy_labels(subset, destination)
+    copy_labels(subset, destination)
     paths = filter(None, dict.fromkeys(subset.images["path"].to_pylist()))
     placements = [Placement(path, destination / inside(path)) for path in paths]
     place_images(data.source.storage, "copy", placements)

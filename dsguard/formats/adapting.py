@@ -91,7 +91,7 @@ def portable(name: str) -> str:
 def _source_name(data: Dataset, stated: str | None, path: str | None, label_file: str, is_background: bool) -> str:
     """The image's name in the source, with any folders that the labels themselves give it."""
     stated = (stated or "").replace("\\", "/")
-    if not data.source.label_files:  # paired by the label file's name
+    if not data.source.pairs_by_name:
         if path or is_background:
             return base_name(path or stated)
         usual = ".png" if data.format == "kitti" else ".jpg"

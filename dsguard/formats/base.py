@@ -9,6 +9,7 @@ from pathlib import Path
 from dsguard.formats.manifest import Manifest
 from dsguard.images.index import ImageIndex
 from dsguard.model.dataset import Dataset
+from dsguard.model.edits import Edits
 from dsguard.model.files import Listing, Storage
 from dsguard.model.options import ReadOptions, WriteOptions
 from dsguard.parallel import Runner
@@ -49,7 +50,8 @@ class Evidence(IntEnum):
     NONE = 0
     NAME = 1  # only names say so: the files are empty or broken
     STRAY = 2  # a few files, beside many images that they do not describe
-    CONTENT = 3
+    EXPORT = 3  # a labelling tool's own files, which often lie beside the dataset that was made from them
+    CONTENT = 4
 
 
 @dataclass(frozen=True)
@@ -96,12 +98,14 @@ class Writer:
 class Format:
     detect: Callable[[Tree], Detection]
     read: Callable[[Tree, Detection], Dataset]
-    copy_labels: Callable[[Dataset, Path], None]
+    copy_labels: Callable[[Dataset, Path], None] | None = None
     """Writes a selection from a dataset of this format under another root, in the source's own layout."""
-    writer: Writer
+    writer: Writer | None = None
     stated_images: Callable[[Storage, str], Sequence[str]] | None = None
     """Some of the image names in a label file. None where labels pair with images by their own name."""
-    add_backgrounds: Callable[[Dataset, ImageIndex | None], Dataset] | None = None
-    """Where an image with no label file is part of the dataset. Called once the labelled ones are found."""
+    add_images: Callable[[Dataset, ImageIndex | None], Dataset] | None = None
+    """Adds the images that pairing does not find: YOLO's backgrounds, and those inside a label file."""
     configured_folder: Callable[[Storage, str], str | None] | None = None
     """For a config file at the top of the storage: the folder of the data that it describes. Else None."""
+    edit: Callable[[Dataset, Edits, Path], None] | None = None
+    """Changes the label files of a copy of the dataset."""

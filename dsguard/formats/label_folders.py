@@ -21,7 +21,7 @@ from dsguard.model.boxes import Convention
 from dsguard.model.columns import NO_ROW, Rows
 from dsguard.model.dataset import Dataset, Source
 from dsguard.model.faults import Fault
-from dsguard.model.files import base_name, stem
+from dsguard.model.files import base_name, is_within, parent, stem
 from dsguard.model.roles import folder_role, role_word
 from dsguard.model.wording import counted
 from dsguard.parallel import batches
@@ -31,7 +31,7 @@ Folders = dict[str, list[str]]
 
 CLASS_LIST = "classes.txt"
 _LABEL_FOLDER = re.compile(r"labels?(_0?2)?|annotations?", re.IGNORECASE)
-_OUTPUT_FOLDER = re.compile(r"(^|/)(runs|results?|predictions?|outputs?)(/|$)", re.IGNORECASE)
+_OUTPUT_FOLDER = re.compile(r"(^|/)(runs|results?|predictions?)(/|$)", re.IGNORECASE)
 _NOT_A_LABEL = re.compile(
     r"(predefined_)?classes|labels?|label_?(map|list)|names|list|notes|(readme|licen[cs]e|requirements)\b.*",
     re.IGNORECASE,
@@ -99,7 +99,7 @@ def detection_from(
         return bool(named or (folder and _shape(folder) in shapes))
 
     folders = {**by_content, **{folder: paths for folder, paths in undecided.items() if belongs(folder)}}
-    rivals = dict(_second_versions(folders))
+    rivals = dict(_second_versions(tree, folders))
     files = sorted(path for folder, paths in folders.items() if folder not in rivals for path in paths)
     if not by_content:
         evidence = Evidence.NAME if files else Evidence.NONE
@@ -117,18 +117,26 @@ def _shape(folder: str) -> tuple[str, ...]:
     return tuple("" if folder_role(part) else part for part in parts)
 
 
-def _second_versions(folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
-    """Folders such as `results` or `label_2_old`, which label the same frames as the real label folder."""
+def _second_versions(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """A model's output, and folders such as `label_2_old` that label the real label folder's images again."""
     real = [f for f in folders if any(map(_LABEL_FOLDER.fullmatch, f.split("/"))) and not _OUTPUT_FOLDER.search(f)]
     others = [folder for folder in folders if folder not in real]
     frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
+    with_images = tree.listing.paths(*IMAGE_SUFFIXES).keys() if others else ()
     for folder in others:
+        count = counted(len(folders[folder]), "{file|files}")
+        if _OUTPUT_FOLDER.search(folder) and len(others) + len(real) > sum(
+            bool(_OUTPUT_FOLDER.search(f)) for f in others
+        ):
+            yield folder, f"{count} that a model seems to have written"
+            continue
         for main, names in frames.items():
+            beside = (
+                parent(folder) and not is_within(main, parent(folder)) and parent(folder) in map(parent, with_images)
+            )
             shared = sum(stem(path) in names for path in folders[folder])
-            if shared * 2 > len(folders[folder]) and (
-                _OUTPUT_FOLDER.search(folder) or folder_role(folder) in (None, folder_role(main))
-            ):
-                count = counted(len(folders[folder]), "{file|files}")
+            is_own_part = folder in with_images or beside or folder_role(folder) not in (None, folder_role(main))
+            if shared * 2 > len(folders[folder]) and not is_own_part:
                 yield folder, f"{count} for frames that {main} also labels"
                 break
 

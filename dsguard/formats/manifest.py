@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 
 from dsguard.model.files import Storage
+from dsguard.model.report import Change
 from dsguard.storage import MANIFEST
 
 
@@ -13,6 +14,8 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     format: str
     splits: list[str]
     voc_origin: int | None = None
+    changes: list[Change] = []
+    """What `dsguard fix` did to arrive at this folder."""
 
 
 def read_manifest(storage: Storage) -> Manifest | None:

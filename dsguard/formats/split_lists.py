@@ -18,7 +18,6 @@ from dsguard.model.roles import (
     UNLISTED_SPLIT,
     Role,
     folder_role,
-    folder_split,
     is_train_and_val,
     role_of,
     role_word,
@@ -36,7 +35,7 @@ class Splits:
     lists: list[str] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
-    files: dict[str, str] = field(default_factory=dict)
+    files: list[tuple[str, str]] = field(default_factory=list)
     without_labels: list[tuple[str, str, int, str]] = field(default_factory=list)
     """The split, list, line and text of each entry that has no label file."""
 
@@ -106,19 +105,22 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         found = _read_lists(tree, _Frames(paths), splits.faults)
         splits.lists = [each.path for each in found]
         lists = [each for each in found if not _names_other_frames(each, found, paths, tree)]
+        splits.remarks += [
+            f"{each.path} is taken to name the frames of testing/" for each in found if each not in lists
+        ]
     unreadable_lists = bool(splits.faults)
     for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
-        _apply_list(each, lists, splits)
+        _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
 
     listed_folders = {parent(paths[position]) for each in lists for position in each.named}
-    by_folder = {folder: _split_of_folder(tree, folder) for folder in set(map(parent, paths))}
+    by_folder = _splits_of_folders(tree, set(map(parent, paths)))
     has_training = any(each.role is Role.TRAIN and each.named for each in lists)
     has_splits = bool(listed_folders) or any(by_folder.values())
     for path, names in zip(paths, splits.of_file, strict=True):
         if names:
             continue
         split = by_folder[parent(path)]
-        if any(each.name == split for each in configured):  # the config has said what is in that split
+        if any(each.name == split and each.named for each in configured):  # the config has said what is in that split
             split = None
         # Beside a list of validation frames alone, the rest of `training/` is still the training split.
         if split and (parent(path) not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
@@ -132,17 +134,34 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
     return splits
 
 
-def _split_of_folder(tree: Tree, folder: str) -> str | None:
-    if tree.manifest and (written := set(folder.split("/")).intersection(tree.manifest.splits)):
-        return written.pop()
+def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
+    """`train` is also a class. A folder is a split if it stands beside another, or not among many other names."""
+    children: defaultdict[str, set[str]] = defaultdict(set)
+    for parts in (folder.split("/") for folder in folders):
+        for depth, name in enumerate(parts):
+            children["/".join(parts[:depth])].add(name)
     # A root called `train` is a split. One called `my_test_data` is not.
     root_split = tree.root_name if role_word(tree.root_name) == tree.root_name else None
-    return folder_split(folder) or root_split
+
+    def split_of(folder: str) -> str | None:
+        parts = folder.split("/")
+        if tree.manifest and (written := [part for part in parts if part in tree.manifest.splits]):
+            return written[0]
+        levels = [
+            (name, list(map(role_of, children["/".join(parts[:depth])])))
+            for depth, name in enumerate(parts)
+            if role_of(name)
+        ]
+        certain = [name for name, roles in levels if len(set(roles) - {None}) > 1]
+        possible = [name for name, roles in levels if roles.count(None) < 2]
+        return role_word(certain[0]) if certain else role_word(possible[-1]) if possible else root_split
+
+    return {folder: split_of(folder) for folder in folders}
 
 
-def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits) -> None:
+def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits, is_written: bool) -> None:
     name, named = each.name, each.named
-    if is_train_and_val(name):
+    if is_train_and_val(name) and not is_written:
         siblings = [other for other in lists if parent(other.path) == parent(each.path)]
         if any(other.role is Role.TRAIN and not is_train_and_val(other.name) for other in siblings):
             return
@@ -152,7 +171,7 @@ def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits) -> None
     for position in named:
         if name not in splits.of_file[position]:
             splits.of_file[position].append(name)
-    splits.files[name] = each.path
+    splits.files.append((name, each.path))
     splits.without_labels += [(name, each.path, line, entry) for line, entry in each.absent]
 
 
@@ -172,7 +191,8 @@ def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence
     if each.role is not Role.TEST or not in_training:
         return False
     trained = {position for other in lists if other.role is not Role.TEST for position in other.named}
-    return len(trained.intersection(each.named)) * 2 > len(each.named)
+    has_own_frames = any(folder_role(folder) is Role.TEST for folder in tree.listing.folders)
+    return len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
 
 
 def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitList]:
@@ -218,10 +238,36 @@ def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
         yield from by_folder[folder]
 
 
+def _frames_of(data: Dataset) -> _Frames:
+    names = zip(*(data.images[name].to_pylist() for name in ("background", "path", "file_name", "file")), strict=True)
+    return _Frames(
+        [((path or name) if is_background else file).replace("\\", "/") for is_background, path, name, file in names]
+    )
+
+
+def entries_of(data: Dataset) -> Iterator[tuple[str, str, int, int]]:
+    """The split, list, line and image row of each entry, those of `trainval` and of VOC's class lists included."""
+    splits = {path: split for split, path in data.source.split_files if path.lower().endswith(".txt")}
+    beside = data.source.listing.paths(".txt")
+    others = [p for folder in set(map(parent, splits)) if _IMAGE_SETS.fullmatch(folder) for p in beside.get(folder, ())]
+    frames = _frames_of(data)
+    for path in dict.fromkeys([*splits, *others]):
+        role = role_of(splits.get(path, stem(path)))
+        if path not in splits and role is Role.TEST and data.format == "kitti":  # it names the frames of `testing/`
+            continue
+        try:
+            lines = read_lines(data.source.storage, path)
+        except UnreadableError:
+            continue
+        scope = frames.scope(path)
+        for line, text in enumerate(lines, 1):
+            if text.strip() and (row := frames.find(text.strip(), scope, role)) is not None:
+                yield splits.get(path, role_word(stem(path)) or ""), path, line, row
+
+
 def copy_split_lists(data: Dataset, root: Path) -> None:
     """Write the dataset's list files again, with only the frames that it still has."""
-    names = zip(*(data.images[name].to_pylist() for name in ("background", "path", "file")), strict=True)
-    frames = _Frames([(path if is_background else file) or "" for is_background, path, file in names])
+    frames = _frames_of(data)
     for path in data.source.split_lists:
         scope, role = frames.scope(path), role_of(stem(path))
         lines = filter(str.strip, read_lines(data.source.storage, path))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
@@ -84,6 +85,16 @@ def undecodable(error: UnicodeDecodeError, line: int) -> UnreadableError:
 
 def read_lines(storage: Storage, path: str) -> list[str]:
     return decode(read_bytes(storage, path)).split("\n")
+
+
+def read_json(storage: Storage, path: str) -> Any:
+    try:
+        return json.loads(decode(read_bytes(storage, path)))
+    except json.JSONDecodeError as error:
+        why = f"{error.msg.removesuffix(' at').lower()} at column {error.colno:,}"
+        raise UnreadableError(f"is not valid JSON: {why}" if error.doc.strip() else "is empty", error.lineno) from error
+    except (ValueError, RecursionError) as error:
+        raise UnreadableError("is not valid JSON: a value is nested too deeply or is too long") from error
 
 
 def glimpse(head: bytes) -> str:

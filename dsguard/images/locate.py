@@ -10,19 +10,23 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import takewhile
 from typing import NamedTuple
+
+import numpy as np
 
 from dsguard.images.index import ImageIndex, folded, is_image_name, is_rendering
 from dsguard.model import columns
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import base_name, join, parent, stem
-from dsguard.model.roles import folder_role
+from dsguard.model.roles import Role, folder_role, role_of, without_splits
+from dsguard.model.schemas import TableName
 from dsguard.model.wording import counted
 
 _VOTERS = 64
+_NUMBERED = re.compile(r"(\D*)(\d+)")
 _IMAGE_FOLDER = re.compile(r"image|img|jpe?g|photo|picture|frame|rgb|data", re.IGNORECASE)
 
 
@@ -37,6 +41,7 @@ class _Group:
     place: str
     """The label folder, or for a file of many images its folder and then its split."""
     rows: list[int] = field(default_factory=list)
+    home: str | None = None
     homes: dict[_Home, list[str]] = field(default_factory=dict)
     """The possible homes, with the files that voted for each."""
 
@@ -58,8 +63,21 @@ def _shared_ending(parts: Sequence[str], path: str) -> int:
     return len(list(takewhile(lambda pair: folded(pair[0]) == folded(pair[1]), pairs)))
 
 
+@lru_cache(maxsize=4096)
+def _numbered_parts(folder: str) -> frozenset[tuple[str, str]]:
+    parts = (_NUMBERED.fullmatch(part) for part in folded(folder).split("/") if not role_of(part))
+    return frozenset((part[1], part[2].lstrip("0")) for part in parts if part and part[1] not in ("image_", "label_"))
+
+
+def _differ_by_number(one: str, other: str) -> bool:
+    """`seq1/labels` and `seq0/images` hold different frames under the same names."""
+    ours, theirs = _numbered_parts(one), _numbered_parts(other)
+    return any(name == their_name for name, _ in ours - theirs for their_name, _ in theirs - ours)
+
+
 class _Locator:
-    def __init__(self, data: Dataset, index: ImageIndex, by_stated_name: bool) -> None:
+    def __init__(self, data: Dataset, index: ImageIndex) -> None:
+        by_stated_name = data.source.pairs_by_name
         self._index, self._by_stated_name = index, by_stated_name
         self._root = data.root.replace("\\", "/")
         self._files: list[str] = data.images["file"].to_pylist()
@@ -67,18 +85,18 @@ class _Locator:
         self.paths: list[str | None] = [None] * len(self._files)
         self.near_matches: list[str | None] = [None] * len(self._files)
         self.faults: list[Fault] = []
-        self._indexes = columns.integers(data.images["index"])
+        self._data = data
         self._claims: dict[str, _Group] = {}
         self._contested: set[str] = set()
         self._misstated: defaultdict[str, list[int]] = defaultdict(list)
         self._groups: dict[str, _Group] = {}
-        for row, file in enumerate(self._files):
+        self.corrected_names: dict[int, str] = {}
+        for row, (file, split) in enumerate(zip(self._files, data.images["split"].to_pylist(), strict=True)):
             if by_stated_name and self._stated[row] is None:
                 continue
-            key = file if by_stated_name else parent(file)
+            key = f"{file}#{split}" if by_stated_name else parent(file)
             if key not in self._groups:
-                split = data.source.label_files.get(file, "")
-                self._groups[key] = _Group(join(parent(file), split))
+                self._groups[key] = _Group(join(parent(file), split if by_stated_name else ""))
             self._groups[key].rows.append(row)
 
     def run(self) -> None:
@@ -88,6 +106,7 @@ class _Locator:
         closest = [max((g.closeness(parent(v[0])) for v in g.homes.values()), default=(0, 0)) for g in groups]
         for _, group in sorted(zip(closest, groups, strict=True), key=lambda pair: pair[0], reverse=True):
             if home := self._choose_home(group):
+                group.home = home.folder
                 self._claim_at_home(group, home)
         for group in groups:
             self._claim_elsewhere(group)
@@ -105,10 +124,14 @@ class _Locator:
             found = self._index.with_name(stem(self._files[row]))
         return found or (self._index.with_name(_parts(stated)[-1]) if stated else [])
 
+    def _is_other_sequence(self, row: int, path: str) -> bool:
+        own = "/".join(_parts(self._stated[row] or "")) if self._by_stated_name else self._files[row]
+        return _differ_by_number(parent(own), parent(path))
+
     def _vote(self, rows: list[int]) -> dict[_Home, list[str]]:
         homes: defaultdict[_Home, list[str]] = defaultdict(list)
         for row in rows:
-            candidates = self._candidates(row)
+            candidates = [path for path in self._candidates(row) if not self._is_other_sequence(row, path)]
             parts = _parts(self._stated[row] or "") if self._by_stated_name else [""]
             shared = [max(1, _shared_ending(parts, path)) if len(parts) > 1 else 1 for path in candidates]
             longest = max(shared, default=0)
@@ -146,6 +169,8 @@ class _Locator:
         if len(owners) * 2 <= len(voters) or owners[0].closeness(folder) <= group.closeness(folder):
             return False
         # A `test.json` may well list the validation images again, unless it has a folder of its own.
+        if self._by_stated_name and group.closeness(folder)[0] > 0:
+            return False
         return not self._by_stated_name or any(group.closeness(other)[0] > 0 for other in self._index.folders)
 
     def _claim(self, group: _Group, row: int, path: str) -> None:
@@ -202,9 +227,10 @@ class _Locator:
                 continue
             candidates = [path for path in self._candidates(row) if path not in self._claims]
             fair = [path for path in candidates if is_fair(parent(path)) and not is_rendering(path)]
+            fair = [path for path in fair if not self._is_other_sequence(row, path)]
             if len(fair) == 1 and fair[0] not in self._contested:
                 self._claim(group, row, fair[0])
-                self._note_if_misstated(row, None)
+                self._note_if_misstated(row, group.home)
             else:
                 alike = self._index.with_stem(stem(_parts(self._stated[row] or self._files[row])[-1]))
                 free = (path for path in candidates + alike if path not in self._claims and not is_rendering(path))
@@ -218,6 +244,9 @@ class _Locator:
             places = {posixpath.normpath(posixpath.join(self._root, start, stated)) for start in starts}
             if posixpath.normpath(posixpath.join(self._root, path)) not in places:
                 self._misstated[self._files[row]].append(row)
+                self.corrected_names[row] = posixpath.relpath(
+                    path, (parent(self._files[row]) if home is None else home) or "."
+                )
 
     def _broken_paths(self) -> Iterator[Fault]:
         for file, rows in self._misstated.items():
@@ -225,7 +254,18 @@ class _Locator:
             message = f"{self._stated[row]} was found at {self.paths[row]}"
             if len(rows) > 1:
                 message += f", and {counted(len(rows) - 1, 'more {path is|paths are} wrong')}"
-            yield Fault("broken-path", message, file, None, f"/images/{self._indexes[row]}", self.paths[row])
+            [origin] = self._data.origins(TableName.IMAGES, np.array([row]))
+            yield Fault("broken-path", message, file, origin.line, origin.pointer, self.paths[row])
+
+    def unlabelled_splits(self, data: Dataset) -> Iterator[Fault]:
+        """A folder of training or validation images, like the paired ones, for which there is no label at all."""
+        roles = set(map(role_of, data.splits))
+        shapes = {without_splits(parent(path)) for path in self._claims}
+        for folder, paths in self._index.folders.items() if not self._by_stated_name else ():
+            role = folder_role(folder)
+            if role in (Role.TRAIN, Role.VALIDATION) and role not in roles and without_splits(folder) in shapes:
+                message = f"{counted(len(paths), '{image|images}')}, and not one label file"
+                yield Fault("empty-dataset" if role is Role.TRAIN else "missing-label-file", message, folder)
 
     def unlabelled(self, data: Dataset) -> list[str]:
         """Images that lie among the labelled ones. Those of another split's unread labels do not count."""
@@ -242,10 +282,15 @@ class _Locator:
         ]
 
 
-def locate_images(data: Dataset, index: ImageIndex, by_stated_name: bool, whole_dataset: bool) -> Dataset:
+def locate_images(data: Dataset, index: ImageIndex, whole_dataset: bool) -> Dataset:
     """Fill `path`, or `near_match` where there is no file. `whole_dataset`: no labels were left unread."""
-    locator = _Locator(data, index, by_stated_name)
+    locator = _Locator(data, index)
     locator.run()
     images = columns.with_columns(data.images, path=locator.paths, near_match=locator.near_matches)
     unlabelled = locator.unlabelled(data) if whole_dataset else []
-    return replace(data, images=images).with_faults(locator.faults).with_source(unlabelled_images=unlabelled)
+    locator.faults += locator.unlabelled_splits(data) if whole_dataset else ()
+    return (
+        replace(data, images=images)
+        .with_faults(locator.faults)
+        .with_source(unlabelled_images=unlabelled, corrected_names=locator.corrected_names)
+    )

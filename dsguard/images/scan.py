@@ -46,10 +46,12 @@ class ImageFacts(NamedTuple):
     oddity: str | None = None
 
 
-def scan_images(data: Dataset, runner: Runner) -> Dataset:
+def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts]) -> Dataset:
     rows, paths = columns.codes(data.images["path"])
-    scans = runner.map(partial(_scan_batch, data.source.storage), batches(paths, _BATCH), "Opening images")
-    facts = [each for scan in scans for each in scan]
+    new = [path for path in paths if path not in scanned]
+    scans = runner.map(partial(_scan_batch, data.source.storage), batches(new, _BATCH), "Opening images")
+    scanned.update(zip(new, [each for scan in scans for each in scan], strict=True))
+    facts = [scanned[path] for path in paths]
     odd = [(path, each.oddity) for path, each in zip(paths, facts, strict=True) if each.oddity]
     by_row = [ImageFacts() if row == columns.NO_ROW else facts[row] for row in rows.tolist()]
     filled = {name: [each[at] for each in by_row] for at, name in enumerate(ImageFacts._fields[:-1])}

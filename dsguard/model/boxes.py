@@ -50,6 +50,10 @@ class Convention(StrEnum):
         return (c, d) if self.states_sizes else (c - a, d - b)
 
     @property
+    def counts_from_one(self) -> bool:
+        return self is Convention.XYXY_FROM_ONE
+
+    @property
     def states_sizes(self) -> bool:
         return self in (Convention.XYWH, Convention.NORMALISED)
 

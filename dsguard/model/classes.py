@@ -30,8 +30,19 @@ class ClassChoice:
     renames: Mapping[str, str] = field(default_factory=dict)
     drop_unlisted: bool = False
 
+    def renames_for(self, data: Dataset) -> Mapping[str, str]:
+        """Where the classes are only numbers, a list that has none of those gives them their names."""
+        if (
+            data.source.has_unnamed_classes
+            and self.listed
+            and not (self.renames or set(self.listed) & set(data.class_names))
+        ):
+            return dict(zip(data.class_names, self.listed, strict=False))
+        return self.renames
+
     def apply(self, data: Dataset) -> Labelling:
-        renamed = [self.renames.get(name, name) for name in data.class_names]
+        renames = self.renames_for(data)
+        renamed = [renames.get(name, name) for name in data.class_names]
         names = list(dict.fromkeys(renamed) if self.listed is None else self.listed)
         position = {name: label for label, name in enumerate(names)}
         by_class = np.array([position.get(name, NO_ROW) for name in renamed], np.int32)

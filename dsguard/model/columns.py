@@ -175,3 +175,8 @@ def bytes_end_to_end(column: pa.ChunkedArray) -> npt.NDArray[np.uint8]:
     array = _whole(column)
     offsets = np.frombuffer(array.buffers()[1], np.int64)[array.offset :]
     return np.frombuffer(array.buffers()[2], np.uint8)[offsets[0] : offsets[len(array)]]
+
+
+def table_of_records(schema: pa.Schema, records: Sequence[Mapping[str, Any]]) -> pa.Table:
+    names = {name for record in records for name in record}
+    return make_table(schema, **{name: [record.get(name) for record in records] for name in names})

@@ -13,7 +13,7 @@ from dsguard.model import columns
 from dsguard.model.boxes import NOMINAL_SIDE, NORMALISED_TOLERANCE, Boxes, Convention, Quad, to_pixels
 from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
 from dsguard.model.faults import Fault
-from dsguard.model.files import Storage
+from dsguard.model.files import Listing, Storage
 from dsguard.model.roles import split_order
 from dsguard.model.schemas import CORNERS, STATED, TableName
 
@@ -38,23 +38,32 @@ class Source:
     """Choices that the user should know were made."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
     """Files and folders that look like labels and were not read, with the reason."""
+    unread: Mapping[str, int] = field(default_factory=dict)
+    """Sound records that are no objects with an area, such as lines and tags, by kind."""
+    listing: Listing = field(default_factory=Listing)
+    pairs_by_name: bool = False
+    """Records state their image's path. Otherwise each image has a label file of the same name."""
+    corrected_names: Mapping[int, str] = field(default_factory=dict)
+    """By image row, what a wrongly stated path should say."""
+    origin_format: str | None = None
+    """What a Parquet dataset was converted from."""
     given_file: str | None = None
     """The label file that the user named, if they did not name a folder."""
     label_files: Mapping[str, str] = field(default_factory=dict)
-    """The split of each label file that holds many images."""
+    """The split of each COCO file."""
     headers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """What each such file holds beside its records, such as COCO's `info`."""
-    class_of_id: Mapping[str, Mapping[int, int]] = field(default_factory=dict)
-    """Once classes have been mapped: for each such file, the row of `categories` that each of its ids became."""
     split_lists: Sequence[str] = ()
     """The list files that gave the splits."""
-    split_files: Mapping[str, str] = field(default_factory=dict)
-    """The list or config that gives each split."""
+    split_files: Sequence[tuple[str, str]] = ()
+    """Each split that a list or a config gives, with that file."""
     companions: Mapping[str, str] = field(default_factory=dict)
     """The file that travels with a label file: KITTI's calibration."""
     unlabelled_images: Sequence[str] = ()
     is_origin_guessed: bool = False
     """VOC was read as 0-based, and nobody said to."""
+    has_unnamed_classes: bool = False
+    """Nothing names the classes, so they are called by their numbers."""
     has_images: bool = False
     """Image files were looked for and opened."""
     load_details: Callable[["Dataset"], "Dataset"] | None = None
@@ -107,6 +116,11 @@ class Dataset:
         order = np.argsort(self.image_rows, kind="stable")
         ends = np.searchsorted(self.image_rows[order], np.arange(len(self.images) + 1))
         return [order[start:end] for start, end in pairwise(ends.tolist())]
+
+    @property
+    def has_category_ids(self) -> bool:
+        """The categories have ids of their own, and are not just numbered by their position."""
+        return "coco" in (self.format, self.source.origin_format) and not self.categories["id"].null_count
 
     @cached_property
     def is_region(self) -> Mask:
@@ -209,13 +223,14 @@ class Dataset:
 
     def origins(self, name: TableName, rows: Rows) -> list[Origin]:
         """Where these rows of a table stand in the user's files."""
-        records = columns.take(self.table(name).select(["file", "line", "index"]), rows).to_pylist()
+        records = columns.take(self.table(name).select(["file", "line", "index", "pointer"]), rows).to_pylist()
         owners = columns.take(self.images.select(["path", "index"]), self.owner_rows(name, rows)).to_pylist()
         regions = self.is_region[rows] if name is TableName.ANNOTATIONS else np.zeros(len(rows), bool)
         origins = []
         for record, owner, is_region in zip(records, owners, regions, strict=True):
             array = f"/images/{owner['index']}/ignore_regions" if is_region else f"/{name}"
-            pointer = None if record["index"] is None else f"{array}/{record['index']}"
+            is_in_array = record["index"] is not None and record["line"] is None
+            pointer = f"{array}/{record['index']}" if is_in_array else record["pointer"]
             origins.append(Origin(record["file"], record["line"], pointer, owner["path"]))
         return origins
 

@@ -94,6 +94,8 @@ def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | Non
 
 def _class_list(classes: Classes) -> list[str]:
     if isinstance(classes, os.PathLike) or (isinstance(classes, str) and names_a_file(classes)):
+        if os.fspath(classes).lower().endswith((".yaml", ".yml", ".json")):
+            raise UsageError(f"--classes needs a file with one name on each line, which {os.fspath(classes)} is not")
         try:
             lines = Path(classes).read_text(encoding="utf-8-sig").splitlines()
         except (OSError, UnicodeDecodeError) as error:

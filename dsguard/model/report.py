@@ -44,10 +44,26 @@ class Finding(msgspec.Struct, frozen=True):
     @property
     def place(self) -> str:
         """`file:line`, `file#pointer`, the file alone, or "" for a fault of the whole dataset."""
-        file = self.file or ""
-        if self.pointer:
-            return f"{file}#{self.pointer}"
-        return f"{file}:{self.line}" if self.line else file
+        return _place(self.file, self.line, self.pointer)
+
+
+class Change(msgspec.Struct, frozen=True):
+    """One finding that `dsguard fix` acted on."""
+
+    rule: str
+    action: str
+    message: str
+    file: str | None
+    line: int | None
+    pointer: str | None
+
+    @property
+    def place(self) -> str:
+        return _place(self.file, self.line, self.pointer)
+
+
+def _place(file: str | None, line: int | None, pointer: str | None) -> str:
+    return (file or "") + (f"#{pointer}" if pointer else f":{line}" if line else "")
 
 
 class DatasetSummary(msgspec.Struct, frozen=True):
@@ -71,6 +87,8 @@ class Summary(msgspec.Struct, frozen=True):
     notes: Count
     by_rule: dict[str, Count]
     skipped_rules: list[str]
+    fixable: Count
+    fixable_unsafely: Count
 
 
 class Forecast(msgspec.Struct, frozen=True):
@@ -87,7 +105,7 @@ class Forecast(msgspec.Struct, frozen=True):
 
 
 class ReportDocument(msgspec.Struct, frozen=True):
-    """The output of `dsguard check --output json`. Later releases may add fields."""
+    """The output of `--output json` from check, smoke and fix. Later releases may add fields."""
 
     schema_version: Literal[1]
     dataset: DatasetSummary
@@ -96,6 +114,8 @@ class ReportDocument(msgspec.Struct, frozen=True):
     truncated: bool
     smoke: SmokeResult | None
     target: Forecast | None
+    changes: dict[str, Count] | msgspec.UnsetType = msgspec.UNSET
+    edits: list[Change] | msgspec.UnsetType = msgspec.UNSET
 
 
 class ConversionResult(msgspec.Struct, frozen=True):
@@ -143,6 +163,9 @@ class Report:
     sections: list[Section]
     strict: bool = False
     target: Forecast | None = None
+    changes: dict[str, int] | None = None
+    """From `fix`: how many findings of each rule were acted on. `edits` lists them."""
+    edits: list[Change] | None = None
 
     @property
     def findings(self) -> list[Finding]:
@@ -172,9 +195,10 @@ class Report:
         return DatasetError("\n".join(map(printable, lines)), self)
 
     def to_json(self) -> str:
-        return _as_json(
-            ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target)
-        )
+        document = ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target)
+        if self.changes is not None:
+            document = msgspec.structs.replace(document, changes=self.changes, edits=self.edits)
+        return _as_json(document)
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row per finding."""

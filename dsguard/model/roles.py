@@ -22,6 +22,7 @@ _ROLE_WORD = re.compile(
     r"(?:set)?(?![a-z])\d*",
     re.IGNORECASE,
 )
+_FOLD = re.compile(r"(?<![a-z])(?:k?fold|split|cv)[_ -]?(\d{1,3})(?!\d)", re.IGNORECASE)
 
 
 def _last_role_word(name: str) -> re.Match[str] | None:
@@ -60,3 +61,14 @@ def folder_role(folder: str) -> Role | None:
 def split_order(name: str) -> tuple[int, str]:
     """A sort key: training, validation, test, then the rest."""
     return [*Role, None].index(role_of(name)), name
+
+
+def without_splits(path: str) -> str:
+    """So that `train/labels` and `val/labels` are equal."""
+    return _ROLE_WORD.sub("", path)
+
+
+def fold_of(name: str) -> int:
+    """The number of the cross-validation fold that a name or a path gives, or -1."""
+    fold = _FOLD.search(name)
+    return int(fold[1]) if fold else -1

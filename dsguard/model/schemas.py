@@ -29,7 +29,8 @@ _RECORD = [
     ("text_id", TEXT),  # an id that is not a 64-bit integer
     ("file", REPEATED_TEXT),  # the label file, relative to the root
     ("line", pa.int32()),  # from 1, in text and XML files
-    ("index", pa.int32()),  # position in its array, in JSON files
+    ("index", pa.int32()),  # position among its file's records of this kind
+    ("pointer", TEXT),  # where `index` is not enough to give it
     ("malformed", pa.bool_()),  # the reader could not understand all of it, and has said so
     ("extra", TEXT),  # a JSON object of every other field, as COCO would hold it
 ]

@@ -22,6 +22,8 @@ _WORDS = {
     "masks": "{mask was|masks were} left out, and {its box|their boxes} kept",
     "keypoints": "{annotation lost its|annotations lost their} keypoints",
     "ids": "{record lost its id|records lost their ids}",
+    "frames-without-label-files": "listed {frame|frames} with no label file {was|were} left out",
+    "other-declarations": "{category|categories} had other fields in a later split, and now {has|have} the first's",
     "crowds": "{crowd was|crowds were} left out",
     "masks-made-rectangles": "{mask|masks} became the smallest rectangle around {it|them}",
     "boxes-made-polygons": "{box|boxes} with no mask became {a polygon|polygons}",
@@ -83,7 +85,7 @@ def _counts(console: Console, counts: Mapping[str, int]) -> Iterator[Text]:
         if is_field:
             fields[owner].append(f"{name} ({count:,})")
         else:
-            yield line("  ", counted(count, _WORDS.get(kind, kind)))
+            yield line("  ", counted(count, _WORDS.get(kind, f"{kind.replace('-', ' ')} left out")))
     for owner, names in fields.items():
         yield from prose(console, f"{owner} fields: {listed(names, 12)}")
 

@@ -34,6 +34,8 @@ _CASES = {
     "image": "in an image",
     "images": "image ids",
     "mark": "a byte order mark",
+    "near": "with another mask",
+    "validation": "in validation",
     "negative": "a negative id",
     "not-positive": "not positive",
     "one-file": "within one file",

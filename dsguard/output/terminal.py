@@ -8,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import DatasetSummary, Finding, Forecast, Report, Section, Severity
+from dsguard.model.report import Change, DatasetSummary, Finding, Forecast, Report, Section, Severity
 from dsguard.model.wording import counted, listed, printable
 
 EXAMPLES = 5
@@ -59,7 +59,9 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
 
         blocks.append(smoke_lines(report.smoke))
     gap = [Text()] if len(blocks) > 1 else []
-    show(console, [*(text for block in blocks for text in (*block, *gap)), _verdict(report, seconds)])
+    show(
+        console, [*(text for block in blocks for text in (*block, *gap)), *_fixable(report), _verdict(report, seconds)]
+    )
 
 
 def _header(dataset: DatasetSummary, skipped_rules: Sequence[str]) -> Iterator[Text]:
@@ -91,7 +93,7 @@ def _forecast(forecast: Forecast) -> Iterator[Text]:
             yield line(f"  {counted(sum(dropped.values()), noun)} dropped: {reasons}")
 
 
-def finding_lines(findings: Sequence[Finding], said_elsewhere: str = "") -> Iterator[Text]:
+def finding_lines(findings: Sequence[Finding | Change], said_elsewhere: str = "") -> Iterator[Text]:
     width = max((cell_len(printable(finding.place)) for finding in findings), default=0)
     for finding in findings:
         padding = " " * (width - cell_len(printable(finding.place)) + 2) if width else ""
@@ -114,6 +116,15 @@ def _section(console: Console, section: Section, examples: int | None) -> Iterat
     yield from prose(console, section.consequence, "dim")
     for hint, _ in Counter(finding.hint for finding in section.findings).most_common(0 if is_brief else 3):
         yield from prose(console, hint, label="fix: ")
+
+
+def _fixable(report: Report) -> Iterator[Text]:
+    safely, unsafely = report.summary.fixable, report.summary.fixable_unsafely
+    if safely:
+        more = f", and {unsafely:,} more with --unsafe" if unsafely else ""
+        yield line(f"{counted(safely, '{finding|findings}')} can be fixed by `dsguard fix`{more}")
+    elif unsafely:
+        yield line(f"{counted(unsafely, '{finding|findings}')} can be fixed by `dsguard fix --unsafe`")
 
 
 def _verdict(report: Report, seconds: float) -> Text:

@@ -18,7 +18,7 @@ from dsguard.model.wording import counted
 from dsguard.rules.context import Context
 from dsguard.rules.head import placeholder_classes
 from dsguard.rules.registry import Found, Hits, rule
-from dsguard.rules.repeats import first_of_each, first_with_same_id
+from dsguard.rules.repeats import first_of_each
 
 # Not between digits, where they tell 1.5 from 15, and not a leading minus.
 _SEPARATORS = re.compile(r"\s+$|^\s+|(?<=\D)[\s_.\-/]+|(?<=.)[\s_.\-/]+(?=\D|$)|[\u200b\ufeff]")
@@ -34,7 +34,7 @@ def _box_counts(context: Context, among: Mask) -> Rows:
     return np.bincount(labels[labels != NO_ROW], minlength=len(context.labelling.names))
 
 
-def _rarer_spellings(context: Context) -> dict[int, int]:
+def rarer_spellings(context: Context) -> dict[int, int]:
     """The label of each class that is another's name over again, and that other's. K and k are two chess pieces."""
     counts, by_key = _box_counts(context, context.kept), defaultdict(list)
     for label, name in enumerate(context.labelling.names):
@@ -69,7 +69,7 @@ def similar_class_names(context: Context) -> Found:
 
     Fix: Merge them, with --map RARE=USUAL here and in `dsguard convert`.
     """
-    data, names, rarer = context.data, context.labelling.names, _rarer_spellings(context)
+    data, names, rarer = context.data, context.labelling.names, rarer_spellings(context)
     counts = _box_counts(context, context.kept)
 
     def described(label: int) -> str:
@@ -80,7 +80,7 @@ def similar_class_names(context: Context) -> Found:
 
     uses = np.bincount(data.category_rows[data.category_rows != NO_ROW], minlength=len(data.categories))
     same_name: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-    is_repeated_id = first_with_same_id(data.categories) != NO_ROW
+    is_repeated_id = context.first_with_same_id(TableName.CATEGORIES) != NO_ROW
     for row, category in enumerate(data.categories.select(["file", "name"]).to_pylist()):
         if category["name"] is not None and not is_repeated_id[row]:
             same_name[category["file"], category["name"]].append(row)
@@ -88,7 +88,13 @@ def similar_class_names(context: Context) -> Found:
     twice = {name: rows for (_, name), rows in reversed(same_name.items()) if len(rows) > 1}
     repeats = [row for rows in twice.values() for row in sorted(rows, key=lambda row: -uses[row])[1:]]
     hint = "Give one of them another name, or merge them as `dsguard convert` does."
-    yield Hits(TableName.CATEGORIES, np.array(sorted(repeats), int), "{who} has the name of another class", hint=hint)
+    yield Hits(
+        TableName.CATEGORIES,
+        np.array(sorted(repeats), int),
+        "{who} has the name of another class",
+        hint=hint,
+        kind="equal",
+    )
 
 
 @rule(
@@ -104,7 +110,7 @@ def class_order_mismatch(context: Context) -> Found:
 
     Fix: Use one class list everywhere. `dsguard convert` matches COCO's classes by name, and writes one.
     """
-    data, is_repeated_id = context.data, first_with_same_id(context.data.categories) != NO_ROW
+    data, is_repeated_id = context.data, context.first_with_same_id(TableName.CATEGORIES) != NO_ROW
     by_file: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for row, category in enumerate(
         data.categories.select(["file", "index", "id", "text_id", "name", "malformed"]).to_pylist()
@@ -156,7 +162,7 @@ def class_missing_from_train(context: Context) -> Found:
     evaluated = _box_counts(context, in_evaluation)
     if context.lost_records or not trained.any():
         return
-    rarer = _rarer_spellings(context)
+    rarer = rarer_spellings(context)
     labels = [at for at in np.flatnonzero((evaluated > 0) & (trained == 0)).tolist() if at not in rarer]
     own_labels = context.labelling.labels
     yield Hits.annotations(
@@ -197,7 +203,7 @@ def rare_class(context: Context) -> Found:
     Fix: Label more of it, or merge it into another class with --map.
     """
     limits, in_training = context.thresholds["rare-class"], context.objects & context.of_images(context.training_images)
-    counts, rarer, labels = _box_counts(context, in_training), _rarer_spellings(context), context.labelling.labels
+    counts, rarer, labels = _box_counts(context, in_training), rarer_spellings(context), context.labelling.labels
     is_rare = (counts > 0) & (counts < limits["min-boxes"]) & (counts * limits["min-ratio"] < counts.max(initial=0))
     rare = [at for at in np.flatnonzero(is_rare).tolist() if at not in rarer]
     yield Hits.annotations(

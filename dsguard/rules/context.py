@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from dsguard.model import columns
-from dsguard.model.boxes import NOMINAL_SIDE, Boxes, Convention
+from dsguard.model.boxes import NOMINAL_SIDE, Boxes, Convention, Quad
 from dsguard.model.classes import Labelling
 from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.options import CheckOptions
 from dsguard.model.roles import Role, role_of
-from dsguard.model.schemas import QUARTER_TURNS
+from dsguard.model.schemas import QUARTER_TURNS, TableName
 from dsguard.rules.misreading import Misreading, find_misreadings
 from dsguard.rules.repeats import first_with_same, first_with_same_id, shared
 from dsguard.targets import TARGETS, Target
@@ -51,6 +51,21 @@ class Context:
     def lost_records(self) -> bool:
         """Something could not be read, so what seems to be absent may only be unread."""
         return any(fault.loses_records for fault in self.data.source.faults)
+
+    def first_with_same_id(self, name: TableName) -> Rows:
+        """Only in COCO do records find each other by their ids."""
+        table = self.data.table(name)
+        return first_with_same_id(table) if self.data.format == "coco" else np.full(len(table), NO_ROW)
+
+    @cached_property
+    def label_file_rows(self) -> dict[str | None, int]:
+        """The image of each label file, where an image has one of its own."""
+        has_own = ~columns.flags(self.data.images["background"]) & (not self.data.source.pairs_by_name)
+        return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
+
+    @cached_property
+    def clipped_boxes(self) -> Quad:
+        return self.boxes.clipped()
 
     def images_with_role(self, *roles: Role) -> Mask:
         found = np.zeros(len(self.data.images), bool)
@@ -102,7 +117,7 @@ class Context:
     @cached_property
     def _framed_boxes(self) -> Boxes:
         """The boxes, with no image size where that is in doubt: the doubt is the finding."""
-        boxes, doubtful = self.data.boxes, self.wrong_size | shared(first_with_same_id(self.data.images))
+        boxes, doubtful = self.data.boxes, self.wrong_size | shared(self.first_with_same_id(TableName.IMAGES))
         if not doubtful.any():
             return boxes
         unknown = self.of_images(doubtful)
@@ -146,7 +161,7 @@ class Context:
         def shorter(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
             return np.minimum(x1 - x0, y1 - y0) + _ROUNDING
 
-        given, clipped = shorter(*self.boxes.corners), shorter(*self.boxes.clipped())
+        given, clipped = shorter(*self.boxes.corners), shorter(*self.clipped_boxes)
         resized = clipped * self.resize_factor
         given[self.boxes.is_nominal] = clipped[self.boxes.is_nominal] = np.nan
         return {"given": given, "clipped": clipped, "resized": resized}

@@ -41,7 +41,7 @@ class _Words:
             return shortened(self._record.get("name") or "")
         class_row = self._data.class_rows[self._row]
         if self._record["ignore_region"]:
-            return "ignore region" if self._record["index"] is not None else "DontCare"
+            return "ignore region" if self._data.format != "kitti" else "DontCare"
         return "" if class_row == NO_ROW else shortened(self._data.class_names[class_row])
 
     @cached_property

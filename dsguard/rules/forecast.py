@@ -37,9 +37,7 @@ def _touched(context: Context, found: Iterable[Hits | Fault]) -> _Touched:
         else:
             rows[each.table][each.rows if each.spoils is None else each.spoils] = True
     images, annotations = rows[TableName.IMAGES], rows[TableName.ANNOTATIONS]
-    if files and not data.source.label_files:
-        has_label_file = ~columns.flags(data.images["background"])
-        images |= np.array([file in files for file in data.images["file"].to_pylist()], bool) & has_label_file
+    images[[context.label_file_rows[file] for file in files if file in context.label_file_rows]] = True
     return _Touched(images | (context.per_image(annotations) > 0), annotations)
 
 

@@ -34,9 +34,9 @@ def head_of(context: Context) -> Head:
     data, target, labelling, choice = context.data, context.target, context.labelling, context.options.classes
     names, is_labelled = labelling.names, labelling.labels != NO_ROW
     # With --classes or --map the user's own loader numbers the classes, and other formats have no ids to use.
-    uses_ids = bool(data.source.label_files) and choice.listed is None and not choice.renames
+    uses_ids = data.has_category_ids and choice.listed is None and not choice.renames
     ids = columns.integers(data.categories["id"])
-    if target and uses_ids and len(ids) and not data.categories["id"].null_count:
+    if target and uses_ids and len(ids):
         own_ids = np.where(is_labelled, columns.lookup(ids, data.category_rows, NO_ROW), NO_ROW)
         if target.labels is Labels.RAW_ID:
             size = int(ids.max()) + 1

@@ -26,7 +26,7 @@ _ENCODINGS = {
 
 def _prefix(context: Context) -> str:
     """JSON findings give the user's own id."""
-    return "{who}: " if context.data.source.label_files else ""
+    return "{who}: " if context.data.format == "coco" else ""
 
 
 @rule("missing-image", Severity.ERROR, "{image is|images are} missing", needs_images=True)
@@ -39,7 +39,7 @@ def missing_image(context: Context) -> Found:
     """
     images = context.data.images
     found, has_name = columns.present(images["path"]), columns.present(images["file_name"])
-    missing = ~found & (has_name if context.data.source.label_files else True)  # no name is its own fault
+    missing = ~found & (has_name if context.data.source.pairs_by_name else True)  # no name is its own fault
     is_entry = columns.flags(images["background"])  # of a list, where the line matters
     has_near_match = columns.present(images["near_match"])
     hint = None if found.any() else "No image was found. Pass --images DIR, or --labels-only to check without them."
@@ -50,7 +50,7 @@ def missing_image(context: Context) -> Found:
         among, message = missing & named, _prefix(context) + message
         yield Hits.images(among & ~has_near_match & is_entry, message, hint=hint)
         yield Hits.images(among & ~has_near_match & ~is_entry, message, hint=hint, whole_file=True)
-        yield Hits.images(among & has_near_match, message + "; is it {near_match}?", whole_file=True)
+        yield Hits.images(among & has_near_match, message + "; perhaps it is {near_match}", whole_file=True)
 
 
 @rule("corrupt-image", Severity.ERROR, "{image does|images do} not decode in full", needs_images=True)
@@ -80,10 +80,9 @@ def size_mismatch(context: Context) -> Found:
     is_measured = columns.present(images["actual_width"])
     declared = _prefix(context) + "the declared size is {declared_width}x{declared_height}"
     yield Hits.images(impossible & ~is_measured, declared)
-    yield Hits.images(
-        is_measured & (impossible | context.wrong_size),
-        declared + ", and {path} is {actual_width}x{actual_height}",
-    )
+    message = declared + ", and {path} is {actual_width}x{actual_height}"
+    yield Hits.images(is_measured & impossible, message, kind="impossible")
+    yield Hits.images(context.wrong_size & ~impossible, message)
 
 
 @rule("exif-rotation", Severity.WARNING, "{image is|images are} turned by EXIF", needs_images=True)

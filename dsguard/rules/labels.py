@@ -30,7 +30,7 @@ def label_out_of_range(context: Context) -> Found:
     written, texts = columns.codes(data.annotations["unknown_category"])
     undeclared = written != NO_ROW
     ids = columns.lookup(np.array([float(t) if re.fullmatch(r"-?\d+", t) else np.nan for t in texts]), written, np.nan)
-    key = "category_id" if data.source.label_files else "class"
+    key = "category_id" if data.format == "coco" else "class"
     message = f"{{who}} has the {key} {{unknown_category}}, which is not declared"
     is_beyond = head.is_raw and size is not None and ids >= size
     yield Hits.annotations(undeclared & (ids < 0) & head.is_raw, message, kind="negative")
@@ -95,7 +95,7 @@ def num_classes_mismatch(context: Context) -> Found:
     if not (head.labels >= size).any():  # or else the labels are the finding
         classes = counted(len(names), "{class|classes}")
         message = f"--num-classes is {size}, for {classes}: {listed(names)}"
-        file = next(iter(context.data.source.label_files), None)
+        file = next(iter(context.data.source.label_files), None) if context.data.format == "coco" else None
         hint = f"Make num_classes {head.size}{head.why}." if context.target else None
         yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories", hint=hint)
 

@@ -95,7 +95,7 @@ def mask_box_mismatch(context: Context) -> Found:
     )
     limits = np.array([boxes.image_width[rows], boxes.image_height[rows]] * 2)
     extent = np.fmin(np.array([columns.floats(annotations[name])[rows] for name in MASK_EXTENT]).clip(0), limits)
-    box = np.array([side[rows] for side in boxes.clipped()])
+    box = np.array([side[rows] for side in context.clipped_boxes])
     is_far = np.zeros(len(annotations), bool)
     is_apart = ~(overlap(box, extent) >= context.thresholds["mask-box-mismatch"]["min-overlap"])
     is_far[rows] = is_apart & (np.abs(box - extent).max(axis=0, initial=0) > 3)
@@ -119,7 +119,7 @@ def mixed_shapes(context: Context) -> Found:
     if not (has_mask & judged).any():
         return
     files, _ = columns.codes(data.annotations["file"])
-    if not data.source.label_files:
+    if data.format == "yolo":
         minority, is_mixed, values = _minorities(files, has_mask, judged)
         spoils = judged & is_mixed
         yield Hits.annotations(

@@ -21,6 +21,7 @@ _NAMES = {
     Convention.XYXY_FROM_ONE: "two corners",
     Convention.NORMALISED: "a centre and a size",
 }
+_PIXELS, _FRACTIONS = "pixels", "fractions of the image"
 _SAMPLE = 20_000
 _LEAST_MISFITS = 3
 _NEARLY_ALL = 0.95
@@ -38,10 +39,10 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     files, paths = columns.codes(data.annotations["file"])
     wrong_unit = _in_wrong_unit(data, boxes, judged, files, len(paths))
     # A convention is a property of the tool that wrote a COCO file, or a whole folder of label files.
-    places = paths if data.source.label_files else [parent(path) for path in paths]
+    places = paths if data.source.pairs_by_name else [parent(path) for path in paths]
     groups = np.unique(places, return_inverse=True)[1][files] if paths else files
     is_normalised = data.source.convention is Convention.NORMALISED
-    units = ("pixels", "fractions of the image")[:: 1 if is_normalised else -1]
+    units = (_PIXELS, _FRACTIONS)[:: 1 if is_normalised else -1]
     found = []
     for rows in _grouped(groups, wrong_unit):
         evidence = "they are far above 1" if is_normalised else "none is above 1"
@@ -49,9 +50,15 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     is_box = judged & ~wrong_unit
     if is_normalised:  # a polygon's box is worked out, not stated
         is_box &= columns.integers(data.annotations["mask_type"]) <= 0
-    for rows in _grouped(groups, is_box):
-        if verdict := _other_reading(data, boxes, rows[:: len(rows) // _SAMPLE + 1]):
-            found.append(Misreading(rows, verdict[0], _NAMES[data.source.convention], verdict[1]))
+    samples = [(rows, rows[:: len(rows) // _SAMPLE + 1]) for rows in _grouped(groups, is_box)]
+    verdicts = [_other_reading(data, boxes, sample) for _, sample in samples]
+    if known := next(filter(None, verdicts), None):  # a small split needs less evidence once a large one has given it
+        verdicts = [
+            each or _other_reading(data, boxes, sample, known[0])
+            for each, (_, sample) in zip(verdicts, samples, strict=True)
+        ]
+    for (rows, _), verdict in zip(samples, verdicts, strict=True):
+        found += [Misreading(rows, verdict[0], _NAMES[data.source.convention], verdict[1])] if verdict else []
     return found
 
 
@@ -82,7 +89,7 @@ def _readings(stated: Quad, scale: tuple[Floats, Floats] | tuple[float, float]) 
     return {_NAMES[each]: np.array(each.to_corners(pixels)) for each in conventions}
 
 
-def _other_reading(data: Dataset, boxes: Boxes, rows: Rows) -> tuple[str, str] | None:
+def _other_reading(data: Dataset, boxes: Boxes, rows: Rows, suspected: str | None = None) -> tuple[str, str] | None:
     """What the numbers are, and the evidence."""
     width, height = boxes.image_width[rows], boxes.image_height[rows]
     a, b, c, d = (side[rows] for side in data.stated_boxes)
@@ -113,7 +120,7 @@ def _other_reading(data: Dataset, boxes: Boxes, rows: Rows) -> tuple[str, str] |
     tests = (
         (fits_mask, has_mask, 1, 0.5, "match their masks"),
         (fits_area, ~has_mask & (area > 0), 1, 0.5, "match their areas"),
-        (fits_image, ~np.isnan(width), _LEAST_MISFITS, 0.2, "fit their images"),
+        (fits_image, ~np.isnan(width), 1 if suspected else _LEAST_MISFITS, 0.2, "fit their images"),
     )
     for fits, among, least_count, least_share, what in tests:
         misfits = int((~fits(own))[among].sum())
@@ -121,8 +128,23 @@ def _other_reading(data: Dataset, boxes: Boxes, rows: Rows) -> tuple[str, str] |
             continue
         if misfits >= max(least_count, least_share * among.sum()):
             for name, corners in readings.items():
-                if fits(corners)[among].mean() >= _NEARLY_ALL:
+                if suspected in (None, name) and fits(corners)[among].mean() >= _NEARLY_ALL:
                     return name, f"read that way they {what}, and as stated {misfits / among.sum():.0%} do not"
         elif fits is fits_mask:
             return None  # the masks vouch for the boxes
     return None
+
+
+def corrected_corners(data: Dataset, misreading: Misreading) -> Floats:
+    """The corners that were meant, in pixels. NaN where that takes an image's size, and there is none."""
+    rows, boxes, convention = misreading.rows, data.boxes, data.source.convention
+    a, b, c, d = (side[rows] for side in data.stated_boxes)
+    width, height = boxes.image_width[rows], boxes.image_height[rows]
+    if misreading.held == _PIXELS:
+        return np.where(boxes.is_nominal[rows], np.nan, convention.to_corners((a, b, c, d)))
+    is_scaled = misreading.held == _FRACTIONS or convention is Convention.NORMALISED
+    readings = _readings((a, b, c, d), (width, height) if is_scaled else (1, 1))
+    corners = readings[_NAMES[convention] if misreading.held == _FRACTIONS else misreading.held]
+    if convention.counts_from_one and misreading.held != _FRACTIONS:
+        corners -= 1
+    return np.round(corners, 4)

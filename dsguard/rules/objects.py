@@ -37,7 +37,23 @@ def duplicate_box(context: Context) -> Found:
     """
     first = _first_with_same_label(context)
     values = {"other": lambda row: _place_of(context, int(first[row]))}
-    yield Hits.annotations(first != NO_ROW, "{who} at {box} repeats {other}", values=values)
+    # With a mask or keypoints of its own it may say something that the first does not.
+    annotations, repeats = context.data.annotations, first != NO_ROW
+    is_plain = (columns.integers(annotations["mask_type"]) <= 0) & (
+        columns.integers(annotations["keypoint_numbers"]) <= 0
+    )
+    if (repeats & ~is_plain).any():
+        pairs = shared(first) & (context.data.image_rows != NO_ROW)
+        details = (
+            context.data.select(annotations=pairs).with_details().annotations.select(["segmentation", "keypoints"])
+        )
+        shapes = dict(zip(np.flatnonzero(pairs).tolist(), details.to_pylist(), strict=True))
+        is_plain[repeats] = [shapes[row] == shapes[first[row]] for row in np.flatnonzero(repeats).tolist()]
+    message = "{who} at {box} repeats {other}"
+    yield Hits.annotations(repeats & is_plain, message, values=values)
+    yield Hits.annotations(
+        repeats & ~is_plain, message + ", with another mask or other keypoints", values=values, kind="near"
+    )
 
 
 @rule("conflicting-labels", Severity.WARNING, "{box is|boxes are} labelled with two classes")
@@ -96,8 +112,8 @@ def suspicious_crowd(context: Context) -> Found:
 
 @rule("no-usable-boxes", Severity.WARNING, "labelled {image is|images are} left with no box")
 def no_usable_boxes(context: Context) -> Found:
-    """A training image has annotations, and the trainer's filters leave none: they are crowds, too thin, or of
-    classes that are dropped. An image with no annotations is deliberate background, and fine.
+    """A training image has annotations, and the trainer's filters leave none. It is a note if they are sound:
+    crowds, or of classes that are dropped. An image with no annotations is deliberate background, and fine.
 
     It is trained on as background, although it shows objects. Some loaders crash on it.
 
@@ -109,7 +125,7 @@ def no_usable_boxes(context: Context) -> Found:
     if not context.objects.any():
         return
     is_empty = labelled & context.training_images & (context.per_image(context.objects & ~filtered) == 0)
-    by_choice = context.per_image(context.kept & ~data.is_region) == 0
-    yield Hits.images(is_empty & ~by_choice, "{name} has only boxes that are filtered out", whole_file=True)
-    message = "{name} has only boxes of classes that are dropped"
-    yield Hits.images(is_empty & by_choice, message, whole_file=True, severity=Severity.NOTE)
+    has_faulty_box = context.per_image(context.objects & filtered) > 0
+    yield Hits.images(is_empty & has_faulty_box, "{name} has only boxes that are filtered out", whole_file=True)
+    message = "{name} has only crowds, or classes that are dropped"
+    yield Hits.images(is_empty & ~has_faulty_box, message, whole_file=True, severity=Severity.NOTE)

@@ -4,6 +4,7 @@ import bisect
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -12,13 +13,13 @@ from dsguard.model import columns
 from dsguard.model.boxes import overlap
 from dsguard.model.columns import NO_ROW, Mask, Rows
 from dsguard.model.faults import Fault
-from dsguard.model.files import stem
+from dsguard.model.files import parent, stem
 from dsguard.model.report import Severity
-from dsguard.model.roles import Role, role_of
-from dsguard.model.schemas import THUMBNAIL_SIDE
+from dsguard.model.roles import Role, fold_of, role_of
+from dsguard.model.schemas import THUMBNAIL_SIDE, TableName
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
-from dsguard.rules.repeats import first_with_same, first_with_same_id
+from dsguard.rules.repeats import first_with_same
 
 _FRAME_DIFFERENCE = 1.0  # a chess piece on another square of one board makes about 1.5
 _FRAME_NUMBER = re.compile(r"(.*?)(\d{1,15})(\D*)")
@@ -29,11 +30,23 @@ def _sides(context: Context) -> tuple[Mask, Mask]:
     return context.images_with_role(Role.TRAIN), context.images_with_role(Role.VALIDATION, Role.TEST)
 
 
+def _folds(context: Context) -> Rows:
+    """In cross-validation every image is in both roles by design, so only the images of one fold are compared."""
+    images = context.data.images
+    (files, paths), (splits, names) = columns.codes(images["file"]), columns.codes(images["split"])
+    fold_of_place = cache(fold_of)
+    places = paths if context.data.source.pairs_by_name else map(parent, paths)
+    by_file, by_split = (np.array(list(map(fold_of_place, texts)), int) for texts in (places, names))
+    folds: Rows = np.maximum(columns.lookup(by_file, files, -1), columns.lookup(by_split, splits, -1))
+    return folds if (folds >= 0).all() else np.zeros_like(folds)
+
+
 def _first_with_same_bytes(context: Context, rows: Rows, *keys: Rows) -> Rows:
     """Only images that decode count: every Git LFS pointer and every empty file is its own finding."""
     images = context.data.images
     rows = rows[columns.present(images["digest"])[rows]]
-    return first_with_same(len(images), rows, [columns.integers(images["digest"])[rows], *(key[rows] for key in keys)])
+    keys = (columns.integers(images["digest"]), _folds(context), *keys)
+    return first_with_same(len(images), rows, [key[rows] for key in keys])
 
 
 def _training_twins(context: Context) -> Rows:
@@ -54,7 +67,7 @@ def duplicate_image(context: Context) -> Found:
     Fix: Keep one of the copies.
     """
     images = context.data.images
-    rows = np.flatnonzero(first_with_same_id(images) == NO_ROW)
+    rows = np.flatnonzero(context.first_with_same_id(TableName.IMAGES) == NO_ROW)
     first, paths = _first_with_same_bytes(context, rows, columns.codes(images["split"])[0]), images["path"]
     same_file = np.array(
         [first[row] != NO_ROW and paths[row] == paths[int(first[row])] for row in np.flatnonzero(first != NO_ROW)], bool
@@ -78,11 +91,20 @@ def split_leak(context: Context) -> Found:
     """
     data, (training, evaluation), twins = context.data, _sides(context), _training_twins(context)
     in_both, paths = training & evaluation, data.images["path"]
+    if len({fold_of(name) for name in data.splits} - {-1}) > 1:
+        in_both[:] = False
+        for fold in {fold_of(name) for name in data.splits}:
+            own = {name: rows for name, rows in data.splits.items() if fold_of(name) in (fold, -1)}
+            trained, scored = (
+                [row for name, rows in own.items() if role_of(name) in roles for row in rows.tolist()]
+                for roles in ((Role.TRAIN,), (Role.VALIDATION, Role.TEST))
+            )
+            in_both[list(set(trained).intersection(scored))] = True
     for name, rows in data.splits.items():
         # A config that points `val` at the training images is one mistake, however many images there are.
         if role_of(name) in (Role.VALIDATION, Role.TEST) and len(rows) > 1 and in_both[rows].all():
             in_both[rows] = False
-            place = data.source.split_files.get(name)
+            place = dict(data.source.split_files).get(name)
             yield Fault(
                 "split-leak", f"all {len(rows):,} images of {name} are in the training split", place, content=name
             )
@@ -127,9 +149,11 @@ def near_duplicate_leak(context: Context) -> Found:
         return
     pictures = columns.bytes_end_to_end(images["thumbnail"]).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     slot, paths = np.cumsum(has_picture) - 1, images["path"].to_pylist()
-    found: dict[int, str] = {}
+    found, folds = dict[int, str](), _folds(context)
     for query, entry, flip in similarity.likely_copies(pictures[slot[queries]], pictures[slot[known]]):
         row, twin = int(queries[query]), int(known[entry])
+        if folds[row] != folds[twin]:
+            continue
         likeness = similarity.compare(similarity.flipped(pictures[slot[row]], flip), pictures[slot[twin]])
         is_alike = likeness.correlation >= limits["min-frame-likeness"] and likeness.worst_spot <= _FRAME_DIFFERENCE
         if likeness.worst_spot <= limits["max-difference"] and likeness.is_even:
@@ -137,7 +161,7 @@ def near_duplicate_leak(context: Context) -> Found:
         elif is_alike and _boxes_agree(context, row, twin, similarity.FLIPS[flip]):
             found[row] = f"{flip} twin of {paths[twin]}, with boxes in the same places"
     for row, twin in _numbered_neighbours(paths, queries, known):
-        if row not in found and _boxes_agree(context, row, twin):
+        if row not in found and folds[row] == folds[twin] and _boxes_agree(context, row, twin):
             likeness = similarity.compare(pictures[slot[row]], pictures[slot[twin]])
             if likeness.correlation >= limits["min-neighbour-likeness"]:
                 found[row] = f"a frame next to {paths[twin]}"

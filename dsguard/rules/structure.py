@@ -11,12 +11,12 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import base_name
 from dsguard.model.report import Severity
-from dsguard.model.roles import Role, role_of
+from dsguard.model.roles import Role, folder_role, role_of
 from dsguard.model.schemas import TableName
 from dsguard.model.wording import counted
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, reported, rule
-from dsguard.rules.repeats import first_of_each, first_with_same_id, shared
+from dsguard.rules.repeats import first_of_each, shared
 
 reported(
     "unreadable-file",
@@ -53,7 +53,7 @@ def duplicate_id(context: Context) -> Found:
     """
     for name in TableName:
         table = context.data.table(name)
-        first = first_with_same_id(table)
+        first = context.first_with_same_id(name)
         is_annotation = name is TableName.ANNOTATIONS
         yield Hits(
             name,
@@ -79,9 +79,10 @@ def orphan_annotation(context: Context) -> Found:
     yield Hits.annotations(unknown, "{who} has the image_id {unknown_image}, which no image has")
 
 
-@rule("empty-dataset", Severity.ERROR, "There is nothing to train on", is_dataset_wide=True)
+@rule("empty-dataset", Severity.ERROR, "A split has no boxes", is_dataset_wide=True)
 def empty_dataset(context: Context) -> Found:
-    """The dataset, or its training split, has no box to learn from. An unlabelled test split is fine.
+    """The dataset, or its training split, has no box to learn from. The same in validation is a warning,
+    and an unlabelled test split is fine.
 
     Trainers stop with an error that points elsewhere, or learn that every image is background.
 
@@ -93,13 +94,23 @@ def empty_dataset(context: Context) -> Found:
     if not context.objects.any():
         yield Fault("empty-dataset", _why_empty(context, np.ones(len(data.annotations), bool)), _labels_of(data))
         return
-    training = {name: rows for name, rows in data.splits.items() if role_of(name) is Role.TRAIN}
-    if training and not (context.objects & (data.image_rows == NO_ROW)).any():
-        rows = np.concatenate(list(training.values()))
-        in_training = np.isin(data.image_rows, rows)
-        if not (context.objects & in_training).any():
-            message = f"in {', '.join(training)}, {_why_empty(context, in_training)}"
-            yield Fault("empty-dataset", message, _labels_of(data, list(training), rows))
+    if (context.objects & (data.image_rows == NO_ROW)).any():
+        return  # they may be this split's
+    said = {
+        folder_role(fault.file or "")
+        for fault in data.source.faults
+        if fault.rule in ("empty-dataset", "missing-label-file") and not fault.line
+    }
+    for role, severity in ((Role.TRAIN, Severity.ERROR), (Role.VALIDATION, Severity.WARNING)):
+        lists = {name: path for name, path in data.source.split_files if role_of(name) is role}
+        names = list(dict.fromkeys([*lists, *(name for name in data.splits if role_of(name) is role)]))
+        images = context.images_with_role(role)
+        if names and role not in said and not (context.objects & context.of_images(images)).any():
+            message = f"in {', '.join(names)}, {_why_empty(context, context.of_images(images))}"
+            place = next(iter(lists.values()), None) or _labels_of(data, names, np.flatnonzero(images))
+            yield Fault(
+                "empty-dataset", message, place, severity=severity, kind="" if role is Role.TRAIN else "validation"
+            )
 
 
 def _why_empty(context: Context, among: Mask) -> str:
@@ -113,6 +124,7 @@ def _why_empty(context: Context, among: Mask) -> str:
 def _labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None = None) -> str:
     """The one file or the folder that holds these splits' labels."""
     files = [path for path, split in data.source.label_files.items() if splits is None or split in splits]
+    files = files if data.format == "coco" else []
     images = data.images if rows is None else columns.take(data.images.select(["file"]), rows)
     return (
         posixpath.commonpath(
@@ -154,7 +166,7 @@ def zero_annotation_id(context: Context) -> Found:
     Fix: Number annotations from 1, as `dsguard convert coco coco` does.
     """
     ids = columns.integers(context.data.annotations["id"], null=1)
-    yield Hits.annotations(ids == 0, "{who} can never be matched")
+    yield Hits.annotations((ids == 0) & (context.data.format == "coco"), "{who} can never be matched")
 
 
 @rule("unsafe-id", Severity.WARNING, "{array has|arrays have} ids that tools cannot hold")
@@ -170,7 +182,7 @@ def unsafe_id(context: Context) -> Found:
     for name in TableName:
         table = context.data.table(name)
         is_huge = (np.abs(columns.integers(table["id"], null=0)) > 2**53) | columns.present(table["text_id"])
-        if is_huge.any():
+        if is_huge.any() and context.data.format == "coco":
             file_codes, files = columns.codes(table["file"])
             is_huge &= np.array([(file, name) not in are_text for file in files])[file_codes]
             rows = np.flatnonzero(first_of_each(file_codes, is_huge))
@@ -229,8 +241,8 @@ reported(
     "missing-label-file",
     Severity.WARNING,
     "listed {frame has|frames have} no label file",
-    """A VOC or KITTI split names a frame that has no label file, or a YOLO validation split has none at all. A single
-    YOLO image without one is background, and a test split may be unlabelled.
+    """A VOC or KITTI split names a frame that has no label file, or a validation split has none at all. A single YOLO
+    image without one is background, and a test split may be unlabelled.
 
     Loaders stop with FileNotFoundError when they reach the frame.
 
@@ -280,7 +292,7 @@ reported(
     Severity.WARNING,
     "{setting|settings} in the YOLO config may be refused",
     """A YOLO config lacks `train` or `val`, names a split that is not there, has gaps in `names` or an `nc` that
-    disagrees with them, or leads to images whose labels are not where Ultralytics looks. A relative `path` is a note.
+    disagrees with them, or leads to images whose labels Ultralytics would not find. A relative `path` is a note.
 
     Ultralytics stops before its first step, or finds no labels and trains on background.
 

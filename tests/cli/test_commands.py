@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dsguard.cli.app import app
+from dsguard.rules import RULES
 from tests import builders as b
 
 
@@ -105,3 +106,21 @@ def test_smoke_without_the_extra(tmp_path):
     done = python("-c", script, "check", tmp_path, "--smoke")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert "pip install" in done.stderr
+
+
+def test_fix_lists_its_changes_and_checks_the_copy(tmp_path):
+    source = b.build("kitti", tmp_path / "in", b.kitti(box=(130, 63, 93, 96)), b.remove("val/image_2/img_006.png"))
+    assert "1 finding can be fixed by `dsguard fix`, and 1 more with --unsafe" in run("check", source).stdout
+    done = run("fix", source, "--dry-run")
+    assert (done.exit_code, done.stdout.splitlines()[0]) == (1, "fix[inverted-box] corners swapped: 1")
+    done = run("fix", source, tmp_path / "out", "--unsafe", "--output", "json")
+    assert (done.exit_code, json.loads(done.stdout)["changes"]) == (0, {"inverted-box": 1, "missing-image": 1})
+
+
+def test_rules_and_their_pages():
+    assert [line.split()[0] for line in run("rules").stdout.splitlines()[:-2]] == list(RULES)
+    assert [page["name"] for page in json.loads(run("rules", "--output", "json").stdout)["rules"]] == list(RULES)
+    page = run("explain", "degenerate-roi").stdout
+    assert all(text in page for text in ("warning[degenerate-roi]", "min-side = 1", "ultralytics", "fix: "))
+    done = run("explain", "emty-box")
+    assert (done.exit_code, "did you mean empty-box" in done.stderr) == (2, True)

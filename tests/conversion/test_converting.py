@@ -31,7 +31,7 @@ def written(out):
 
 
 @pytest.mark.parametrize("source", b.FORMATS)
-@pytest.mark.parametrize("target", b.FORMATS)
+@pytest.mark.parametrize("target", b.WRITTEN)
 def test_every_pair_keeps_boxes_and_splits(source, target, convert, out):
     result = convert(source, target)
     assert (result.images, result.annotations, result.splits) == (8, 16, {"train": 6, "val": 2})
@@ -72,7 +72,7 @@ def test_dontcare_is_written_last(convert, out):
 def test_coco_survives_coco_whole(convert, out, tmp_path):
     changes = every_mask(box_rle()), with_keypoints(95, 65, 2, 0, 0, 0), b.image(license=3)
     result = convert("coco", "coco", *changes, b.annotation(bbox=[93.1, 63.2, 36.99, 32.7], track={"a": [1]}))
-    assert (result.losses, result.changes) == ({}, {})
+    assert (result.losses, result.changes) == ({"other-declarations": 1}, {})
     assert written(out) == written(tmp_path / "in")
 
 
@@ -99,7 +99,7 @@ def test_classes_are_mapped_ordered_and_dropped(convert, out):
     assert len(written(out)["images"]) == 6
 
 
-@pytest.mark.parametrize("target", b.FORMATS)
+@pytest.mark.parametrize("target", b.WRITTEN)
 def test_class_order_and_unused_classes_are_kept(target, convert, out):
     convert("voc", target, classes="person,bus,car,bicycle")
     assert list(dsguard.check(out).dataset.classes) == ["person", "bus", "car", "bicycle"]
@@ -218,7 +218,7 @@ def test_a_class_name_that_kitti_cannot_hold_is_changed_openly(convert):
     assert "'a b' as 'a_b_2'" in result.remarks[-1]
 
 
-@pytest.mark.parametrize("target", b.FORMATS)
+@pytest.mark.parametrize("target", b.WRITTEN)
 def test_names_neither_collide_nor_escape(target, convert, out, tmp_path):
     names = ["a/x.jpg", "b/x.jpg", "../../../x.jpg", "/x.jpg", "classes.jpg", ".hidden.jpg"]
     rename = b.edit_json(lambda d: [image.update(file_name=names.pop()) for image in d["images"]])
@@ -232,7 +232,7 @@ def test_names_neither_collide_nor_escape(target, convert, out, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
 
 
-@pytest.mark.parametrize("target", b.FORMATS)
+@pytest.mark.parametrize("target", b.WRITTEN)
 def test_an_image_in_two_lists_or_in_none_is_carried(target, convert, out):
     result = convert("voc", target, b.add("ImageSets/Main/val.txt", "img_003\nimg_006\n"))
     assert result.splits == dsguard.check(out).dataset.splits == {"train": 6, "val": 2, "unlisted": 1}

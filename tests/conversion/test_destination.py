@@ -1,4 +1,7 @@
 import errno
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -49,3 +52,46 @@ def test_a_failed_write_changes_nothing(failure, destination, tmp_path, monkeypa
     with pytest.raises((dsguard.UsageError, KeyboardInterrupt)):
         dsguard.convert(source, tmp_path / destination, to="kitti", overwrite=True)
     assert b.snapshot(tmp_path) == before
+
+
+# The real command, stopped by the real thing once the labels are written and the images are not.
+INTERRUPTED = """
+import os, resource, signal, sys
+from dsguard.cli import main
+from dsguard.conversion import converting
+
+how, write_images = sys.argv.pop(), converting.write_images
+
+def interrupt(*arguments):
+    if how == "full":
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+    else:
+        os.kill(os.getpid(), getattr(signal, how))
+    write_images(*arguments)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+converting.write_images = interrupt
+main()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize(("how", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGINT", 130), ("full", 2)])
+@pytest.mark.parametrize("exists", [False, True])
+def test_output_appears_whole_or_not_at_all(how, status, exists, tmp_path):
+    source, out = b.build("voc", tmp_path / "in"), tmp_path / "out"
+    if exists:
+        dsguard.convert(source, out, to="kitti")
+    before = b.snapshot(out)
+    command = [sys.executable, "-c", INTERRUPTED, "convert", "voc", "coco", source, out, *["--overwrite"] * exists, how]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr, out.exists(), b.snapshot(out)) == (
+        status,
+        False,
+        exists,
+        before,
+    )
+    assert bool(list(tmp_path.glob(".dsguard-*"))) == (how == "SIGKILL")
+    dsguard.convert(source, out, to="coco", overwrite=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]

@@ -217,6 +217,9 @@ FIRES = {
         case("coco", b.edit_json(lambda d: d.update(annotations=[])), at=JSON, says="in train"),
         case("coco", each_annotation(lambda a: a.update(iscrowd=1), ("train", "val")), at="annotations", says="crowd"),
         case("kitti", b.rewrite("train/label_2/*", lambda t: ""), at="train/label_2"),
+        case("voc", b.add("ImageSets/Main/train.txt", ""), at="ImageSets/Main/train.txt"),
+        case("kitti", b.remove("train/label_2"), at="train/image_2", says="6 images"),
+        case("coco", b.edit_json(lambda d: d.update(annotations=[]), ("val",)), at=VAL_JSON, severity="warning"),
         case("voc", says="dropped", classes=["bus"], drop_unlisted=True),
     ],
     "missing-field": [
@@ -256,6 +259,9 @@ FIRES = {
         case("yolo", b.config("nc: 3", "path: /content/other"), at="data.yaml:1"),
     ],
     "bad-config": [
+        case("yolo", b.move("labels/val", "labels/valid"), says="looks for labels/val/img_006.txt"),
+        case("yolo", b.move(YOLO, "labels/train/img_003.jpg.txt"), says="1 label file"),
+        case("yolo", b.config("val: images/val", 'val: ""'), says="no val"),
         case("yolo", b.config("nc: 3", "path: ."), at="data.yaml:3", severity="note"),
         case("yolo", b.config("nc: 3", "nc: 4"), at="data.yaml:3", says="3 names"),
         case("yolo", b.config("val: images/val", ""), at="data.yaml", says="no val"),
@@ -299,6 +305,14 @@ FIRES = {
         case("coco", b.edit_json(lambda d: d["categories"].reverse(), ("val",)), says="number 1 here, and number 3"),
         case("coco", declare(("train",), position=0, id=0, name="bus"), at=f"{VAL_JSON}#/categories/0"),
         case("yolo", b.add("labels/val/classes.txt", "car\nperson\n"), at="labels/val/classes.txt:1"),
+        case(
+            "yolo",
+            b.remove("data.yaml"),
+            b.add("labels/train/classes.txt", "a\nb\nc"),
+            b.add("labels/val/classes.txt", "a\nb\nc2"),
+            at="labels/val/classes.txt:3",
+            also=("class-missing-from-train",),
+        ),
         case("yolo", b.add("notes.json", {"categories": [{"id": 0, "name": "car"}]}), at="notes.json"),
     ],
     "class-missing-from-train": [
@@ -345,7 +359,7 @@ FIRES = {
         case("coco", each_annotation(lambda a: a.update(iscrowd=int(a["category_id"] == 1))), says="4 of the 5")
     ],
     "no-usable-boxes": [
-        case("coco", each_annotation(lambda a: a.update(iscrowd=int(a["image_id"] == 103))), at=IMAGE),
+        case("coco", each_annotation(lambda a: a.update(iscrowd=int(a["image_id"] == 103))), at=IMAGE, severity="note"),
         case("kitti", b.add(KITTI, b.kitti_row("car", (5, 5, 5.5, 9))), at=KITTI, also=("degenerate-roi",)),
         case(
             "voc",
@@ -443,6 +457,7 @@ FIRES = {
         case("coco", every_mask([[93, 63, 130, 96]]), at=ANNOTATION, says="2 points"),
         case("coco", every_mask([SQUARE, [*SQUARE, 5]]), at=ANNOTATION, says="polygon 2 of 2 has an odd count"),
         case("coco", every_mask(SQUARE), at=ANNOTATION, says="list of lists"),
+        case("coco", every_mask([[*SQUARE, 10**400, 1]]), at=ANNOTATION, says="not finite"),
         case("coco", every_mask([5]), at=ANNOTATION, says="list of lists"),
         case("coco", every_mask([[]]), at=ANNOTATION, says="0 points"),
         case("coco", every_mask([[[93, 63], [130, 63], [130, 96]]]), at=ANNOTATION, says="list of points"),
@@ -466,8 +481,10 @@ FIRES = {
     ],
     "missing-image": [
         case("coco", b.remove(JPEG), at=IMAGE, says="image 103: img_003.jpg"),
-        case("coco", b.move(JPEG, JPEG.replace(".jpg", ".png")), at=IMAGE, says="is it images/train/img_003.png?"),
-        case("coco", b.move(JPEG, "images/val/img_003.jpg"), at=IMAGE, says="is it images/val/img_003.jpg?"),
+        case(
+            "coco", b.move(JPEG, JPEG.replace(".jpg", ".png")), at=IMAGE, says="perhaps it is images/train/img_003.png"
+        ),
+        case("coco", b.move(JPEG, "images/val/img_003.jpg"), at=IMAGE, says="perhaps it is images/val/img_003.jpg"),
         case("kitti", b.remove("train/image_2/img_003.png"), at=KITTI),
         case("yolo", b.remove(JPEG), at=YOLO),
         case(
@@ -509,7 +526,11 @@ QUIET = {
     ],
     "duplicate-id": [case("coco", b.annotation(id=9013))],  # in use, but in the other file
     "orphan-annotation": [case("coco", b.edit_json(lambda d: d["images"].reverse()))],
-    "empty-dataset": [case("coco", b.edit_json(lambda d: d.update(annotations=[]), ("val",)))],
+    "empty-dataset": [
+        case(
+            "coco", b.edit_json(lambda d: d.update(annotations=[]), ("val",)), b.move(VAL_JSON, "annotations/test.json")
+        )
+    ],
     "missing-field": [case("coco", b.annotation(iscrowd=False))],
     "zero-annotation-id": [case("coco", b.annotation(id=1))],
     "unsafe-id": [case("coco", b.annotation(id=20180000001))],
@@ -563,6 +584,7 @@ QUIET = {
     ],
     "class-order-mismatch": [
         case("coco", declare(("train",), id=4, name="bus")),
+        case("yolo", b.add("pretrained/coco.names", "car\nperson\n")),
         case("yolo", b.add("classes.txt", "human\ncar\n")),
     ],
     "class-missing-from-train": [case("kitti", b.kitti(name="bus"))],

@@ -19,6 +19,7 @@ from dsguard.model.roles import (
     role_of,
     role_word,
     split_order,
+    without_splits,
 )
 from dsguard.model.wording import listed
 
@@ -63,11 +64,11 @@ def detect(tree: Tree) -> Detection:
         for path in (paths if len(paths) < 200 else filter(_is_named_like_labels, paths))
     ]
     sound = [file.path for file in files if file.kind not in (_Kind.BROKEN, *_NEVER_READ)]
-    folders, shapes = set(map(parent, sound)), set(map(_shape, sound))
+    folders, shapes = set(map(parent, sound)), set(map(without_splits, sound))
     candidates, passed_over = [], {}
     for path, kind in files:
         # A damaged split must not pass in silence, while `package.json` is none of our business.
-        is_sibling = _shape(path) in shapes or stem(path).startswith("instances_")
+        is_sibling = without_splits(path) in shapes or stem(path).startswith("instances_")
         is_suspect = is_sibling or path == tree.only_file or _is_named_like_labels(path)
         if kind is _Kind.OTHER and is_sibling:
             candidates.append(_File(path, _Kind.BROKEN))
@@ -85,11 +86,6 @@ def detect(tree: Tree) -> Detection:
 def _is_named_like_labels(path: str) -> bool:
     name = stem(path)
     return bool(_LABEL_NAME.search(name) or (role_word(name) == name and not re.search(r"\d{5}", name)))
-
-
-def _shape(path: str) -> str:
-    """A path without its split, so that `train/labels.json` and `val/labels.json` are equal."""
-    return "/".join(part.replace(role_word(part) or "\0", "") for part in path.split("/"))
 
 
 def _kind_of(storage: Storage, path: str) -> _Kind:
@@ -159,12 +155,16 @@ def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tupl
             chosen |= {path: stem(path) for path in paths}  # train_part1, train_part2
         else:
             chosen |= dict.fromkeys(paths, split)
-    _pass_over_wholes(chosen, {file.path for file in files if file.kind is _Kind.BROKEN}, passed_over)
+    _pass_over_wholes(tree, chosen, {file.path for file in files if file.kind is _Kind.BROKEN}, passed_over)
     for group in rivals.values():
         alike = [file.path for file in group if file.path in chosen]
         if len({chosen[path] for path in alike}) < len(alike):
             ambiguity = f"{listed(alike, 8)} are equally good COCO files: give one of them as the path"
-    if len(chosen) == 1 and not tree.manifest and not role_of(next(iter(chosen.values())) or ""):
+    if (
+        len(chosen) == 1
+        and not (tree.manifest and tree.manifest.splits)
+        and not role_of(next(iter(chosen.values())) or "")
+    ):
         return dict.fromkeys(chosen, DEFAULT_SPLIT), ambiguity
     named = {path: split or base_name(_own_folder(path)) or DEFAULT_SPLIT for path, split in chosen.items()}
     return dict(sorted(named.items(), key=lambda item: (split_order(item[1]), item[0]))), ambiguity
@@ -175,7 +175,7 @@ def _own_folder(path: str) -> str:
     return parent(folder) if _LABEL_NAME.match(base_name(folder)) and parent(folder) else folder
 
 
-def _pass_over_wholes(chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, str]) -> None:
+def _pass_over_wholes(tree: Tree, chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, str]) -> None:
     """Leave out `all.json` and `trainval.json` beside the training and validation files cut from them."""
     roles: defaultdict[Role | None, set[str]] = defaultdict(set)
     for path, split in chosen.items():
@@ -186,8 +186,13 @@ def _pass_over_wholes(chosen: dict[str, str | None], broken: set[str], passed_ov
             folder == parent(path) or parent(folder) == parent(path) for folder in roles[Role.TRAIN]
         ) and bool(roles[Role.VALIDATION] or roles[Role.TEST])
         if is_cut_up and path not in broken and (split is None or is_train_and_val(split)):
-            passed_over[path] = "beside files that each hold one split"
-            del chosen[path]
+            parts = [other for other, name in chosen.items() if name and role_of(name) and not is_train_and_val(name)]
+            known = {base_name(name) for other in parts for name in stated_images(tree.storage, other)}
+            if split or known.intersection(map(base_name, stated_images(tree.storage, path))):
+                passed_over[path] = "beside files that each hold one split"
+                del chosen[path]
+            else:
+                chosen[path] = stem(path)
 
 
 def stated_images(storage: Storage, path: str) -> list[str]:

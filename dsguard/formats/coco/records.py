@@ -148,6 +148,7 @@ def _mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
         counts = {outline: outline.count(b",") + 1 for outline in sound}
         lengths = np.fromiter(map(counts.__getitem__, compress(outlines, is_sound)), np.int64)
         extent[is_sound] = extents(columns.floats(points), lengths)
+        is_sound &= ~(np.abs(extent) >= 1e38).any(axis=1)  # hundreds of digits
     defects: list[str | None] = [None] * len(masks)
     sizes = np.full((len(masks), 2), np.nan)
     for position in np.flatnonzero(~is_sound).tolist():

@@ -1,7 +1,7 @@
 """Writing COCO: `annotations/instances_SPLIT.json` and `images/SPLIT/`."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -25,7 +25,6 @@ from dsguard.parallel import Runner
 
 _RECORDS_AT_ONCE = 10_000
 _LARGEST_SAFE_ID = 2**53  # evaluation holds ids as float64
-_CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")  # LVIS
 
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
@@ -121,7 +120,7 @@ class _SplitWriter:
         new_ids = {
             str(whole if text is None else text): new
             for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True)
-            if file == path
+            if file == path or len(self._sources) == 1
         }
         kept = [{**item, "image_id": new_ids[name]} for item in value if (name := str(item["image_id"])) in new_ids]
         self._ledger.lose(f"file-field:{key}", len(value) - len(kept))
@@ -129,28 +128,22 @@ class _SplitWriter:
 
     def _categories(self) -> Iterator[Fields]:
         rows = np.arange(len(self._data.categories))
-        for identity, name, extra, index in _rows(self._data.categories, rows, "id", "name", "extra", "index"):
+        for identity, name, extra in _rows(self._data.categories, rows, "id", "name", "extra"):
             # rf-detr needs a supercategory, and takes "none" to mean that the class is a placeholder.
-            supercategory = {"supercategory": "object"} if index is None else {}
+            supercategory = (
+                {"supercategory": "object"} if (self._data.source.origin_format or self._data.format) != "coco" else {}
+            )
             yield {"id": identity, "name": name, **supercategory, **_others(extra)}
 
     def _image_records(self) -> Iterator[Fields]:
         regions: defaultdict[int, list[Fields]] = defaultdict(list)
         for image, extra, *box in _rows(self._data.annotations, self._regions, "image", "extra", *STATED):
             regions[image].append({"bbox": box, **_others(extra)})
-        records = _rows(self._data.images, self._images, "file_name", "width", "height", "extra", "file")
-        for row, (name, width, height, extra, file) in zip(self._images.tolist(), records, strict=True):
+        records = _rows(self._data.images, self._images, "file_name", "width", "height", "extra")
+        for row, (name, width, height, extra) in zip(self._images.tolist(), records, strict=True):
             record = {"id": int(self._image_ids[row]), "file_name": name}
             record |= {"width": _whole(width), "height": _whole(height), **_others(extra)}
-            for key in record.keys() & _CATEGORY_LISTS:
-                record[key] = self._new_category_ids(record[key], self._data.source.class_of_id.get(file, {}))
             yield record | ({REGIONS: regions[row]} if row in regions else {})
-
-    def _new_category_ids(self, raw: msgspec.Raw, class_of_id: Mapping[int, int]) -> Any:
-        old = msgspec.json.decode(raw)
-        if not (isinstance(old, list) and all(isinstance(item, int) for item in old)):
-            return old
-        return list(dict.fromkeys(int(self._category_ids[class_of_id[at]]) for at in old if at in class_of_id))
 
     def _records(self) -> Iterable[Fields]:
         data, rows = self._data, self._objects

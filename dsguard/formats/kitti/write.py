@@ -49,7 +49,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     return adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
 
 
-def _decimal(value: float) -> str:
+def decimal(value: float) -> str:
     """Two decimals, as the devkit writes, unless that would lose something."""
     text = f"{value:.2f}"
     return text if float(text) == value else repr(value)
@@ -59,14 +59,14 @@ def _row(name: str, box: list[float], fields: Fields, ledger: Ledger) -> str:
     attributes = adapting.attributes_of(fields)
     ledger.change("truncated-flags-made-fractions", attributes.get("truncated") is True)
     texts = [""] * 14
-    texts[BOX] = map(_decimal, box)
+    texts[BOX] = map(decimal, box)
     for attribute in _WRITTEN.values():
         numbers = _numbers(attribute, attributes.get(attribute.name))
         if numbers is None:
             unknown = attribute.placeholder or (-1 if name == DONT_CARE else 0)
             numbers = [unknown] * (attribute.columns.stop - attribute.columns.start)
         is_whole = attribute.name == "occluded" or set(numbers) == {attribute.placeholder or -1}
-        texts[attribute.columns] = (str(int(value)) if is_whole else _decimal(value) for value in numbers)
+        texts[attribute.columns] = (str(int(value)) if is_whole else decimal(value) for value in numbers)
     return f"{name} {' '.join(texts)}\n"
 
 

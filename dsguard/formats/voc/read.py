@@ -2,11 +2,10 @@
 
 import re
 import xml.etree.ElementTree as ET
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -15,11 +14,10 @@ import numpy as np
 from dsguard.formats import label_folders
 from dsguard.formats.base import Detection, Tree
 from dsguard.formats.label_folders import Batch
-from dsguard.formats.text import Oddities, UnreadableError, glimpse, parse_number, read_bytes
-from dsguard.formats.voc.elements import parse, text_of, to_fields
+from dsguard.formats.text import Oddities, UnreadableError, parse_number, read_bytes
+from dsguard.formats.xml import parse, root_tag, text_of, to_fields
 from dsguard.model import columns, schemas
 from dsguard.model.boxes import Convention
-from dsguard.model.columns import Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
@@ -29,25 +27,17 @@ BOX_TAGS = ("xmin", "ymin", "xmax", "ymax")
 FLAGS = ("truncated", "difficult", "occluded")
 _FLAG_VALUES = {"0": False, "1": True, "false": False, "true": True}
 _OWN_FOLDER = re.compile(r"annotations?", re.IGNORECASE)
-_ROOT_TAG = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
 
 
 def detect(tree: Tree) -> Detection:
-    by_content, undecided, passed_over = {}, {}, {}
+    by_content, undecided = {}, {}
     for folder, paths in tree.candidates(".xml").items():
-        votes = Counter(label_folders.sample_kinds(tree, paths, _root_tag))
+        votes = Counter(label_folders.sample_kinds(tree, paths, root_tag))
         if "annotation" in votes:
             by_content[folder] = paths
-        elif "annotations" in votes:
-            passed_over[paths[0]] = "CVAT's XML"
         elif not votes:
             undecided[folder] = paths
-    return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
-
-
-def _root_tag(head: bytes) -> str | None:
-    root = _ROOT_TAG.match(glimpse(head))
-    return root[1].lower() if root else None
+    return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, {})
 
 
 def read(tree: Tree, found: Detection) -> Dataset:
@@ -80,7 +70,7 @@ class _BatchReader:
         try:
             root, self._lines = parse(read_bytes(storage, path), self._oddities)
             image = self._image(root)
-            objects = [self._object(element) for element in self._objects_of(root)]
+            objects = [self._object(element) | {"index": at} for at, element in enumerate(self._objects_of(root))]
         except UnreadableError as error:
             self.faults[faults_before:] = [error.fault(path)]
             image, objects = {"malformed": True}, []
@@ -190,7 +180,7 @@ def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     images = gathered(reader.images, "file_name", "declared_width", "declared_height")
     return Batch(
         columns.partial_table(schemas.IMAGES, images),
-        columns.partial_table(schemas.ANNOTATIONS, gathered(reader.objects, "image", *schemas.STATED)),
+        columns.partial_table(schemas.ANNOTATIONS, gathered(reader.objects, "image", "index", *schemas.STATED)),
         columns.to_arrow([row["name"] for row in reader.objects], columns.TEXT),
         reader.faults,
     )
@@ -216,25 +206,3 @@ def _part(part: Any, convention: Convention) -> Any:
         return part  # carried as it is
     bbox = np.round(Convention.XYWH.from_corners(convention.to_corners((a, b, c, d))), 10).ravel()
     return {**{key: value for key, value in part.items() if key != "bndbox"}, "bbox": bbox.tolist()}
-
-
-def copy_labels(data: Dataset, root: Path) -> None:
-    def keep(path: str, rows: Rows) -> str:
-        annotation, lines = parse(read_bytes(data.source.storage, path), Oddities())
-        # Objects may share a line, so each is known by its line and its box.
-        wanted = Counter(keys[row] for row in rows)
-        holders = {child: holder for holder in annotation.iter() for child in holder}
-        for element in list(annotation.iter("object")):
-            numbers = (parse_number(text_of(element.find(f"bndbox/{tag}"))) for tag in BOX_TAGS)
-            key = (lines[element], " ".join(text_of(element.find("name")).split()), *numbers)
-            if wanted[key]:
-                wanted[key] -= 1
-            else:
-                holders[element].remove(element)
-        return ET.tostring(annotation, encoding="unicode") + "\n"
-
-    names = defaultdict(str, enumerate(" ".join(name.split()) for name in data.class_names))
-    stated = (data.annotations[name].to_pylist() for name in schemas.STATED)
-    classes = (names[row] for row in data.class_rows.tolist())
-    keys = list(zip(data.annotations["line"].to_pylist(), classes, *stated, strict=True))
-    label_folders.copy_label_files(data, root, keep)

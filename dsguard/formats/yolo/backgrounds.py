@@ -1,27 +1,35 @@
 """In YOLO an image needs no label file: without one it is background, and is trained on."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
+from dsguard.formats.yolo.config import label_twin
 from dsguard.formats.yolo.layout import Layout
 from dsguard.images.index import ImageIndex, is_image_name
 from dsguard.model import columns, schemas
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
-from dsguard.model.files import base_name, is_within, parent, stem
-from dsguard.model.roles import Role, folder_role, role_of
+from dsguard.model.files import base_name, inside, is_within, join, parent, stem
+from dsguard.model.roles import UNLISTED_SPLIT, folder_role, role_of
 from dsguard.model.wording import counted
+
+_READ_BY_ULTRALYTICS = tuple(
+    f".{name}"
+    for name in ("avif", "bmp", "dng", "heic", "heif", "jp2", "jpeg", "jpg", "mpo", "png", "tif", "tiff", "webp")
+)
 
 
 def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     layout: Layout | None = data.source.layout["config"]
     found = _listed_images(data, layout, index)
-    faults: list[Fault] = []
     if index is not None and (layout or not data.source.given_file):
-        found += _unlisted_images(data, layout, index, faults)
+        found += _unlisted_images(data, layout, index)
+    if layout and not layout.config.is_darknet:
+        data = data.with_faults(list(_unfound_by_ultralytics(data, layout)))
     records: dict[str, dict[str, Any]] = {}
     for record in found:  # an image that two splits name is one row
         first = records.setdefault(record["path"] or record["file_name"], {**record, "other_splits": []})
@@ -34,7 +42,30 @@ def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     table = columns.make_table(schemas.IMAGES, background=[True] * len(records), **filled)
     unlabelled = [path for path in data.source.unlabelled_images if path not in records]
     data = replace(data, images=pa.concat_tables([data.images, table]))
-    return data.with_faults(faults).with_source(unlabelled_images=unlabelled)
+    return data.with_source(unlabelled_images=unlabelled)
+
+
+def _unfound_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Fault]:
+    """dsguard pairs labels and images in any layout. Ultralytics starts from the images, and follows one rule."""
+    tops, config = [top for _, top in layout.image_folders], layout.config.path
+    has_only_folders = all(each.path == config for each in layout.lists) and len(tops) == len(layout.lists)
+    misses: defaultdict[str, list[str]] = defaultdict(list)
+    for image in data.images.select(["file", "path", "split"]).to_pylist():
+        file, path = image["file"], image["path"]
+        if path is None or path != inside(path) or image["split"] == UNLISTED_SPLIT:
+            continue
+        if (wanted := join(label_twin(parent(path)), f"{stem(path)}.txt")) != file:
+            misses["label {file is|files are} not where Ultralytics looks"].append(f"it looks for {wanted}, not {file}")
+        elif not path.lower().endswith(_READ_BY_ULTRALYTICS):
+            misses["{image is|images are} of a type that Ultralytics passes over"].append(f"one is {path}")
+        elif (
+            has_only_folders
+            and image["split"] in dict(layout.image_folders)
+            and not any(is_within(path, top) for top in tops)
+        ):
+            misses["{image is|images are} not in the split's folder"].append(f"one is {path}")
+    for what, examples in misses.items():
+        yield Fault("bad-config", f"{counted(len(examples), what)}: {examples[0]}", config, content=what)
 
 
 def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | None) -> list[dict[str, Any]]:
@@ -50,9 +81,7 @@ def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | Non
     return records
 
 
-def _unlisted_images(
-    data: Dataset, layout: Layout | None, index: ImageIndex, faults: list[Fault]
-) -> list[dict[str, Any]]:
+def _unlisted_images(data: Dataset, layout: Layout | None, index: ImageIndex) -> list[dict[str, Any]]:
     """The images without labels in the folders that are splits: by the config, or by their neighbours' split."""
     splits_of: defaultdict[str, list[str]] = defaultdict(list)
     for split, top in layout.image_folders if layout else ():
@@ -64,16 +93,10 @@ def _unlisted_images(
         splits_of.update({parent(path): [split] for path, split in zip(paths, splits, strict=True) if path})
     # A second image with a labelled one's stem is an ambiguous pairing, and no background.
     labelled = {(parent(path), stem(path)) for path in paths if path}
-    records = [
+    return [
         {"file_name": base_name(path), "path": path, "split": split}
         for folder, names in splits_of.items()
         for path in index.folders[folder]
         if is_image_name(path) and (folder, stem(path)) not in labelled
         for split in names
     ]
-    for split, top in layout.image_folders if layout else ():
-        if role_of(split) is Role.VALIDATION and split not in data.splits:
-            count = sum(record["split"] == split for record in records)
-            message = f"{counted(count, '{image|images}')} in {split}, and not one label file"
-            faults += [Fault("missing-label-file", message, top)] if count else []
-    return records

@@ -1,6 +1,7 @@
 """The names behind YOLO's class numbers, from the config or from the lists that labelling tools leave."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -12,13 +13,22 @@ from dsguard.formats.text import UnreadableError, read_bytes, read_lines
 from dsguard.formats.yolo.config import Stated
 from dsguard.formats.yolo.layout import Layout
 from dsguard.model import columns, schemas
-from dsguard.model.columns import Rows
+from dsguard.model.columns import NO_ROW, Rows
 from dsguard.model.faults import Fault
-from dsguard.model.files import base_name
+from dsguard.model.files import base_name, is_within, parent
 from dsguard.model.wording import counted
 
 Names = dict[int, Stated]
 _MOST_UNNAMED_CLASSES = 10_000
+_TOOL_LISTS, _OTHER_LISTS = (CLASS_LIST, "notes.json"), (".names", ".labels", "labels.txt", "names.txt")
+
+
+class Classes(NamedTuple):
+    table: pa.Table
+    rows: Rows
+    """By label folder and by position among the numbers in use, the row of `table`, or `NO_ROW`."""
+    faults: list[Fault]
+    are_unnamed: bool
 
 
 class _Category(msgspec.Struct):
@@ -30,62 +40,89 @@ class _LabelStudioNotes(msgspec.Struct):
     categories: list[_Category]
 
 
-def _class_lists(tree: Tree, named: list[str], faults: list[Fault]) -> Iterator[tuple[str, Names]]:
-    found = [path for paths in tree.listing.paths(".names", CLASS_LIST, "notes.json").values() for path in paths]
-    others = [
-        path for path in found if base_name(path).lower() in (CLASS_LIST, "notes.json") or path.endswith(".names")
-    ]
-    for path in dict.fromkeys([*named, *sorted(others, key=lambda path: (path.endswith(".json"), path.count("/")))]):
+def _read_lists(tree: Tree, paths: Iterable[str], faults: list[Fault]) -> Iterator[tuple[str, Names]]:
+    for path in paths:
         try:
             if path.endswith(".json"):
                 notes = msgspec.json.decode(read_bytes(tree.storage, path), type=_LabelStudioNotes)
-                yield path, {category.id: Stated(category.name, 0) for category in notes.categories}
+                names = {category.id: Stated(category.name, 0) for category in notes.categories}
             else:
                 lines = [(text.strip(), line) for line, text in enumerate(read_lines(tree.storage, path), 1)]
-                yield path, dict(enumerate(Stated(*line) for line in lines if line[0]))
+                names = dict(enumerate(Stated(*line) for line in lines if line[0]))
         except UnreadableError as error:
             faults.append(error.fault(path))
         except (msgspec.MsgspecError, ValueError, RecursionError):
             continue  # somebody else's notes.json
+        else:
+            yield from [(path, names)] if names else ()
 
 
-def read_classes(tree: Tree, layout: Layout | None, used: Rows, keypoints: int) -> tuple[pa.Table, list[Fault]]:
-    """The categories. With no names anywhere, each class is called by its number."""
+def _list_paths(tree: Tree, label_folders: Sequence[str], is_configured: bool) -> list[str]:
+    """The lists that lie above or among the labels, or failing those any, the most trusted first."""
+    names = _TOOL_LISTS if is_configured else (*_TOOL_LISTS, *_OTHER_LISTS)
+    found = [path for paths in tree.listing.paths(*names).values() for path in paths]
+    found = [path for path in found if base_name(path).lower() in names or path.endswith((".names", ".labels"))]
+    around = [path for path in found if any(is_within(folder, parent(path)) for folder in label_folders)]
+    return sorted(
+        around if around or is_configured else found, key=lambda p: (p.endswith(".json"), "coco" in base_name(p), p)
+    )
+
+
+def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used: Rows, keypoints: int) -> Classes:
+    """`folders` hold the labels. With no config, each follows the nearest list, as the tool that wrote it did."""
     config, faults = layout and layout.config, list[Fault]()
-    lists = dict(_class_lists(tree, layout.places.get("names", []) if layout else [], faults))
-    sources = {config.path: config.names, **lists} if config and config.names else lists
-    file, names = next(((path, names) for path, names in sources.items() if names), (None, {}))
-    faults += _disagreements(file, names, sources)
+    configured = {config.path: config.names} if config and config.names else {}
+    configured |= _read_lists(tree, layout.places.get("names", []) if layout else [], faults)
+    lists = dict(_read_lists(tree, _list_paths(tree, folders, bool(configured)), faults))
+
+    def nearest(folder: str) -> str:
+        return max(
+            lists,
+            key=lambda path: (not path.endswith(".json"), is_within(folder, parent(path)) and len(parent(path)) + 1),
+        )
+
+    source_of = {folder: next(iter(configured), None) or (nearest(folder) if lists else "") for folder in folders}
+    in_use = {path: {**lists, **configured}.get(path, {}) for path in source_of.values()} or configured or {"": {}}
+    compared = {path: names for path, names in lists.items() if base_name(path).lower() in _TOOL_LISTS}
+    faults += _disagreements(in_use, {**compared, **in_use})
+    file, names = next(iter(in_use.items()))
     if config and config.is_darknet and names and config.class_count not in (None, len(names)):
         config.refuse(f"classes is {config.class_count}, and {file} has {counted(len(names), '{name|names}')}")
     if not names:
         plausible = used[(used >= 0) & (used < _MOST_UNNAMED_CLASSES)]
         count = (config and config.class_count) or int(plausible.max(initial=-1)) + 1
-        names = {index: Stated(str(index), 0) for index in range(min(count, _MOST_UNNAMED_CLASSES))}
+        in_use = {"": {index: Stated(str(index), 0) for index in range(min(count, _MOST_UNNAMED_CLASSES))}}
 
     extra = None
     if keypoints:
         flips = {"attributes": {"flip_idx": config.flip_order}} if config and config.flip_order else {}
         extra = msgspec.json.encode({"keypoints": [str(index) for index in range(keypoints)], **flips})
-    ids = sorted(names)
-    table = columns.make_table(
-        schemas.CATEGORIES,
-        id=np.array(ids, np.int64),
-        name=[names[index].text for index in ids],
-        file=[file] * len(ids),
-        line=[names[index].line or None for index in ids],
-        keypoint_count=[keypoints or None] * len(ids),
-        extra=[extra] * len(ids),
-    )
-    return table, faults
+    records = [
+        {"id": index, "name": name.text, "file": path or None, "line": name.line or None}
+        | {"keypoint_count": keypoints or None, "extra": extra}
+        for path, each in in_use.items()
+        for index, name in sorted(each.items())
+    ]
+    rows = {(record["file"] or "", record["id"]): row for row, record in enumerate(records)}
+    by_source = {
+        path: np.array([rows.get((path, number), NO_ROW) for number in used.tolist()], np.int32) for path in in_use
+    }
+    lookup = np.array([by_source[source_of[folder]] for folder in folders], np.int32).reshape(len(folders), len(used))
+    return Classes(columns.table_of_records(schemas.CATEGORIES, records), lookup, faults, not names)
 
 
-def _disagreements(file: str | None, names: Names, sources: Mapping[str, Names]) -> Iterator[Fault]:
-    """A list may rename classes or lack some. One that gives a name another number means other labels."""
+def _disagreements(in_use: Mapping[str, Names], lists: Mapping[str, Names]) -> Iterator[Fault]:
+    """A list that no labels follow may rename classes or lack some, but not give a name another number."""
+    file, names = next(iter(in_use.items()))
     numbers = {name.text: index for index, name in names.items()}
-    for path, others in sources.items():
+    for path, others in lists.items():
         for index, name in others.items():
-            if name.text in numbers and names.get(index, name._replace(text="")).text != name.text:
+            is_other = index not in names or names[index].text != name.text
+            if is_other and name.text in numbers:
                 message = f"{name.text} is class {index} here, and {numbers[name.text]} in {file}"
-                yield Fault("class-order-mismatch", message, path, name.line or None, content=name.text)
-                break
+            elif is_other and index in names and path in in_use:
+                message = f"class {index} is {name.text} here, and {names[index].text} in {file}"
+            else:
+                continue
+            yield Fault("class-order-mismatch", message, path, name.line or None, content=name.text)
+            break

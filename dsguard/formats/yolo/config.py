@@ -10,7 +10,7 @@ import yaml
 from dsguard.formats.base import Tree
 from dsguard.formats.text import UnreadableError, decode, glimpse, read_bytes
 from dsguard.model.faults import Fault
-from dsguard.model.files import Storage, base_name, stem
+from dsguard.model.files import Storage, stem
 from dsguard.model.report import Severity
 from dsguard.model.wording import counted, listed
 
@@ -18,6 +18,7 @@ SUFFIXES = (".yaml", ".yml", ".data")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _USUAL_NAMES = ("data", "dataset", "obj")
 _CLASS_KEY = re.compile(r"""^\W*(names|nc|classes)["']?\s*[:=]""", re.MULTILINE)
+_NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEY = re.compile(r"""^\W*(train|val|valid|validation|test)["']?\s*[:=]""", re.MULTILINE)
 _LARGEST_CONFIG = 1 << 22
 
@@ -57,7 +58,11 @@ def is_config(storage: Storage, path: str) -> bool:
     except UnreadableError:
         text = ""
     keys = [bool(pattern.search(text)) for pattern in (_CLASS_KEY, _SPLIT_KEY)]
-    return all(keys) or (stem(path).lower() in _USUAL_NAMES and (any(keys) or not text.strip()))
+    return (
+        all(keys)
+        or bool(_NAMES_KEY.search(text))
+        or (stem(path).lower() in _USUAL_NAMES and (any(keys) or not text.strip()))
+    )
 
 
 def find_configs(tree: Tree) -> list[str]:
@@ -104,7 +109,7 @@ def _stated(node: yaml.Node) -> Stated:
 
 def _items(node: yaml.Node) -> list[Stated]:
     nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
-    return [_stated(item) for item in nodes if not item.tag.endswith(":null")]
+    return [stated for item in nodes if not item.tag.endswith(":null") and (stated := _stated(item)).text.strip()]
 
 
 def _read_yaml(config: Config, text: str) -> None:
@@ -174,8 +179,8 @@ def _read_counts(config: Config, nodes: dict[str, yaml.Node]) -> None:
         nc = _stated(nodes["nc"])
         config.refuse(f"nc is {nc.text}, and there {'is' if len(config.names) == 1 else 'are'} "
                       f"{counted(len(config.names), '{name|names}')}", nc.line)  # fmt: skip
-    if "names" not in nodes and config.class_count is None:
-        config.refuse("it has neither names nor nc")
+    if not (config.names or config.class_count):
+        config.refuse("neither names nor nc gives a class")
     match numbers.get("kpt_shape"):
         case [int(count), 2 | 3 as values] if 0 < count <= 10_000:
             config.keypoint_shape = count, values
@@ -214,4 +219,4 @@ def label_twin(image_path: str) -> str:
 
 
 def describe_rivals(paths: list[str]) -> str:
-    return f"{listed([base_name(path) for path in paths])} are equally good YOLO configs: give one of them as the path"
+    return f"{listed(paths)} are equally good YOLO configs: give one of them as the path"

@@ -10,10 +10,10 @@ from dsguard.formats.base import Tree
 from dsguard.formats.split_lists import SplitList
 from dsguard.formats.text import UnreadableError, read_lines
 from dsguard.formats.yolo.config import Config, Stated, label_twin
-from dsguard.images.index import folded, is_image_name
+from dsguard.images.index import IMAGE_SUFFIXES, folded, is_image_name
 from dsguard.model.faults import Fault
 from dsguard.model.files import base_name, is_within, join, parent, stem
-from dsguard.model.roles import folder_role, folder_split, role_of
+from dsguard.model.roles import folder_role, folder_split, is_train_and_val, role_of
 from dsguard.model.wording import counted
 
 
@@ -27,6 +27,8 @@ class Layout:
     """Each split that is given as a folder, and that folder."""
     places: dict[str, list[str]] = field(default_factory=dict)
     """For each of the config's keys, the folders, lists and images that it names."""
+    found: list[tuple[Stated, str]] = field(default_factory=list)
+    """Each path in the config, and where it was found."""
     entry_folders: dict[tuple[str, str], str] = field(default_factory=dict)
     """For a list and a folder that its entries state, the folder that they mean."""
     faults: list[Fault] = field(default_factory=list)
@@ -50,13 +52,15 @@ class Places:
         path = "" if path == "." else path
         return path if path in self._known or base_name(path) in self._folders.get(parent(path), ()) else None
 
-    def find(self, stated: str, starts: Sequence[str]) -> tuple[str | None, bool]:
+    def find(self, stated: str, starts: Sequence[str], base: str = "") -> tuple[str | None, bool]:
         """The place, and whether the path leads there as written from one of `starts`."""
         for start in starts:
             for text in (stated, stated.removeprefix("../")):  # Ultralytics tries again without Roboflow's `../`
                 if (path := self._inside(start, text)) is not None:
                     return path, True
-        parts = [folded(part) for part in stated.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+        parts = [
+            folded(part) for part in f"{base}/{stated}".replace("\\", "/").split("/") if part not in ("", ".", "..")
+        ]
         if not parts:
             return None, False
         files = [join(f, name) for f, names in self._folders.items() for name in names if folded(name) == parts[-1]]
@@ -78,6 +82,10 @@ class _LayoutReader:
         self._in_folder: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for position, path in enumerate(paths):
             self._in_folder[parent(path)][folded(stem(path))] = position
+        self._images_in: dict[str, dict[str, list[str]]] = {}
+        for folder, images in tree.listing.paths(*IMAGE_SUFFIXES).items():
+            for image in images:
+                self._images_in.setdefault(folder, {}).setdefault(folded(stem(image)), []).append(base_name(image))
         own, base = parent(config.path), config.base.text if config.base else ""
         # A relative `path` is also tried from the working directory, which is usually just above the data.
         self._starts = [posixpath.join(own, up, base) for up in ("", "..", "../..")[: 3 if base else 1]]
@@ -99,7 +107,9 @@ class _LayoutReader:
     def locate(self, stated: Stated, holder: str | None = None) -> str | None:
         """`holder` is the list that states the path, if the config does not."""
         starts = [*([parent(holder)] if holder else []), *self._starts]
-        place, is_right = self._places.find(stated.text, starts)
+        place, is_right = self._places.find(stated.text, starts, self._config.base.text if self._config.base else "")
+        if place is not None and holder is None:
+            self.layout.found.append((stated, place))
         if place is not None and not is_right:
             self._misstated[holder or self._config.path].append((stated, place or "."))
         return place
@@ -113,25 +123,23 @@ class _LayoutReader:
                 self._config.refuse(f"{key} is {stated.text}, which was not found", stated.line)
             return
         self.layout.places.setdefault(key, []).append(place)
+        is_written = self._tree.manifest and base_name(place) in self._tree.manifest.splits
         own_name = stem(place) if place.lower().endswith(".txt") else folder_split(place) or ""
-        if self._tree.manifest and base_name(place) in self._tree.manifest.splits:
-            own_name = base_name(place)
-        name = own_name if role_of(own_name) == role_of(key) and "trainval" not in own_name else key
+        own_name = base_name(place) if is_written else own_name
+        name = own_name if role_of(own_name) == role_of(key) and (is_written or not is_train_and_val(own_name)) else key
         if is_image_name(place):
             self._add_entries(name, self._config.path, [Stated(place, stated.line)])
         elif place.lower().endswith(".txt"):
             self._read_list(name, place)
         else:
-            self._add_folder(name, place, stated)
+            self._add_folder(name, place)
 
-    def _add_folder(self, name: str, folder: str, stated: Stated) -> None:
+    def _add_folder(self, name: str, folder: str) -> None:
         def labels_under(top: str) -> list[int]:
             return [at for inner, labels in self._in_folder.items() if is_within(inner, top) for at in labels.values()]
 
         named = labels_under(label_twin(folder))
-        if not named and (named := labels_under(folder)) and not self._config.is_darknet:
-            message = f"the labels are in {folder}, and Ultralytics looks for them in {label_twin(folder)}"
-            self._config.refuse(message, stated.line)
+        named = named or labels_under(folder)
         self.layout.image_folders.append((name, folder))
         self.layout.lists.append(SplitList(name, self._config.path, named, []))
 
@@ -165,8 +173,13 @@ class _LayoutReader:
             position = labels_of(parent(path)).get(folded(stem(path) if is_image_name(path) else base_name(path)))
             if position is None:
                 split.absent.append((entry.line, entry.text))
-            else:
-                split.named.append(position)
+                continue
+            split.named.append(position)
+            images = self._images_in.get(
+                self.layout.entry_folders.get((holder, parent(path)), parent(path) or "\0"), {}
+            )
+            if (actual := images.get(folded(stem(self._paths[position])))) and base_name(path) not in actual:
+                self._misstated[holder].append((entry, actual[0]))
         self.layout.lists.append(split)
 
 

@@ -19,6 +19,8 @@ from dsguard.formats.yolo.layout import read_layout
 from dsguard.model import columns
 from dsguard.model.boxes import Convention
 from dsguard.model.dataset import Dataset
+from dsguard.model.files import is_within, parent
+from dsguard.model.roles import split_order
 
 _NO_FOLDER = re.compile(r"(?!)")
 _LABELS = re.compile(r"(.*/)?labels(/.*)?|(.*/)?obj_\w+_data")
@@ -46,6 +48,9 @@ def read(tree: Tree, found: Detection) -> Dataset:
     paths = list(found.files)
     config = next((read_config(tree.storage, path) for path in find_configs(tree)), None)
     layout = read_layout(tree, config, paths) if config else None
+    if config and layout and paths and not tree.config_file and not any(each.named for each in layout.lists):
+        is_stranger = not any(is_within(path, parent(config.path)) for path in paths)  # such as a cloned trainer's
+        config, layout = (None, None) if is_stranger else (config, layout)
     shape = config.keypoint_shape if config else None
     parts = label_folders.read_batches(tree, found, partial(rows.read_batch, tree.storage, shape), size=2000)
     splits = assign_splits(tree, paths, layout.lists if layout else ())
@@ -58,18 +63,24 @@ def read(tree: Tree, found: Detection) -> Dataset:
     ]
     given = np.concatenate([np.empty(0, int), *counts])
     keypoints = shape[0] if shape else int(np.bincount(given[given > 0], minlength=1).argmax()) // 3
-    categories, faults = read_classes(tree, layout, np.unique(columns.integers(numbers)), keypoints)
-    data = label_folders.join_batches("yolo", tree, found, parts, splits, categories)
+    used, number_codes = np.unique(columns.integers(numbers), return_inverse=True)
+    folders = {
+        folder: code for code, folder in enumerate(sorted(set(map(parent, paths)), key=lambda f: (split_order(f), f)))
+    }
+    classes = read_classes(tree, layout, list(folders), used, keypoints)
+    data = label_folders.join_batches("yolo", tree, found, parts, splits, classes.table)
 
-    category = pc.index_in(numbers, value_set=categories["id"].combine_chunks())
+    folder_codes = np.array([folders[parent(path)] for path in paths], np.int32)
+    category = columns.row_numbers(classes.rows[folder_codes[data.image_rows], number_codes])
     joined = {"category": category}
     if category.null_count:
         unknown = pc.if_else(pc.is_null(category), numbers.cast(columns.TEXT), pa.nulls(len(numbers), columns.TEXT))
         joined["unknown_category"] = unknown
     data = replace(data, annotations=columns.with_columns(data.annotations, **joined))
-    data = data.with_faults([*faults, *(layout.faults if layout else ()), *(config.faults if config else ())])
+    data = data.with_faults([*classes.faults, *(layout.faults if layout else ()), *(config.faults if config else ())])
     return data.with_source(
         convention=Convention.NORMALISED,
+        has_unnamed_classes=classes.are_unnamed,
         load_details=rows.load_details,
         layout={"config": layout, "without_labels": splits.without_labels},
     )

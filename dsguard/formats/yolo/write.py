@@ -46,7 +46,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
         data, stated = _with_rings(data, options.shapes, ledger)
     else:
         x0, y0, x1, y1 = data.boxes.clipped()
-        (cx, width), (cy, height) = _inwards(x0, x1, data.boxes.image_width), _inwards(y0, y1, data.boxes.image_height)
+        (cx, width), (cy, height) = inwards(x0, x1, data.boxes.image_width), inwards(y0, y1, data.boxes.image_height)
         stated = [cx, cy, width, height]
     if keeps == "keypoints":
         data = _with_even_keypoints(data, ledger)
@@ -60,7 +60,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     return data.with_source(convention=Convention.NORMALISED)
 
 
-def _inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
+def inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
     """Centre and side at six decimals, such that `centre ± side / 2` stays within 0 to 1, as Albumentations asks."""
     centre = np.round((start + end) / 2 / size * _STEPS).clip(1, _STEPS - 1)
     side = np.minimum(np.round((end - start) / size * _STEPS), 2 * np.minimum(centre, _STEPS - centre)).clip(1)

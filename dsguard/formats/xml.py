@@ -1,13 +1,14 @@
-"""Parsing a VOC file's XML, and carrying its free-form elements as JSON and back."""
+"""Parsing XML with its line numbers, and carrying free-form elements as JSON and back."""
 
 import re
 import xml.etree.ElementTree as ET
 from typing import Any, NamedTuple
 from xml.parsers import expat
 
-from dsguard.formats.text import Oddities, UnreadableError, decode, encoding_oddity, encoding_of
+from dsguard.formats.text import Oddities, UnreadableError, decode, encoding_oddity, encoding_of, glimpse
 
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
+_ROOT_TAG = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
 _UNUSUAL_TAG = re.compile(r"</[^>]*[A-Z]|xmlns")
 _PLACED_TAG = re.compile(r"<(?:object|size)[\s/>]")
 _PLACED_TAGS = ("object", "size")
@@ -23,10 +24,15 @@ _MAX_DEPTH = 32
 class Parsed(NamedTuple):
     root: ET.Element
     lines: dict[ET.Element, int]
-    """The line of each `<object>` and `<size>`."""
+    """The line of each `<object>` and `<size>` at least."""
 
 
-def parse(content: bytes, oddities: Oddities) -> Parsed:
+def root_tag(head: bytes) -> str | None:
+    root = _ROOT_TAG.match(glimpse(head))
+    return root[1].lower() if root else None
+
+
+def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation") -> Parsed:
     declared = _DECLARED_ENCODING.match(content)
     encoding = declared[1].decode().lower() if declared else encoding_of(content)
     if declared and encoding.startswith(("utf-16", "utf8", "utf-8")):
@@ -47,12 +53,12 @@ def parse(content: bytes, oddities: Oddities) -> Parsed:
         line, column = error.position
         why = f"is not well-formed XML: {expat.ErrorString(error.code)} at column {column + 1}"
         raise UnreadableError(why, line) from error
-    is_plain = "<!" not in text
+    is_plain = "<!" not in text and expected_root == "annotation"
     if _UNUSUAL_TAG.search(text) and _normalise_tags(root):
         oddities.add("tags have capitals or a namespace", 1)
         is_plain = False
-    if root.tag != "annotation":
-        raise UnreadableError(f"is not a VOC annotation: its root is <{root.tag}>", 1)
+    if root.tag != expected_root:
+        raise UnreadableError(f"has the root <{root.tag}>, not <{expected_root}>", 1)
     return Parsed(root, _lines_by_search(root, text) if is_plain else _lines_by_parsing(root, text))
 
 

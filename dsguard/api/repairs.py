@@ -1,0 +1,48 @@
+"""`dsguard.fix`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from dsguard.api.arguments import resolve
+from dsguard.model.errors import UsageError
+from dsguard.model.options import Classes, PathLike, RuleNames, VocOrigin
+from dsguard.model.report import Report
+
+
+def fix(
+    source: PathLike,
+    destination: PathLike | None = None,
+    *,
+    unsafe: bool = False,
+    dry_run: bool = False,
+    overwrite: bool = False,
+    format: str | None = None,
+    images: PathLike | None = None,
+    labels_only: bool | None = None,
+    voc_origin: VocOrigin | None = None,
+    classes: Classes | None = None,
+    map: Mapping[str, str] | None = None,
+    drop_unlisted: bool | None = None,
+    num_classes: int | None = None,
+    target: str | None = None,
+    train_size: int | None = None,
+    select: RuleNames | None = None,
+    ignore: RuleNames | None = None,
+    strict: bool | None = None,
+    max_findings: int | None = None,
+    jobs: int | None = None,
+    config: PathLike | bool = True,
+    progress: bool = False,
+) -> Report:
+    """Write a repaired copy of `source` to the new folder `destination`, in the same format and layout.
+
+    Returns the report on the copy, with `changes` and `edits` filled in. Rules that are left out are not fixed.
+    """
+    settings = resolve(config, locals())
+    if destination is None and not dry_run:
+        raise UsageError("name a folder for the repaired copy, or pass --dry-run")
+    from dsguard.repair import repair_dataset
+
+    folder = None if dry_run or destination is None else Path(destination)
+    with settings.runner(progress) as runner:
+        return repair_dataset(Path(source), folder, settings.read, settings.check, unsafe, overwrite, runner)

@@ -1,0 +1,45 @@
+"""`dsguard fix`."""
+
+from typing import Annotated
+
+import typer
+
+import dsguard
+from dsguard.cli import options, running
+
+
+def fix(
+    path: options.DatasetPath,
+    destination: Annotated[str | None, typer.Argument(metavar="[DST]", help="A new folder for the copy.")] = None,
+    unsafe: Annotated[
+        bool, typer.Option("--unsafe", help="Also make the fixes that lose or reinterpret data.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the changes, and write nothing.")] = False,
+    overwrite: options.Overwrite = False,
+    format: options.Format = None,
+    images: options.Images = None,
+    labels_only: options.LabelsOnly = None,
+    voc_origin: options.VocOrigin = None,
+    classes: options.Classes = None,
+    map: options.Renames = None,
+    drop_unlisted: options.DropUnlisted = None,
+    num_classes: options.NumClasses = None,
+    target: options.Target = None,
+    train_size: options.TrainSize = None,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    strict: options.Strict = None,
+    output: options.Output = options.OutputKind.TEXT,
+    max_findings: options.MaxFindings = None,
+    jobs: options.Jobs = None,
+    config: options.Config = None,
+    no_config: options.NoConfig = False,
+) -> None:
+    """Write a repaired copy in the same format and layout, list the changes, and check the copy."""
+    with running.usage_errors():
+        report = dsguard.fix(path, destination, **options.keywords(locals(), "path", "destination"))
+    if output is options.OutputKind.TEXT:
+        from dsguard.output.changes import print_changes
+
+        print_changes(running.console(), report.edits or [], None if dry_run else destination, max_findings)
+    running.finish(report, output, max_findings)

@@ -1,0 +1,142 @@
+"""LabelMe: one JSON file for each image, which may hold the image itself."""
+
+import base64
+import binascii
+import errno
+import math
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dsguard.formats import label_folders
+from dsguard.formats.base import Detection, Evidence, Tree
+from dsguard.formats.exports import collector
+from dsguard.formats.exports.collector import MALFORMED, Collector, Place, Shape
+from dsguard.formats.split_lists import assign_splits, missing_label_files
+from dsguard.formats.text import UnreadableError, glimpse, read_json
+from dsguard.images.index import ImageIndex
+from dsguard.images.scan import open_image
+from dsguard.model import columns
+from dsguard.model.dataset import Dataset
+from dsguard.model.errors import UsageError
+from dsguard.model.files import Listing, Storage, base_name, inside, parent
+
+_KEYS = re.compile(r'"shapes"\s*:\s*\[|"imagePath"\s*:|"imageData"\s*:')
+_GEOMETRY = ("label", "points", "shape_type", "mask")
+
+
+def _is_labelme(head: bytes) -> bool:
+    return bool(_KEYS.search(glimpse(head)))
+
+
+def detect(tree: Tree) -> Detection:
+    files = []
+    for paths in tree.candidates(".json").values():
+        if label_folders.sample_kinds(tree, paths, _is_labelme):
+            heads = {path: tree.head(path, 4096) or b"" for path in paths}
+            # Other JSON may lie beside them. What is empty or is not JSON at all is one of them, damaged.
+            files += [
+                p for p, head in heads.items() if _is_labelme(head) or glimpse(head).lstrip()[:1] not in ("{", "[")
+            ]
+    return Detection(Evidence.EXPORT if files else Evidence.NONE, dict.fromkeys(files))
+
+
+def read(tree: Tree, found: Detection) -> Dataset:
+    gathered, embedded = Collector(tree), set()
+    with tree.runner.progress("Reading labels", len(found.files)) as advance:
+        for path in found.files:
+            try:
+                document = read_json(tree.storage, path)
+                _read_file(gathered, path, document)
+                embedded |= {path} if document.get("imageData") else set()
+            except UnreadableError as error:
+                gathered.add_unreadable(error.fault(path))
+            advance(1)
+    splits = assign_splits(tree, list(found.files))
+    data = gathered.dataset("labelme", **splits.columns()).with_faults(splits.faults + missing_label_files(splits))
+    return data.with_source(layout={"embedded": embedded}, split_lists=splits.lists, split_files=splits.files)
+
+
+def _read_file(gathered: Collector, path: str, document: Any) -> None:
+    try:
+        shapes, name = list(document["shapes"]), document.get("imagePath")
+        size = document.get("imageWidth"), document.get("imageHeight")
+        flags = {"flags": document.get("flags")}
+        gathered.add_image(Place(path), name if isinstance(name, str) else None, size, None, flags)
+    except MALFORMED as error:
+        raise UnreadableError("is not LabelMe's: it needs a list of shapes, and numbers for its size") from error
+    for position, record in enumerate(shapes):
+        place = Place(path, None, f"/shapes/{position}")
+        try:
+            kind = record.get("shape_type") or "polygon"
+            if shape := _shape(kind, record, size):
+                attributes = {key: value for key, value in record.items() if key not in _GEOMETRY}
+                gathered.add_object(place, record.get("label"), shape, attributes)
+            else:
+                gathered.unread[f"{kind}-shapes"] += 1
+        except (*MALFORMED, OSError) as error:
+            gathered.reject(place, "shape", error, record)
+
+
+def _shape(kind: str, record: dict[str, Any], size: tuple[Any, Any]) -> Shape | None:
+    points = [[collector.number(x), collector.number(y)] for x, y in record["points"]]
+    match kind:
+        case "rectangle":
+            return collector.rectangle(points)
+        case "polygon" | "rotation" | "oriented_rectangle":
+            return collector.polygon(points)
+        case "circle":
+            (x, y), edge = points
+            return collector.ellipse(x, y, math.dist((x, y), edge), math.dist((x, y), edge))
+        case "mask":
+            patch = np.asarray(open_image(base64.b64decode(record["mask"])).convert("L"))
+            return collector.mask(patch, int(points[0][0]), int(points[0][1]), int(size[0]), int(size[1]))
+    return None
+
+
+@dataclass(frozen=True)
+class _WithEmbeddedImages:
+    """A storage in which `a.json/a.jpg` is the image inside `a.json`."""
+
+    inner: Storage
+    holders: frozenset[str]
+
+    @property
+    def root(self) -> str:
+        return self.inner.root
+
+    def walk(self, folder: str = "", depth: int | None = None) -> Listing:
+        return self.inner.walk(folder, depth)
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        if parent(path) not in self.holders:
+            return self.inner.read(path, start, length)
+        try:
+            return base64.b64decode(read_json(self.inner, parent(path))["imageData"])[start:][:length]
+        except (UnreadableError, binascii.Error, *MALFORMED) as error:
+            raise OSError(errno.EINVAL, "imageData is not base64") from error
+
+    def size(self, path: str) -> int:
+        return len(self.read(path))
+
+    def local_path(self, path: str) -> str:
+        if parent(path) in self.holders:
+            raise UsageError(f"the image exists only inside {parent(path)}: convert the dataset with --image-mode copy")
+        return self.inner.local_path(path)
+
+
+def use_embedded_images(data: Dataset, index: ImageIndex | None) -> Dataset:
+    files, names, paths = (data.images[name].to_pylist() for name in ("file", "file_name", "path"))
+    holders = (
+        frozenset(file for file, path in zip(files, paths, strict=True) if path is None)
+        & data.source.layout["embedded"]
+    )
+    if index is None or not holders:
+        return data
+    for row, file in enumerate(files):
+        if file in holders:
+            paths[row] = f"{file}/{base_name(inside((names[row] or '').replace(chr(92), '/'))) or 'image.jpg'}"
+    data = replace(data, images=columns.with_columns(data.images, path=paths))
+    return data.with_source(storage=_WithEmbeddedImages(data.source.storage, holders))

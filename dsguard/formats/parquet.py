@@ -1,0 +1,198 @@
+"""dsguard's own stored format: three Parquet tables that pandas reads by itself. docs/formats.md specifies it.
+
+What is stored is fixed for each version, and is kept apart from the tables in memory, which may change.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dsguard.formats import adapting
+from dsguard.formats.base import Detection, Evidence, Ledger, Tree, Writer
+from dsguard.formats.coco.records import encode
+from dsguard.formats.exports.collector import shape_columns
+from dsguard.formats.label_folders import with_corners
+from dsguard.formats.text import UnreadableError, read_bytes
+from dsguard.model import columns, schemas
+from dsguard.model.boxes import Convention
+from dsguard.model.dataset import Dataset, Source
+from dsguard.model.errors import UsageError
+from dsguard.model.files import base_name, join, parent
+from dsguard.model.options import WriteOptions
+from dsguard.model.wording import listed
+from dsguard.parallel import Runner
+
+VERSION = 1
+_VERSION_KEY, _DATASET_KEY = b"dsguard.format_version", b"dsguard.dataset"
+_TEXT, _BOX = pa.large_string(), ("x", "y", "width", "height")
+_RECORD = [("id", pa.int64()), ("text_id", _TEXT), ("extra", _TEXT)]
+_STORED = {
+    "images": pa.schema(
+        [
+            *[("key", pa.int64()), ("file_name", _TEXT), ("split", _TEXT), ("other_splits", pa.list_(_TEXT))],
+            *[("width", pa.float64()), ("height", pa.float64()), *_RECORD],
+        ]
+    ),
+    "annotations": pa.schema(
+        [
+            *[("image_key", pa.int64()), ("category_key", pa.int64()), *((name, pa.float64()) for name in _BOX)],
+            *[("area", pa.float64()), ("iscrowd", pa.bool_()), ("ignore_region", pa.bool_())],
+            *[("segmentation", _TEXT), ("keypoints", _TEXT), *_RECORD],
+        ]
+    ),
+    "categories": pa.schema([("key", pa.int64()), ("name", _TEXT), *_RECORD]),
+}
+
+
+class _About(msgspec.Struct):
+    source_format: str = ""
+    headers: dict[str, dict[str, Any]] = {}
+    """For each split, even an empty one, what its COCO file held beside the records."""
+
+
+def detect(tree: Tree) -> Detection:
+    found = [path for paths in tree.candidates(".parquet").values() for path in paths]
+    folders = sorted({parent(path) for path in found if base_name(path).removesuffix(".parquet") in _STORED})
+    if not folders:
+        return Detection(passed_over=dict.fromkeys(found[:1], "Parquet that dsguard did not write"))
+    ambiguity = f"{listed(folders)} are each a Parquet dataset: give one of them as the path" if folders[1:] else None
+    return Detection(Evidence.CONTENT, {join(folders[0], f"{name}.parquet"): None for name in _STORED}, {}, ambiguity)
+
+
+def stated_images(storage: Any, path: str) -> list[str]:
+    try:
+        names: list[str] = _read_table(storage, join(parent(path), "images.parquet"))["file_name"][:200].to_pylist()
+    except UnreadableError:
+        return []
+    return list(filter(None, names))
+
+
+def _read_table(storage: Any, path: str) -> pa.Table:
+    import pyarrow.parquet as pq
+
+    schema = _STORED[base_name(path).removesuffix(".parquet")]
+    try:
+        file = pq.ParquetFile(pa.BufferReader(read_bytes(storage, path)))
+        version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"").decode(errors="replace")
+        if not version.isdecimal():
+            raise UnreadableError(f"has no {_VERSION_KEY.decode()} in its metadata, so dsguard did not write it")
+        if int(version) > VERSION:
+            raise UsageError(f"{path} has format version {version}, and this dsguard reads up to {VERSION}: upgrade it")
+        table = file.read()
+        table.validate(full=True)
+        return table.select(schema.names).cast(schema).replace_schema_metadata(table.schema.metadata)
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        raise UnreadableError(f"is not a table of dsguard's Parquet format: {error}") from error
+
+
+def _parsed(text: str | None, kind: Any = Any) -> Any:
+    return None if text is None else msgspec.json.decode(text, type=kind)
+
+
+def read(tree: Tree, found: Detection) -> Dataset:
+    paths, stored, faults = list(found.files), [], []
+    for path in paths:
+        try:
+            stored.append(_read_table(tree.storage, path))
+            _check_values(stored[-1])
+        except UnreadableError as error:
+            faults.append(error.fault(path))
+    if faults:  # no table means anything without the others
+        stored = [columns.make_table(schema) for schema in _STORED.values()]
+    images, annotations, categories = stored
+    about = msgspec.json.decode((images.schema.metadata or {}).get(_DATASET_KEY, b"{}"), type=_About)
+
+    def table(schema: pa.Schema, source: pa.Table, path: str, **more: Any) -> pa.Table:
+        same = {name: source[name] for name in source.schema.names if name in schema.names and name not in _BOX}
+        origin = {"file": columns.repeated([path], np.zeros(len(source), int)), "index": np.arange(len(source))}
+        return columns.make_table(schema, **same, **origin, **more)
+
+    fields = [_parsed(text) or {} for text in categories["extra"].to_pylist()]
+    declared = {
+        "supercategory": [
+            each.get("supercategory") if isinstance(each.get("supercategory"), str) else None for each in fields
+        ],
+        "keypoint_count": [
+            len(points) or None if isinstance(points := each.get("keypoints"), list) else None for each in fields
+        ],
+    }
+    facts = _annotation_facts(annotations, images, categories)
+    data = Dataset(
+        "parquet",
+        table(schemas.IMAGES, images, paths[0], declared_width=images["width"], declared_height=images["height"]),
+        table(schemas.ANNOTATIONS, annotations, paths[1], **facts),
+        table(schemas.CATEGORIES, categories, paths[2], **declared),
+        Source(
+            tree.storage,
+            Convention.XYWH,
+            faults,
+            origin_format=about.source_format,
+            label_files={f"{paths[0]}#{split}": split for split in about.headers},
+            headers={f"{paths[0]}#{split}": header for split, header in about.headers.items()},
+        ),
+    )
+    return with_corners(data, Convention.XYWH)
+
+
+def _check_values(table: pa.Table) -> None:
+    """A table may have been edited. The rules judge its values, as long as they are there and are JSON."""
+    required = ("key", "file_name", "split", "name", "image_key", *(_BOX if "x" in table.schema.names else ()))
+    for name in (name for name in required if name in table.schema.names and table[name].null_count):
+        raise UnreadableError(f"has no {name} in some rows")
+    if "key" in table.schema.names and pc.count_distinct(table["key"]).as_py() < len(table):
+        raise UnreadableError("has the same key in two rows")
+    try:
+        _parsed((table.schema.metadata or {}).get(_DATASET_KEY), _About)
+        for name in {"extra", "segmentation", "keypoints"}.intersection(table.schema.names):
+            for text in table[name].drop_null().to_pylist():
+                _parsed(text, dict[str, msgspec.Raw] if name == "extra" else msgspec.Raw)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise UnreadableError(f"holds text that should be JSON: {error}") from error
+
+
+def _annotation_facts(annotations: pa.Table, images: pa.Table, categories: pa.Table) -> dict[str, Any]:
+    facts: dict[str, Any] = dict(zip(schemas.STATED, (annotations[name] for name in _BOX), strict=True))
+    for name, others in (("image", images), ("category", categories)):
+        keys = annotations[f"{name}_key"]
+        facts[name] = pc.index_in(keys, value_set=others["key"].combine_chunks())
+        written = pc.coalesce(keys.cast(_TEXT), columns.text_scalar("null"))
+        is_unknown = ~columns.present(facts[name]) & ~(
+            columns.flags(annotations["ignore_region"]) & (name == "category")
+        )
+        facts[f"unknown_{name}"] = pc.if_else(
+            columns.to_arrow(is_unknown, pa.bool_()), written, pa.nulls(len(keys), _TEXT)
+        )
+    texts = zip(annotations["segmentation"].to_pylist(), annotations["keypoints"].to_pylist(), strict=True)
+    shapes = [shape_columns(_parsed(mask), _parsed(points)) for mask, points in texts]
+    derived = {name for each in shapes for name in each}.difference(annotations.schema.names)
+    return facts | {name: [each.get(name) for each in shapes] for name in derived}
+
+
+def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
+    data = adapting.with_boxes(data, data.corners, Convention.XYWH)
+    return adapting.name_images(data, ledger, keep_folders=True)
+
+
+def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
+    import pyarrow.parquet as pq
+
+    headers: dict[str, dict[str, Any]] = {split: {} for split in data.splits}
+    for path, split in data.source.label_files.items():
+        for key, value in data.source.headers[path].items():
+            ledger.lose(f"file-field:{key}", headers[split].setdefault(key, value) != value)
+    about = encode({"source_format": data.source.origin_format or data.format, "headers": headers})
+    box = {name: data.annotations[stated] for name, stated in zip(_BOX, schemas.STATED, strict=True)}
+    links = {"image_key": data.annotations["image"], "category_key": data.annotations["category"], **box}
+    for name, table in {"images": data.images, "annotations": data.annotations, "categories": data.categories}.items():
+        own = links if name == "annotations" else {"key": np.arange(len(table))}
+        values = {column: own[column] if column in own else table[column] for column in _STORED[name].names}
+        metadata = {_VERSION_KEY: str(VERSION), **({_DATASET_KEY: about} if name == "images" else {})}
+        stored = columns.make_table(_STORED[name], **values).replace_schema_metadata(metadata)
+        pq.write_table(stored, folder / f"{name}.parquet", compression="zstd")
+
+
+WRITER = Writer(_adapt, _write, lambda split: f"images/{split}")

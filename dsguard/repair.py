@@ -1,0 +1,183 @@
+"""Writing a repaired copy: copy the files, then check and mend the copy until nothing more can be mended."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from dsguard.checking import Inspection, Violation, run_rules
+from dsguard.conversion.destination import check_apart_from_files, check_destination, staged
+from dsguard.conversion.image_files import Placement, place_images
+from dsguard.formats import FORMATS
+from dsguard.formats.editing import remove_images
+from dsguard.formats.manifest import Manifest, read_manifest, write_manifest
+from dsguard.images.index import is_image_name
+from dsguard.images.scan import ImageFacts
+from dsguard.loading import load_dataset
+from dsguard.model import columns
+from dsguard.model.dataset import Dataset
+from dsguard.model.edits import Edits
+from dsguard.model.errors import UsageError
+from dsguard.model.files import inside, join
+from dsguard.model.options import CheckOptions, ReadOptions
+from dsguard.model.report import Change, Report
+from dsguard.model.schemas import TableName
+from dsguard.parallel import Runner, batches
+from dsguard.rules.fixes import EDITABLE_FORMATS, Fix, fix_for
+
+_MOST_PASSES = 8
+
+
+def repair_dataset(
+    source: Path,
+    destination: Path | None,
+    read: ReadOptions,
+    options: CheckOptions,
+    unsafe: bool,
+    overwrite: bool,
+    runner: Runner,
+) -> Report:
+    """With no destination, the copy is made in a temporary folder and thrown away."""
+    if destination is not None:
+        check_destination(destination, [source, *([Path(read.images)] if read.images else [])], overwrite)
+    scanned: dict[str, ImageFacts] = {}
+    data = load_dataset(source, read, runner, scanned)
+    if data.format not in EDITABLE_FORMATS:
+        raise UsageError(f"dsguard does not repair {data.format}: convert it to coco, and fix that")
+    if destination is not None:
+        check_apart_from_files(destination, data)
+
+    with _scratch() if destination is None else staged(destination) as root:
+        _copy_files(data, root, read, link_images=destination is None, runner=runner)
+        earlier = read_manifest(data.source.storage) or Manifest(1, data.format, [])
+        manifest = msgspec.structs.replace(
+            earlier, voc_origin=earlier.voc_origin if read.voc_origin is None else read.voc_origin
+        )
+        copy, read = root / inside(data.source.given_file or ""), _for_copy(read, data, root)
+        changes: list[Change] = []
+        for _ in range(_MOST_PASSES):
+            write_manifest(root, manifest)
+            inspection = run_rules(load_dataset(copy, read, runner, scanned), replace(options, max_findings=0), runner)
+            edits, made = _plan(inspection, unsafe, set(changes))
+            if not made:
+                break
+            changes += made
+            edit = FORMATS[data.format].edit
+            assert edit is not None
+            edit(inspection.data, edits, root)
+            remove_images(inspection.data, edits, root)
+            if edits.counts_from_one:
+                manifest = msgspec.structs.replace(manifest, voc_origin=1)
+            elif inspection.data.format == "voc" and manifest.voc_origin is None:
+                manifest = _with_origin_kept(manifest, inspection.data, copy, read, runner)
+        write_manifest(root, msgspec.structs.replace(manifest, changes=[*earlier.changes, *changes]))
+        final = run_rules(load_dataset(copy, read, runner, scanned), options, runner)
+        return replace(final.report(), changes=dict(Counter(change.rule for change in changes)), edits=changes)
+
+
+def _with_origin_kept(manifest: Manifest, before: Dataset, copy: Path, read: ReadOptions, runner: Runner) -> Manifest:
+    """Removing the only box that starts at 0, or clipping one to 0, must not change how all the others are read."""
+    labels = replace(read, labels_only=True, images=None)
+    after = load_dataset(copy, labels, runner)
+    origin = int(before.source.convention.counts_from_one)
+    return (
+        manifest
+        if after.source.convention is before.source.convention
+        else msgspec.structs.replace(manifest, voc_origin=origin)
+    )
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="dsguard-") as folder:
+        yield Path(folder)
+
+
+def _for_copy(read: ReadOptions, data: Dataset, root: Path) -> ReadOptions:
+    images = Path(read.images).resolve() if read.images else None
+    if images and images.is_relative_to(data.root):
+        images = root / images.relative_to(data.root)
+    return replace(read, format=data.format, images=images)
+
+
+def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool, runner: Runner) -> None:
+    source = data.source
+    found = [path for path in columns.codes(data.images["path"])[1] if path == inside(path)]
+    listed = [join(folder, name) for folder, names in source.listing.folders.items() for name in names]
+    is_one_file = source.given_file and not source.layout.get("config")
+    paths = dict.fromkeys([*filter(None, [source.given_file]), *([] if is_one_file else listed), *found])
+    images = [path for path in paths if is_image_name(path) and not read.labels_only]
+    others = [path for path in paths if not is_image_name(path)]
+    # What cannot be read has been reported, and is reported again as missing.
+    for mode, group in (("symlink" if link_images else "copy", images), ("copy", others)):
+        placements = [Placement(path, root / inside(path)) for path in group]
+        task = partial(place_images, source.storage, mode, skip_unreadable=True)
+        for _ in runner.map(task, batches(placements, 64), "Copying"):
+            pass
+
+
+def _plan(inspection: Inspection, unsafe: bool, tried: set[Change]) -> tuple[Edits, list[Change]]:
+    """Removals wait until nothing else is left to do, so that every line number in the list is the source's."""
+    grouped: dict[tuple[str, str, bool], list[tuple[Violation, Fix]]] = {}
+    with np.errstate(all="ignore"):
+        for violation in inspection.violations:
+            fix = fix_for(inspection.context, violation.rule.name, violation.found)
+            if fix and (fix.is_safe or unsafe) and violation.rule.name not in inspection.options.hidden:
+                grouped.setdefault((violation.rule.name, fix.action, fix.removes), []).append((violation, fix))
+        for wants_removals in (False, True):
+            edits, changes = Edits(), list[Change]()
+            for (_, action, removes), pairs in grouped.items():
+                made = (
+                    _changes(inspection, action, [violation for violation, _ in pairs])
+                    if removes == wants_removals
+                    else []
+                )
+                if not tried.issuperset(made):  # one that did not take is not tried for ever
+                    changes += made
+                    for _, fix in pairs:
+                        fix.apply(edits)
+            if changes:
+                break
+    _follow_faults(inspection.data, edits)
+    return edits, changes
+
+
+def _changes(inspection: Inspection, action: str, violations: list[Violation]) -> list[Change]:
+    return [
+        Change(
+            each.rule, action, each.message.removesuffix(f". {section.consequence}"), each.file, each.line, each.pointer
+        )
+        for section in inspection.sections(violations)
+        for each in section.findings
+    ]
+
+
+def _follow_faults(data: Dataset, edits: Edits) -> None:
+    """Turn the reader's faults that are about a row into edits of that row."""
+    places = {
+        (fault.file, fault.line, fault.pointer): fault for fault in edits.faults if fault.rule == "malformed-record"
+    }
+    width, height = (columns.floats(data.images[f"actual_{side}"]) for side in ("width", "height"))
+    for table in (TableName.IMAGES, TableName.ANNOTATIONS) if places else ():
+        rows = np.arange(len(data.table(table)))
+        is_malformed = columns.flags(data.table(table)["malformed"])
+        for row, origin in enumerate(data.origins(table, rows)):
+            fault = places.get(origin[:3])
+            if fault is None or (not fault.mendable and not is_malformed[row]):
+                continue
+            if not fault.mendable:
+                (edits.dropped_images if table is TableName.IMAGES else edits.dropped_annotations).add(row)
+            elif table is TableName.ANNOTATIONS and origin.pointer:
+                edits.annotations.setdefault(row, {})["id"] = None
+            elif table is TableName.IMAGES and not np.isnan(width[row]):
+                edits.images.setdefault(row, {})["size"] = int(width[row]), int(height[row])
+    broken = {fault.file for fault in edits.faults if fault.rule == "broken-path"}
+    for row, name in data.source.corrected_names.items():
+        if data.images["file"][row].as_py() in broken:
+            edits.images.setdefault(row, {})["file_name"] = name
