@@ -20,9 +20,10 @@ from dsguard.model.errors import UsageError
 from dsguard.model.faults import Fault
 from dsguard.model.files import Listing, join, parent, stem
 from dsguard.model.options import PathLike, ReadOptions, one_of
+from dsguard.model.report import Severity
 from dsguard.model.wording import counted, listed
 from dsguard.parallel import Runner
-from dsguard.storage import LocalStorage
+from dsguard.storage import LocalStorage, ZipStorage
 
 _NAMES_TO_TRY = 200
 
@@ -34,7 +35,7 @@ def load_dataset(
     options = replace(options, format=one_of("--format", options.format, ["auto", *FORMATS]))
     if options.images is not None and not os.path.isdir(options.images):
         raise UsageError(f"--images {os.fspath(options.images)} is not a folder")
-    if os.path.isdir(path):
+    if os.path.isdir(path) or (os.path.isfile(path) and os.fspath(path).lower().endswith(".zip")):
         tree, chosen, found = _open_folder(Path(path), options, runner)
     elif os.path.exists(path):
         tree, chosen, found = _open_file(Path(path), options, runner)
@@ -51,20 +52,25 @@ def load_dataset(
     )
     unreadable, index = dict(tree.listing.unreadable), None
     if not options.labels_only:
-        assert isinstance(tree.storage, LocalStorage)
         listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
         unreadable |= listing.unreadable
         index = ImageIndex(listing)
         data = locate_images(data, index, whole_dataset=not tree.only_file)
-        if not (index.paths or options.images or data.source.given_file):
+        if not (index.paths or options.images or data.source.given_file) and os.path.isdir(data.root):
             data = _with_pointer_to_images(data)
     if chosen.add_images:
         data = chosen.add_images(data, index)
     if index is not None:
         data = scan_images(data, runner, {} if scanned is None else scanned)
     if not tree.only_file:
-        unlisted = [Fault("unreadable-file", f"the folder cannot be listed: {w}", f) for f, w in unreadable.items()]
-        data = data.with_faults(unlisted)
+        faults = [
+            Fault("unreadable-file", f"it cannot be listed or read: {why}", place) for place, why in unreadable.items()
+        ]
+        links = tree.listing.dead_links.items()
+        faults += [
+            Fault("unreadable-file", f"the link {why}", place, severity=Severity.WARNING) for place, why in links
+        ]
+        data = data.with_faults(faults)
     return _with_frames(data)
 
 
@@ -79,12 +85,20 @@ def _with_frames(data: Dataset) -> Dataset:
 
 
 def _open_folder(folder: Path, options: ReadOptions, runner: Runner) -> tuple[Tree, Format, Detection]:
-    storage = LocalStorage(folder)
+    storage = LocalStorage(folder) if folder.is_dir() else ZipStorage(folder)
     with runner.progress("Listing files", 0):
         listing = storage.walk()
     if "" in listing.unreadable:
         raise UsageError(f"{folder} cannot be listed: {listing.unreadable['']}")
-    tree = Tree(storage, listing, options, runner, os.path.basename(storage.root), None, read_manifest(storage))
+    tree = Tree(
+        storage,
+        listing,
+        options,
+        runner,
+        os.path.basename(storage.root).removesuffix(".zip"),
+        None,
+        read_manifest(storage),
+    )
     outputs = [inner for inner in listing.generated if inner]
     if outputs:  # a conversion's output often lies inside its source
         own = replace(tree, listing=listing.without(outputs))

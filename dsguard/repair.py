@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from dsguard.checking import Inspection, Violation, run_rules
-from dsguard.conversion.destination import check_apart_from_files, check_destination, staged
+from dsguard.conversion.destination import check_apart_from_files, check_destination, check_nothing_is_smuggled, staged
 from dsguard.conversion.image_files import Placement, place_images
 from dsguard.formats import FORMATS
 from dsguard.formats.editing import remove_images
@@ -114,6 +114,8 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
     paths = dict.fromkeys([*filter(None, [source.given_file]), *([] if is_one_file else listed), *found])
     images = [path for path in paths if is_image_name(path) and not read.labels_only]
     others = [path for path in paths if not is_image_name(path)]
+    if not link_images:  # a dry run keeps nothing
+        check_nothing_is_smuggled(data, [*images, *others], read.images)
     # What cannot be read has been reported, and is reported again as missing.
     for mode, group in (("symlink" if link_images else "copy", images), ("copy", others)):
         placements = [Placement(path, root / inside(path)) for path in group]

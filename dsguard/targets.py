@@ -80,6 +80,7 @@ _TURNS = Effect(Outcome.HANDLES, "turns the image as it was labelled")
 _TURNS_WRONGLY = Effect(Outcome.CORRUPTS, "turns the image and not its boxes")
 _NO_FILE = Effect(Outcome.STOPS, "stops when it reaches the image")
 _NO_SCORE = Effect(Outcome.PASSES, "trains, and has nothing to score the model by")
+_MISREADS_LIST = Effect(Outcome.PASSES, "may misread the names in such a file")
 _BY_ID = Effect(Outcome.HANDLES, "makes labels from the ids, whatever their order")
 _NOT_POSITIVE = "All bounding boxes should have positive height and width"
 _NOT_UNIQUE = _stops("Annotation ids in … are not unique!")
@@ -90,6 +91,7 @@ _THROUGH_PYCOCOTOOLS = {
     "coco/nonstandard-syntax": Effect(Outcome.CORRUPTS, "refuses such a file, or misreads it"),
     "coco/nonstandard-syntax:mark": _stops("Unexpected UTF-8 BOM"),
     "nonstandard-syntax:image": Effect(Outcome.PASSES, "decodes such an image, with a warning at most"),
+    "nonstandard-syntax:list": _MISREADS_LIST,
     "nonstandard-syntax:layout": Effect(Outcome.PASSES, "reads such a file"),
     "nonstandard-syntax:harmless": Effect(Outcome.PASSES, "reads such a file"),
     "coco/missing-field:area": _stops("KeyError: 'area'", " in evaluation"),
@@ -217,6 +219,7 @@ TARGETS = {
             "yolo/nonstandard-syntax": _REFUSES_IMAGE,
             "nonstandard-syntax:mark": Effect(Outcome.HANDLES, "reads such a file"),
             "nonstandard-syntax:image": Effect(Outcome.PASSES, "decodes such an image, with a warning at most"),
+            "nonstandard-syntax:list": _MISREADS_LIST,
             "nonstandard-syntax:config": Effect(Outcome.PASSES, "trains, with the wrong name for the class"),
             "bad-config": Effect(Outcome.STOPS, "stops before its first step, or finds no labels"),
             "bad-config:relative": Effect(Outcome.PASSES, "finds the data only from some working directories"),

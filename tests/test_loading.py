@@ -200,7 +200,7 @@ def test_links_and_pipes_neither_hang_nor_pass(tmp_path):
     os.mkfifo(tmp_path / b.KITTI)
     (tmp_path / "train/image_2/img_001.png").symlink_to("nowhere")
     (tmp_path / "train/loop").symlink_to(tmp_path)
-    assert dsguard.check(tmp_path).summary.by_rule == {"unreadable-file": 1, "corrupt-image": 1}
+    assert dsguard.check(tmp_path).summary.by_rule == {"unreadable-file": 2, "corrupt-image": 1}
 
 
 def test_file_names_that_are_not_utf8(tmp_path):

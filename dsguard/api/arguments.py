@@ -1,6 +1,7 @@
 """From the public functions' keywords to checked options."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,7 +20,7 @@ from dsguard.model.options import (
     parse_voc_origin,
 )
 from dsguard.model.report import Severity
-from dsguard.parallel import Runner
+from dsguard.parallel import Progress, Runner, no_progress
 from dsguard.rules import RULES
 from dsguard.targets import TARGETS
 
@@ -32,12 +33,16 @@ class Resolved(NamedTuple):
     check: CheckOptions
     jobs: int | None
 
-    def runner(self, progress: bool) -> Runner:
-        if not progress:
-            return Runner(self.jobs)
-        from dsguard.output.progress import progress_bar
-
-        return Runner(self.jobs, progress_bar)
+    @contextmanager
+    def runner(self, progress: bool) -> Iterator[Runner]:
+        bar: Progress = no_progress
+        if progress:
+            from dsguard.output.progress import progress_bar as bar
+        try:
+            with Runner(self.jobs, bar) as runner:
+                yield runner
+        except RecursionError as error:  # deep enough to be read, and too deep to be written
+            raise UsageError("a value in the dataset is nested too deeply") from error
 
 
 def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:

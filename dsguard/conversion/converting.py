@@ -4,12 +4,13 @@ from pathlib import Path
 
 from dsguard.checking import Inspection, inspect_dataset
 from dsguard.conversion import selection
-from dsguard.conversion.destination import check_apart_from_files, check_destination, staged
+from dsguard.conversion.destination import check_apart_from_files, check_destination, check_nothing_is_smuggled, staged
 from dsguard.conversion.image_files import write_images
 from dsguard.conversion.verification import verify
 from dsguard.formats import FORMATS
 from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
+from dsguard.model import columns
 from dsguard.model.options import CheckOptions, ReadOptions, WriteOptions
 from dsguard.model.report import ConversionResult, Severity
 from dsguard.model.wording import counted
@@ -48,6 +49,8 @@ def convert_dataset(
     data = selection.select(inspection, writer, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
+    if write.image_mode != "symlink" or writer.needs_jpeg:
+        check_nothing_is_smuggled(data, columns.codes(data.images["path"])[1], read.images)
     data = writer.adapt(data, write, ledger)
 
     invalid = list(filter(selection.is_invalid, inspection.violations))
@@ -79,7 +82,7 @@ def convert_dataset(
         category_ids=dict(zip(data.class_names, ids, strict=False)),
         losses=dict(ledger.losses),
         changes=dict(ledger.changes),
-        remarks=[*ledger.remarks, *data.source.remarks[len(inspection.data.source.remarks) :]],
+        remarks=ledger.remarks,
         skipped=[finding for section in inspection.sections(invalid) for finding in section.findings],
         carried_over=[finding for section in inspection.sections(carried) for finding in section.findings],
     )

@@ -16,6 +16,7 @@ from dsguard.model import columns
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import parent
+from dsguard.model.options import PathLike
 from dsguard.storage import LocalStorage, reason
 
 
@@ -108,3 +109,15 @@ def _exchange(first: Path, second: Path) -> bool:
     renameat2 = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
     here, exchange = -100, 2  # AT_FDCWD, RENAME_EXCHANGE
     return bool(renameat2 and renameat2(here, os.fsencode(first), here, os.fsencode(second), exchange) == 0)
+
+
+def check_nothing_is_smuggled(data: Dataset, paths: Iterable[str], image_folder: PathLike | None) -> None:
+    """A link in a dataset must not get a private file copied into something that is then shared."""
+    allowed = [Path(os.path.realpath(folder)) for folder in (data.root, image_folder) if folder is not None]
+    for path in paths:
+        real = data.source.storage.real_path(path)
+        if real is not None and not any(map(Path(real).is_relative_to, allowed)):
+            raise UsageError(
+                f"{path} is a link to {real}, outside the dataset, and is not copied: "
+                "name the images' folder with --images if you trust it"
+            )

@@ -54,12 +54,12 @@ def place_images(storage: Storage, mode: str, placements: Sequence[Placement], s
         destination.parent.mkdir(parents=True, exist_ok=True)
         if as_jpeg:
             _save_as_jpeg(_read(storage, source), destination)
-        elif mode == "copy":
+        elif mode == "copy" or (real := storage.real_path(source)) is None:
             with suppress(UsageError) if skip_unreadable else nullcontext():
                 destination.write_bytes(_read(storage, source))
         else:
             link = os.link if mode == "link" else os.symlink
-            link(os.path.realpath(storage.local_path(source)), destination)
+            link(real, destination)
 
 
 def _read(storage: Storage, path: str) -> bytes:

@@ -36,18 +36,18 @@ def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger
     sound = ~inspection.spoiled(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
     unwanted_regions = data.is_region & (options.ignore_regions == "drop")
     faults = [each.found for each in inspection.violations if isinstance(each.found, Fault)]
-    ledger.lose("unreadable-files", sum(fault.rule == "unreadable-file" for fault in faults))
+    ledger.lose("unreadable-files", sum(fault.rule == "unreadable-file" and fault.loses_records for fault in faults))
     ledger.lose("invalid-images", (~images).sum())
     ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults))
     ledger.lose("unlisted-boxes", labelling.dropped.sum())
     ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
-    for kind, count in data.source.unread.items():
-        ledger.lose(kind, count)
     ledger.lose("frames-without-label-files", sum(f.rule == "missing-label-file" and bool(f.line) for f in faults))
     ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
 
     kept = sound & ~labelling.dropped & ~unwanted_regions
     selected = _with_sizes(data.select(images, kept), writer, options.image_size, ledger).with_details()
+    for kind, count in selected.source.unread.items():
+        ledger.lose(kind, count)
     selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
     return _with_portable_splits(selected)
 

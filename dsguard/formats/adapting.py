@@ -19,10 +19,12 @@ from dsguard.model.boxes import Convention, Quad
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import base_name, stem
 from dsguard.model.wording import listed
+from dsguard.storage.local import is_litter
 
 Fields = dict[str, Any]
 ATTRIBUTES = "attributes"
 _KEYPOINT_FIELDS = ("keypoints", "num_keypoints")
+_LONGEST_NAME = 240  # bytes, leaving room for a suffix. The end is kept, since it holds the extension
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
 _SAYS_NOTHING: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
 
@@ -84,7 +86,8 @@ def _unique(name: str, suffix: str, is_free: Callable[[str], bool]) -> str:
 
 def portable(name: str) -> str:
     """A file name that every system takes, that is not hidden, and that cannot lead out of its folder."""
-    safe = _UNPORTABLE.sub("_", name).strip()
+    safe = _UNPORTABLE.sub("_", name).strip().encode()[-_LONGEST_NAME:].decode(errors="ignore")
+    safe = f"_{safe}" if is_litter(safe) and safe[0] != "." else safe
     return re.sub(r"^\.+|\.+$", "_", safe) or "_"
 
 

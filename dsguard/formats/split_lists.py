@@ -108,7 +108,7 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         splits.remarks += [
             f"{each.path} is taken to name the frames of testing/" for each in found if each not in lists
         ]
-    unreadable_lists = bool(splits.faults)
+    unreadable_lists = any(fault.loses_records for fault in splits.faults)
     for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
         _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
 
@@ -198,8 +198,9 @@ def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence
 def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitList]:
     lists = []
     for path in _list_files(tree, set(frames.paths)):
+        odd: list[Fault] = []
         try:
-            lines = read_lines(tree.storage, path)
+            lines = read_lines(tree.storage, path, odd)
         except UnreadableError as error:
             faults.append(error.fault(path))
             continue
@@ -212,6 +213,7 @@ def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitL
         named = [position for position in found if position is not None]
         if named or is_plain_name:  # `train_log.txt` is no list
             absent = [entry for entry, position in zip(entries, found, strict=True) if position is None]
+            faults += odd
             lists.append(SplitList(stem(path), path, named, absent))
     return lists
 

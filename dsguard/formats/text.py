@@ -3,14 +3,21 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
+import msgspec
+
+from dsguard.model import limits
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
 from dsguard.storage import not_really_there, reason
 
-_NUMBER = re.compile(r"[-+]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
 
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]*")
+_CODE_PAGES = ["gb18030", "cp1251", "cp932", "cp949", "big5"]
+_FIRST_READ = 1 << 20
 BYTE_ORDER_MARK, DECIMAL_IDS = "starts with a byte order mark", "has ids with a decimal point"
 _MILD_KINDS = {BYTE_ORDER_MARK: "mark", DECIMAL_IDS: "harmless"}  # some trainers read these
 
@@ -53,15 +60,60 @@ def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None =
     return content
 
 
-def encoding_of(head: bytes) -> str:
+def read_whole(storage: Storage, path: str, limit: int = limits.WHOLE_FILE_BYTES) -> bytes:
+    """Most files end within the first read, and only the others are asked for their size."""
+    content = read_bytes(storage, path, 0, _FIRST_READ)
+    if len(content) < _FIRST_READ:
+        return content
+    if size_of(storage, path) > limit:
+        raise UnreadableError(f"is larger than {limits.size(limit)}, the limit for its kind")
+    return read_bytes(storage, path)
+
+
+def size_of(storage: Storage, path: str) -> int:
+    try:
+        return storage.size(path)
+    except OSError as error:
+        raise UnreadableError(f"cannot be opened: {reason(error)}") from error
+
+
+def unicode_encoding(head: bytes) -> str:
     """UTF-8, 16 or 32, by the byte order mark or the zeros among the first four bytes."""
     return json.detect_encoding(head[:4])
+
+
+def encoding_of(content: bytes) -> str:
+    """As `unicode_encoding`, or a Windows code page if that is plainly not what the file is in."""
+    encoding = unicode_encoding(content)
+    if encoding != "utf-8" or content.isascii():
+        return encoding
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return _code_page(content) or encoding
+    return encoding
+
+
+def _code_page(content: bytes) -> str | None:
+    """Judged by the distinct words alone, so that files with the same class names get the same answer."""
+    words = sorted({match[0] for match in islice(_FOREIGN_WORD.finditer(content), 10_000)})
+    if any(len(word) > 5 and word.decode(errors="ignore").encode() == word for word in words):
+        return None  # UTF-8 with damage in it
+    sample = b" ".join(words)
+    if len(re.findall(rb"[\x80-\xff]", sample)) * 2 <= len(sample.replace(b" ", b"")):
+        return "cp1252"  # accents among Latin letters
+    import charset_normalizer
+
+    best = charset_normalizer.from_bytes(b" ".join([sample] * 8), cp_isolation=_CODE_PAGES).best()
+    return best.encoding if best else "cp1252"
 
 
 def encoding_oddity(encoding: str) -> str | None:
     if encoding == "utf-8":
         return None
-    return BYTE_ORDER_MARK if encoding == "utf-8-sig" else f"is saved as {encoding.upper()}"
+    if encoding.startswith("utf"):
+        return BYTE_ORDER_MARK if encoding == "utf-8-sig" else f"is saved as {encoding.upper()}"
+    return f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8"
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:
@@ -75,21 +127,40 @@ def decode(content: bytes, encoding: str | None = None) -> str:
         raise UnreadableError(f"declares the encoding {encoding!r}, which is not known", 1) from error
     if "\0" in text:
         raise UnreadableError("is not text: it holds NUL bytes")
+    text = text.removesuffix("\x1a")  # what DOS's `copy` ends a file with
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def undecodable(error: UnicodeDecodeError, line: int) -> UnreadableError:
-    byte = error.object[error.start]
-    return UnreadableError(f"is not {error.encoding.upper()} (byte 0x{byte:02x}): save it as UTF-8", line)
+class UndecodableError(UnreadableError):
+    pass
 
 
-def read_lines(storage: Storage, path: str) -> list[str]:
-    return decode(read_bytes(storage, path)).split("\n")
+def undecodable(error: UnicodeDecodeError, line: int) -> UndecodableError:
+    return UndecodableError(
+        f"has a byte that is not text in any encoding that fits (0x{error.object[error.start]:02x})", line
+    )
+
+
+def read_text(
+    storage: Storage, path: str, faults: list[Fault] | None = None, limit: int = limits.WHOLE_FILE_BYTES
+) -> str:
+    """An encoding that loaders would trip over is added to `faults`."""
+    content = read_whole(storage, path, limit)
+    encoding, oddities = encoding_of(content), Oddities()
+    text = decode(content, encoding)
+    if faults is not None:
+        oddities.add(encoding_oddity(encoding), 1)
+        faults += (msgspec.structs.replace(fault, kind="list") for fault in oddities.faults(path))
+    return text
+
+
+def read_lines(storage: Storage, path: str, faults: list[Fault] | None = None) -> list[str]:
+    return read_text(storage, path, faults).split("\n")
 
 
 def read_json(storage: Storage, path: str) -> Any:
     try:
-        return json.loads(decode(read_bytes(storage, path)))
+        return json.loads(read_text(storage, path))
     except json.JSONDecodeError as error:
         why = f"{error.msg.removesuffix(' at').lower()} at column {error.colno:,}"
         raise UnreadableError(f"is not valid JSON: {why}" if error.doc.strip() else "is empty", error.lineno) from error
@@ -99,9 +170,11 @@ def read_json(storage: Storage, path: str) -> Any:
 
 def glimpse(head: bytes) -> str:
     """The start of a file as text, however damaged, to tell what kind of file it is."""
-    return head.decode(encoding_of(head), "replace")
+    return head.decode(unicode_encoding(head), "replace")
 
 
 def parse_number(text: str) -> float | None:
-    """A number with a decimal point or a decimal comma, or None. Unlike `float`, it refuses `1_0`."""
+    """A number with a decimal point or comma, perhaps in quotes, or None. Unlike `float`, it refuses `1_0`."""
+    if len(text) > 2 and text[0] == text[-1] in "\"'":
+        text = text[1:-1]
     return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None

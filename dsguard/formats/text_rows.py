@@ -15,9 +15,9 @@ from dsguard.formats.text import (
     encoding_oddity,
     encoding_of,
     parse_number,
-    read_bytes,
+    read_whole,
 )
-from dsguard.model import columns
+from dsguard.model import columns, limits
 from dsguard.model.columns import Floats, Mask, Rows
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
@@ -63,8 +63,9 @@ class TextRows:
         parsed = [parse_number(text) for text in others.to_pylist()]
         values[~plain] = np.array(parsed, float)
         not_number[~plain] = [value is None for value in parsed]
-        has_comma = columns.flags(pc.match_substring(others, ",")) & ~not_number[~plain]
-        self.note_odd(rows[~plain][has_comma], "has decimal commas")
+        for pattern, what in ((",", "has decimal commas"), ("[\"']", "has numbers in quotes")):
+            is_odd = columns.flags(pc.match_substring_regex(others, pattern)) & ~not_number[~plain]
+            self.note_odd(rows[~plain][is_odd], what)
         return values, not_number
 
     def note_odd(self, rows: Rows, what: str) -> None:
@@ -93,7 +94,9 @@ def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
     unreadable = np.zeros(len(paths), bool)
     for file, path in enumerate(paths):
         try:
-            content = read_bytes(storage, path)
+            content = read_whole(storage, path, limits.LABEL_FILE_BYTES)
+            if len(content) > limits.LINE_BYTES and max(map(len, content.splitlines())) > limits.LINE_BYTES:
+                raise UnreadableError(f"has a line longer than {limits.size(limits.LINE_BYTES)}")
             encoding = encoding_of(content)
             texts.append(decode(content, encoding))
             if encoding != "utf-8":

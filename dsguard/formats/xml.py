@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from xml.parsers import expat
 
 from dsguard.formats.text import Oddities, UnreadableError, decode, encoding_oddity, encoding_of, glimpse
+from dsguard.model import limits
 
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
 _ROOT_TAG = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
@@ -18,7 +19,6 @@ _VOC_TAGS = frozenset(
     "annotation filename size width height depth object name pose truncated difficult occluded part "  # noqa: SIM905
     "bndbox xmin ymin xmax ymax".split()
 )
-_MAX_DEPTH = 32
 
 
 class Parsed(NamedTuple):
@@ -35,10 +35,11 @@ def root_tag(head: bytes) -> str | None:
 def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation") -> Parsed:
     declared = _DECLARED_ENCODING.match(content)
     encoding = declared[1].decode().lower() if declared else encoding_of(content)
-    if declared and encoding.startswith(("utf-16", "utf8", "utf-8")):
-        encoding = "utf-8"  # the declaration could be read as ASCII, so .NET's "utf-16" in it is not true
-    if encoding.startswith(("gb", "big5", "shift", "euc", "cp9")):  # more than a byte for each character
-        oddities.add(encoding_oddity(encoding), 1)
+    # A declaration that could be read as ASCII is not in UTF-16, whatever .NET says, and many say UTF-8 by habit.
+    is_trusted = declared and not encoding.startswith(("utf-16", "utf8", "utf-8"))
+    encoding = encoding if is_trusted else encoding_of(content)
+    if encoding.startswith(("gb", "big5", "shift", "euc", "cp9")) or not (is_trusted or encoding.startswith("utf")):
+        oddities.add(encoding_oddity(encoding), 1)  # expat reads neither these nor a code page that is not declared
     text = decode(content, encoding)
     if not text.strip():
         raise UnreadableError("is empty")
@@ -53,6 +54,10 @@ def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation")
         line, column = error.position
         why = f"is not well-formed XML: {expat.ErrorString(error.code)} at column {column + 1}"
         raise UnreadableError(why, line) from error
+    except ValueError as error:  # half a surrogate pair
+        raise UnreadableError("is not well-formed XML: it holds a character that XML forbids") from error
+    if text.count("<") > 2 * limits.XML_DEPTH and _is_too_deep(root):
+        raise UnreadableError(f"nests elements more than {limits.XML_DEPTH} deep")
     is_plain = "<!" not in text and expected_root == "annotation"
     if _UNUSUAL_TAG.search(text) and _normalise_tags(root):
         oddities.add("tags have capitals or a namespace", 1)
@@ -60,6 +65,15 @@ def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation")
     if root.tag != expected_root:
         raise UnreadableError(f"has the root <{root.tag}>, not <{expected_root}>", 1)
     return Parsed(root, _lines_by_search(root, text) if is_plain else _lines_by_parsing(root, text))
+
+
+def _is_too_deep(root: ET.Element) -> bool:
+    level = [root]
+    for _ in range(limits.XML_DEPTH):
+        level = [child for element in level for child in element]
+        if not level:
+            return False
+    return True
 
 
 def _normalise_tags(root: ET.Element) -> bool:
@@ -95,17 +109,15 @@ def text_of(element: ET.Element | None) -> str:
     return "" if element is None else (element.text or "").strip()
 
 
-def to_fields(element: ET.Element, without: tuple[str, ...] = (), depth: int = 0) -> dict[str, Any]:
+def to_fields(element: ET.Element, without: tuple[str, ...] = ()) -> dict[str, Any]:
     """An element's children by tag, a list where a tag repeats, and its XML attributes as `@name`."""
-    if depth > _MAX_DEPTH:
-        raise UnreadableError(f"nests elements more than {_MAX_DEPTH} deep")
     fields: dict[str, Any] = {f"@{name}": value for name, value in element.items()}
     for child in element:
         if child.tag in without:
             continue
         value: Any = (child.text or "").strip()
         if len(child) or child.attrib:
-            value = {**to_fields(child, depth=depth + 1), **({"#text": value} if value else {})}
+            value = {**to_fields(child), **({"#text": value} if value else {})}
         if child.tag not in fields:
             fields[child.tag] = value
         elif isinstance(fields[child.tag], list):

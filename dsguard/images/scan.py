@@ -13,12 +13,12 @@ import simplejpeg
 import xxhash
 from PIL import Image, UnidentifiedImageError
 
-from dsguard.model import columns
+from dsguard.model import columns, limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
 from dsguard.model.schemas import QUARTER_TURNS, THUMBNAIL_SIDE
-from dsguard.parallel import Runner, batches
+from dsguard.parallel import CrashError, Runner, batches, isolated
 from dsguard.storage import not_really_there, reason
 
 JPEG_ENCODINGS = ("JPEG", "MPO")
@@ -27,7 +27,8 @@ _ORIENTATION_TAG = 0x0112
 _DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
 _LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
-_BATCH = 16
+_BATCH = 48
+_BYTES_AT_ONCE = 64 << 20
 _TO_DISPLAY = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 _PNG_DEPTH = 24  # the byte that holds it
 
@@ -60,9 +61,46 @@ def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts]) -
 
 
 def _scan_batch(storage: Storage, paths: Sequence[str]) -> list[ImageFacts]:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Pillow warns of large images and of odd metadata
-        return [_scan(storage, path) for path in paths]
+    Image.preinit()  # here, so that each isolated process need not
+    facts: list[ImageFacts] = []
+    contents: list[bytes | ImageFacts] = []
+    for path in paths:
+        contents.append(_read(storage, path))
+        if len(facts) + len(contents) == len(paths) or sum(map(len, contents)) > _BYTES_AT_ONCE:
+            facts += _decode_apart(contents)
+            contents = []
+    return facts
+
+
+def _read(storage: Storage, path: str) -> bytes | ImageFacts:
+    try:
+        if storage.size(path) > limits.WHOLE_FILE_BYTES:
+            return ImageFacts(damage=f"is larger than {limits.size(limits.WHOLE_FILE_BYTES)}")
+        content = storage.read(path)
+    except OSError as error:
+        return ImageFacts(damage=f"cannot be opened: {reason(error)}")
+    why = not_really_there(content) if content else "is empty"
+    return ImageFacts(damage=why) if why else content
+
+
+def _decode_apart(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
+    """Decoders are C, and a hostile file can crash or hang one. Then each image is tried alone."""
+    try:
+        return isolated(partial(_decode_all, contents), limits.DECODING_SECONDS)
+    except CrashError as crash:
+        if len(contents) == 1:
+            return [ImageFacts(damage=f"makes its decoder {crash}")]
+        return [facts for content in contents for facts in _decode_apart([content])]
+
+
+def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
+    pillows_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # `_decode` has limits of its own
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of odd metadata
+            return [_decode(content) if isinstance(content, bytes) else content for content in contents]
+    finally:
+        Image.MAX_IMAGE_PIXELS = pillows_limit
 
 
 def open_image(content: bytes) -> Image.Image:
@@ -73,17 +111,15 @@ def open_image(content: bytes) -> Image.Image:
         return Image.open(io.BytesIO(content), formats=[name for name in _DECODED_HERE if name in Image.OPEN])
 
 
-def _scan(storage: Storage, path: str) -> ImageFacts:
-    try:
-        content = storage.read(path)
-    except OSError as error:
-        return ImageFacts(damage=f"cannot be opened: {reason(error)}")
-    if why := not_really_there(content) if content else "is empty":
-        return ImageFacts(damage=why)
+def _decode(content: bytes) -> ImageFacts:
     facts = ImageFacts()
     try:
         with open_image(content) as image:
             facts = ImageFacts(*image.size, None, image.format, _mode(image, content))
+            if image.width * image.height > limits.IMAGE_PIXELS:
+                return facts._replace(damage=f"is {image.width}x{image.height}, over {limits.IMAGE_PIXELS:,} pixels")
+            if image.width * image.height > limits.DECODED_PIXELS:
+                return facts._replace(oddity="has more pixels than Pillow decodes, so only its header was checked")
             grey, complaint = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
             if complaint and _has_lost_pixels(complaint, content):
                 return _rotated(facts, image)._replace(damage=f"is damaged: {complaint}")

@@ -29,4 +29,4 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     @property
     def loses_records(self) -> bool:
         """Something in the files did not reach the tables."""
-        return self.rule in ("unreadable-file", "malformed-record") and not self.mendable
+        return self.rule in ("unreadable-file", "malformed-record") and not (self.mendable or self.severity)

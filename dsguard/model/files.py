@@ -1,6 +1,8 @@
 """The interface through which a dataset's files are read."""
 
+import os
 import posixpath
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -13,6 +15,7 @@ class Listing:
     folders: dict[str, list[str]] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
     """Folders that could not be listed, with the reason."""
+    dead_links: dict[str, str] = field(default_factory=dict)
     generated: list[str] = field(default_factory=list)
     """Folders that dsguard wrote."""
 
@@ -31,6 +34,7 @@ class Listing:
         return Listing(
             {folder: names for folder, names in self.folders.items() if kept(folder)},
             {folder: reason for folder, reason in self.unreadable.items() if kept(folder)},
+            {path: reason for path, reason in self.dead_links.items() if kept(path)},
             list(filter(kept, self.generated)),
         )
 
@@ -52,7 +56,13 @@ class Storage(Protocol):
         """A file's length in bytes. Raises `OSError`."""
 
     def local_path(self, path: str) -> str:
-        """The file's path on this machine."""
+        """A path on this machine from which another program can read the file."""
+
+    def real_path(self, path: str) -> str | None:
+        """Where the file really is, once links are followed. None if it lies inside another file."""
+
+    def relative(self, path: "str | os.PathLike[str]") -> str:
+        """The storage's name for a folder on this machine."""
 
 
 def join(folder: str, name: str) -> str:
@@ -78,4 +88,4 @@ def is_within(path: str, folder: str) -> bool:
 
 def inside(path: str) -> str:
     """A path without the steps that lead out of the root, for a copy that has to stay inside its own."""
-    return posixpath.normpath("/" + path.replace(":", "")).lstrip("/")
+    return posixpath.normpath("/" + re.sub(r"^\w:", "", path)).lstrip("/")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from dsguard.model import limits
 from dsguard.model.schemas import MaskType
 from dsguard.model.wording import counted, number, shortened
 
@@ -66,7 +67,9 @@ def _inspect_rle(rle: dict[str, Any]) -> MaskFacts:
         return MaskFacts(MaskType.RLE, "the RLE has no size of the form [height, width]")
     height, width = map(int, size)
     runs = rle_runs(counts)
-    if runs is None:
+    if height * width > limits.IMAGE_PIXELS:
+        defect = f"the RLE is {width}x{height}, over the limit of {limits.IMAGE_PIXELS:,} pixels"
+    elif runs is None:
         defect = "the RLE's counts are neither run lengths nor pycocotools' compressed text"
     elif (total := int(runs.sum())) != height * width:
         defect = f"the runs add up to {total:,} pixels, and the size {width}x{height} has {height * width:,}"

@@ -33,6 +33,7 @@ _CASES = {
     "harmless": "ids such as 1.0",
     "image": "in an image",
     "images": "image ids",
+    "list": "in a list or a config",
     "mark": "a byte order mark",
     "near": "with another mask",
     "validation": "in validation",

@@ -145,7 +145,7 @@ _FOR_HITS: dict[str, Callable[[Context, Hits], Fix | None]] = {
     **dict.fromkeys(("missing-field", "bad-area"), _filled),
     **dict.fromkeys(("orphan-annotation", "empty-box", "non-finite-box", "box-outside-image"), _removing),
     **dict.fromkeys(("bad-polygon", "bad-rle", "bad-keypoints", "corrupt-image", "duplicate-image"), _removing),
-    **dict.fromkeys(("split-leak", "near-duplicate-leak"), _taken_out_of_evaluation),
+    "split-leak": _taken_out_of_evaluation,  # a near copy is a judgement, and is left to a person
     "degenerate-roi": lambda context, hits: _removing(context, hits) if hits.kind else None,
     "label-out-of-range": lambda context, hits: _removing(context, hits) if hits.kind else None,
     "duplicate-box": lambda context, hits: _removing(context, hits, is_safe=hits.kind != "near"),

@@ -22,7 +22,8 @@ reported(
     "unreadable-file",
     Severity.ERROR,
     "{file cannot|files cannot} be read",
-    """An annotation file or a split's list cannot be opened or parsed, or is a Git LFS pointer.
+    """An annotation file or a split's list cannot be opened or parsed, or is a Git LFS pointer. A link to a
+    folder that leads nowhere or in a loop is a warning.
 
     The loader stops on such a file, and nothing in it has been checked.
 

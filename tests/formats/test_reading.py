@@ -83,13 +83,27 @@ def test_a_file_that_changes_between_passes_is_refused(tmp_path):
         data.with_details()
 
 
-LABELS = {"coco": "annotations/*.json", "voc": "Annotations/*.xml", "kitti": "*/label_2/*.txt"}
+LABELS = {
+    "coco": "annotations/*.json",
+    "voc": "Annotations/*.xml",
+    "kitti": "*/label_2/*.txt",
+    "yolo": "labels/*/*.txt",
+}
 SAVED = {
     **{f"{fmt}-bom-crlf": lambda t: "\ufeff" + t.replace("\n", "\r\n") for fmt in LABELS},
     **{f"{fmt}-utf16": lambda t: t.encode("utf-16") for fmt in LABELS},
     **{f"{fmt}-cr": lambda t: t.replace("\n", "\r") for fmt in LABELS},
     "kitti-tabs-and-blank-lines": lambda t: "\n" + t.replace(" ", "\t").replace("\n", " \n\n"),
     "kitti-decimal-commas": lambda t: t.replace(".", ","),
+    "kitti-quoted-numbers": lambda t: re.sub(r"(-?[\d.]+)", r'"\1"', t),
+    **{
+        f"yolo-{name}": change
+        for name, change in {
+            "decimal-commas": lambda t: t.replace(".", ","),
+            "float-classes": lambda t: re.sub(r"(?m)^(\d)", r"\1.0", t),
+            "dos-end": lambda t: t + "\x1a",
+        }.items()
+    },
     "kitti-no-last-newline": str.rstrip,
     "coco-quoted-numbers": lambda t: re.sub(r"(?<= )(\d+)(?=,?\n)", r'"\1"', t),
     "coco-float-numbers": lambda t: re.sub(r"(?<= )(\d+)(?=,?\n)", r"\1.0", t),
@@ -107,5 +121,38 @@ SAVED = {
 def test_saved_forms_give_the_same_boxes(name, tmp_path):
     fmt = name.partition("-")[0]
     b.build(fmt, tmp_path, b.rewrite(LABELS[fmt], SAVED[name]))
+    assert dsguard.check(tmp_path).ok
+    assert b.boxes_of(dsguard.load(tmp_path)) == b.expected_boxes()
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("vélo", "cp1252"), ("自行车", "gbk"), ("велосипед", "cp1251")])
+@pytest.mark.parametrize("fmt", b.FORMATS)
+def test_legacy_code_pages_are_read_with_a_warning(fmt, name, encoding, tmp_path):
+    files = "data.yaml" if fmt == "yolo" else LABELS[fmt]
+    b.build(fmt, tmp_path, b.rewrite(files, lambda text: text.replace("bicycle", name).encode(encoding)))
+    report = dsguard.check(tmp_path)
+    assert (report.dataset.classes[name], set(report.summary.by_rule)) == (6, {"nonstandard-syntax"})
+    assert "save it as UTF-8" in report.findings[0].message
+
+
+def test_a_list_with_a_byte_order_mark(tmp_path):
+    b.build("voc", tmp_path, b.rewrite("ImageSets/Main/val.txt", lambda text: "\ufeff" + text))
+    assert [(f.rule, f.place) for f in dsguard.check(tmp_path).findings] == [
+        ("nonstandard-syntax", "ImageSets/Main/val.txt:1")
+    ]
+    assert b.boxes_of(dsguard.load(tmp_path)) == b.expected_boxes()
+
+
+@pytest.mark.parametrize("fmt", b.FORMATS)
+def test_letter_case_in_folders_and_extensions(fmt, tmp_path):
+    for path in sorted(b.build(fmt, tmp_path).rglob("*"), reverse=True):
+        is_split = path.name in b.SPLITS
+        path.rename(
+            path
+            if is_split
+            else path.with_name(path.name.upper())
+            if path.is_dir()
+            else path.with_suffix(path.suffix.upper())
+        )
     assert dsguard.check(tmp_path).ok
     assert b.boxes_of(dsguard.load(tmp_path)) == b.expected_boxes()

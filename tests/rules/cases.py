@@ -165,7 +165,7 @@ FIRES = {
         case("coco", b.add(VAL_JSON, "[]"), at=f"{VAL_JSON}:1", says="not COCO"),
         case("coco", b.add(VAL_JSON, LFS), at=VAL_JSON, says="Git LFS"),
         case("coco", b.line(JSON, 3, '  "description": "tiny",\n'), at=f"{JSON}:4", says="not valid JSON"),
-        case("coco", b.edit_bytes(JSON, lambda c: c.replace(b"img_003", b"img_\xe9")), says="0xe9"),
+        case("coco", b.edit_bytes(JSON, lambda c: c.replace(b"img_003", b"img_\x81")), says="0x81"),
         case("coco", b.edit_bytes(JSON, lambda c: c + c), says="more follows"),
         case("coco", b.edit_bytes(JSON, lambda c: c.replace(b"9007", b"[" * 100_000)), says="nested"),
         case("voc", b.line(XML, 7, lambda s: s.replace("</bndbox>", "")), at=f"{XML}:7", says="mismatched tag"),

@@ -13,7 +13,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from dsguard.formats.text import UnreadableError, decode, encoding_of, read_bytes, undecodable
+from dsguard.formats.text import (
+    UnreadableError,
+    decode,
+    encoding_of,
+    read_bytes,
+    read_whole,
+    size_of,
+    undecodable,
+    unicode_encoding,
+)
+from dsguard.model import limits
 from dsguard.model.files import Storage, base_name
 from dsguard.parallel import Runner
 
@@ -43,13 +53,15 @@ class Span(NamedTuple):
 class JsonFile:
     """A file's content as UTF-8, by byte range. Any other encoding is converted and held in memory."""
 
-    def __init__(self, storage: Storage, path: str) -> None:
-        self.storage, self.path = storage, path
-        self.encoding = encoding_of(read_bytes(storage, path, 0, 256))
-        self.start = 3 if self.encoding == "utf-8-sig" else 0
-        is_utf8 = self.encoding.startswith("utf-8")
-        self._held = None if is_utf8 else decode(read_bytes(storage, path)).encode()
-        self.size = storage.size(path) if self._held is None else len(self._held)
+    def __init__(self, storage: Storage, path: str, is_utf8: bool = True) -> None:
+        self.storage, self.path, self._held = storage, path, None
+        self.encoding = unicode_encoding(read_bytes(storage, path, 0, 256))
+        if not (is_utf8 and self.encoding.startswith("utf-8")):
+            content = read_whole(storage, path)
+            self.encoding = encoding_of(content)
+            self._held = decode(content, self.encoding).encode(errors="surrogatepass")
+        self.start = 3 if self.encoding == "utf-8-sig" and self._held is None else 0
+        self.size = size_of(storage, path) if self._held is None else len(self._held)
 
     def read(self, start: int, length: int) -> bytes:
         if self._held is None:
@@ -129,7 +141,9 @@ class _Cursor:
                     raise self.error(error.msg.removesuffix(" at").lower(), position) from error
             except (RecursionError, ValueError) as error:
                 raise self.error("a value is nested too deeply or is too long", self.position) from error
-            self._load(max(_PROBE_BYTES, 4 * (window_end - self.position)))
+            if window_end - self.position >= limits.JSON_VALUE_BYTES:
+                raise self.error(f"a value is longer than {limits.size(limits.JSON_VALUE_BYTES)}", self.position)
+            self._load(min(max(_PROBE_BYTES, 4 * (window_end - self.position)), limits.JSON_VALUE_BYTES))
 
     def value(self) -> Any:
         self.peek()

@@ -16,7 +16,7 @@ from dsguard.formats.coco.details import Slices, load_details
 from dsguard.formats.coco.document import Document, JsonFile, read_document
 from dsguard.formats.coco.lenient import Fields, Notes, shown
 from dsguard.formats.coco.records import REGIONS, Slice
-from dsguard.formats.text import Oddities, UnreadableError, encoding_oddity
+from dsguard.formats.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
 from dsguard.model import columns, schemas
 from dsguard.model.boxes import Convention
 from dsguard.model.columns import NO_ROW, Mask, Rows
@@ -46,13 +46,21 @@ class _Tables:
         return columns.stack_tables(_SCHEMAS[name], self.parts[name])
 
 
+def _open(tree: Tree, path: str) -> tuple[JsonFile, Document[Slice]]:
+    try:
+        file = JsonFile(tree.storage, path)
+        return file, read_document(file, _DECODERS, tree.runner)
+    except UndecodableError:  # which shows only once the reader gets there
+        file = JsonFile(tree.storage, path, is_utf8=False)
+        return file, read_document(file, _DECODERS, tree.runner)
+
+
 def read(tree: Tree, found: Detection) -> Dataset:
     tables, faults = _Tables(), list[Fault]()
     splits, headers, slices = dict[str, str](), dict[str, dict[str, Any]](), dict[str, Slices]()
     for path, split in found.files.items():
         try:
-            file = JsonFile(tree.storage, path)
-            document = read_document(file, _DECODERS, tree.runner)
+            file, document = _open(tree, path)
         except UnreadableError as error:
             faults.append(error.fault(path))
             continue

@@ -10,7 +10,8 @@ from dsguard.formats import xml
 from dsguard.formats.base import Detection, Evidence, Tree
 from dsguard.formats.exports import collector
 from dsguard.formats.exports.collector import MALFORMED, Collector, Place, Shape
-from dsguard.formats.text import Oddities, UnreadableError, glimpse, read_bytes
+from dsguard.formats.text import Oddities, UnreadableError, glimpse, read_bytes, read_whole
+from dsguard.model import limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import Storage, stem
 from dsguard.model.roles import DEFAULT_SPLIT, folder_split
@@ -20,7 +21,6 @@ _IMAGE_NAME = re.compile(r'<image\b[^>]*?\bname="([^"]*)"')
 _GEOMETRY = frozenset(
     ("label", "xtl", "ytl", "xbr", "ybr", "points", "cx", "cy", "rx", "ry", "rle", "left", "top", "width", "height")
 )
-_LARGEST_MASK = 1 << 28
 
 
 def detect(tree: Tree) -> Detection:
@@ -38,14 +38,17 @@ def detect(tree: Tree) -> Detection:
 
 
 def stated_images(storage: Storage, path: str) -> list[str]:
-    return _IMAGE_NAME.findall(glimpse(storage.read(path, 0, _HEAD_BYTES)))
+    try:
+        return _IMAGE_NAME.findall(glimpse(read_bytes(storage, path, 0, _HEAD_BYTES)))
+    except UnreadableError:
+        return []
 
 
 def read(tree: Tree, found: Detection) -> Dataset:
     gathered = Collector(tree)
     for path, split in found.files.items():
         try:
-            root, lines = xml.parse(read_bytes(tree.storage, path), Oddities(), "annotations")
+            root, lines = xml.parse(read_whole(tree.storage, path), Oddities(), "annotations")
         except UnreadableError as error:
             gathered.faults.append(error.fault(path))
             continue
@@ -114,7 +117,7 @@ def _shape(element: ET.Element, image: ET.Element, keypoint_names: list[str] | N
         case "mask":
             left, top, width, height = map(int, numbers("left", "top", "width", "height"))
             runs = [int(run) for run in element.attrib["rle"].split(",")]
-            if not sum(runs) == width * height <= _LARGEST_MASK:
+            if not sum(runs) == width * height <= limits.DECODED_PIXELS:
                 raise ValueError("its runs do not add up to its width times its height")
             patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
             return collector.mask(patch, left, top, *(int(float(image.attrib[side])) for side in ("width", "height")))

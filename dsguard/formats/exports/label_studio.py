@@ -49,7 +49,7 @@ def stated_images(storage: Storage, path: str) -> list[str]:
 
 def read(tree: Tree, found: Detection) -> Dataset:
     gathered = Collector(tree)
-    listing = tree.storage.walk(str(tree.options.images)) if tree.options.images else tree.listing
+    listing = tree.storage.walk(tree.storage.relative(tree.options.images)) if tree.options.images else tree.listing
     on_disk = {name for names in listing.folders.values() for name in names}
     for path, split in found.files.items():
         try:

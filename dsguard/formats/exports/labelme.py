@@ -4,6 +4,7 @@ import base64
 import binascii
 import errno
 import math
+import os
 import re
 from dataclasses import dataclass, replace
 from typing import Any
@@ -123,8 +124,14 @@ class _WithEmbeddedImages:
 
     def local_path(self, path: str) -> str:
         if parent(path) in self.holders:
-            raise UsageError(f"the image exists only inside {parent(path)}: convert the dataset with --image-mode copy")
+            raise UsageError(f"the image exists only inside {parent(path)}: convert the dataset first")
         return self.inner.local_path(path)
+
+    def real_path(self, path: str) -> str | None:
+        return None if parent(path) in self.holders else self.inner.real_path(path)
+
+    def relative(self, path: str | os.PathLike[str]) -> str:
+        return self.inner.relative(path)
 
 
 def use_embedded_images(data: Dataset, index: ImageIndex | None) -> Dataset:

@@ -194,14 +194,16 @@ def _with_calibration(data: Dataset) -> Dataset:
         extra = None
         if calibration := data.source.companions.get(path):
             try:
+                real = data.source.storage.real_path(calibration)
+                if real and not Path(real).is_relative_to(data.root):
+                    raise UnreadableError("is a link that leads out of the dataset")
                 text = "\n".join(read_lines(data.source.storage, calibration))
                 extra = msgspec.json.encode({"attributes": {CALIBRATION: text}})
             except UnreadableError:
                 unread += 1
         extras.append(extra)
     data = replace(data, images=columns.with_columns(data.images, extra=extras))
-    remark = f"calibration files that cannot be read are left out: {unread:,}"
-    return data.with_source(remarks=[*data.source.remarks, remark]) if unread else data
+    return data.with_source(unread={"unreadable-calibration-files": unread})
 
 
 def copy_labels(data: Dataset, root: Path) -> None:

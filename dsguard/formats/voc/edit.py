@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from dsguard.formats import editing, label_folders, xml
-from dsguard.formats.text import Oddities, parse_number, read_bytes
+from dsguard.formats.text import Oddities, parse_number, read_whole
 from dsguard.formats.voc.read import BOX_TAGS
-from dsguard.model import columns
+from dsguard.model import columns, limits
 from dsguard.model.columns import Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.edits import Edits
@@ -17,7 +17,7 @@ from dsguard.model.wording import number
 
 
 def _parsed(data: Dataset, path: str) -> ET.Element:
-    return xml.parse(read_bytes(data.source.storage, path), Oddities()).root
+    return xml.parse(read_whole(data.source.storage, path, limits.LABEL_FILE_BYTES), Oddities()).root
 
 
 def _without(root: ET.Element, positions: Collection[int]) -> str:

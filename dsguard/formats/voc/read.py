@@ -14,9 +14,9 @@ import numpy as np
 from dsguard.formats import label_folders
 from dsguard.formats.base import Detection, Tree
 from dsguard.formats.label_folders import Batch
-from dsguard.formats.text import Oddities, UnreadableError, parse_number, read_bytes
+from dsguard.formats.text import Oddities, UnreadableError, parse_number, read_whole
 from dsguard.formats.xml import parse, root_tag, text_of, to_fields
-from dsguard.model import columns, schemas
+from dsguard.model import columns, limits, schemas
 from dsguard.model.boxes import Convention
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
@@ -68,7 +68,7 @@ class _BatchReader:
         self._path, self._oddities = path, Oddities()
         faults_before = len(self.faults)
         try:
-            root, self._lines = parse(read_bytes(storage, path), self._oddities)
+            root, self._lines = parse(read_whole(storage, path, limits.LABEL_FILE_BYTES), self._oddities)
             image = self._image(root)
             objects = [self._object(element) | {"index": at} for at, element in enumerate(self._objects_of(root))]
         except UnreadableError as error:

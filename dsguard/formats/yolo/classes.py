@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dsguard.formats.base import Tree
 from dsguard.formats.label_folders import CLASS_LIST
-from dsguard.formats.text import UnreadableError, read_bytes, read_lines
+from dsguard.formats.text import UnreadableError, read_lines, read_whole
 from dsguard.formats.yolo.config import Stated
 from dsguard.formats.yolo.layout import Layout
 from dsguard.model import columns, schemas
@@ -44,10 +44,10 @@ def _read_lists(tree: Tree, paths: Iterable[str], faults: list[Fault]) -> Iterat
     for path in paths:
         try:
             if path.endswith(".json"):
-                notes = msgspec.json.decode(read_bytes(tree.storage, path), type=_LabelStudioNotes)
+                notes = msgspec.json.decode(read_whole(tree.storage, path), type=_LabelStudioNotes)
                 names = {category.id: Stated(category.name, 0) for category in notes.categories}
             else:
-                lines = [(text.strip(), line) for line, text in enumerate(read_lines(tree.storage, path), 1)]
+                lines = [(text.strip(), line) for line, text in enumerate(read_lines(tree.storage, path, faults), 1)]
                 names = dict(enumerate(Stated(*line) for line in lines if line[0]))
         except UnreadableError as error:
             faults.append(error.fault(path))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import yaml
 
 from dsguard.formats.base import Tree
-from dsguard.formats.text import UnreadableError, decode, glimpse, read_bytes
+from dsguard.formats.text import UnreadableError, glimpse, read_bytes, read_text
+from dsguard.model import limits
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage, stem
 from dsguard.model.report import Severity
@@ -17,10 +18,9 @@ from dsguard.model.wording import counted, listed
 SUFFIXES = (".yaml", ".yml", ".data")
 _SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _USUAL_NAMES = ("data", "dataset", "obj")
-_CLASS_KEY = re.compile(r"""^\W*(names|nc|classes)["']?\s*[:=]""", re.MULTILINE)
+_CLASS_KEY = re.compile(r"""(?:^|[{,])[ \t"']{0,40}(names|nc|classes)["']?\s*[:=]""", re.MULTILINE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
-_SPLIT_KEY = re.compile(r"""^\W*(train|val|valid|validation|test)["']?\s*[:=]""", re.MULTILINE)
-_LARGEST_CONFIG = 1 << 22
+_SPLIT_KEY = re.compile(r"""(?:^|[{,])[ \t"']{0,40}(train|val|valid|validation|test)["']?\s*[:=]""", re.MULTILINE)
 
 
 class Stated(NamedTuple):
@@ -54,7 +54,7 @@ def is_config(storage: Storage, path: str) -> bool:
     if not path.lower().endswith(SUFFIXES):
         return False
     try:
-        text = glimpse(read_bytes(storage, path, 0, _LARGEST_CONFIG))
+        text = glimpse(read_bytes(storage, path, 0, limits.CONFIG_BYTES))
     except UnreadableError:
         text = ""
     keys = [bool(pattern.search(text)) for pattern in (_CLASS_KEY, _SPLIT_KEY)]
@@ -81,7 +81,7 @@ def find_configs(tree: Tree) -> list[str]:
 def read_config(storage: Storage, path: str) -> Config:
     config = Config(path)
     try:
-        text = decode(read_bytes(storage, path, 0, _LARGEST_CONFIG))
+        text = read_text(storage, path, config.faults, limits.CONFIG_BYTES)
         (_read_darknet if config.is_darknet else _read_yaml)(config, text)
     except UnreadableError as error:
         return Config(path, faults=[error.fault(path)])
@@ -116,7 +116,7 @@ def _read_yaml(config: Config, text: str) -> None:
     # Nodes and not values: a class called `no` stays text, lines are known, and aliases are never expanded.
     try:
         root = yaml.compose(text, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         why = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
         raise UnreadableError(f"is not valid YAML: {why}", mark and mark.line + 1) from error

@@ -145,7 +145,7 @@ class _LayoutReader:
 
     def _read_list(self, name: str, path: str) -> None:
         try:
-            lines = read_lines(self._tree.storage, path)
+            lines = read_lines(self._tree.storage, path, self.layout.faults)
         except UnreadableError as error:
             self.layout.faults.append(error.fault(path))
             return

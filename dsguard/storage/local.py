@@ -1,4 +1,4 @@
-"""Listing and reading a dataset's files. Nothing else opens a source."""
+"""A dataset in a folder on this machine."""
 
 import errno
 import os
@@ -49,7 +49,8 @@ class LocalStorage:
         while pending:
             current, ancestors = pending.popleft()
             real = os.path.realpath(self.local_path(current))
-            if any(_holds(real, ancestor) for ancestor in ancestors):  # a link that leads back up
+            if any(_holds(real, ancestor) for ancestor in ancestors):
+                listing.dead_links[current] = "leads back to a folder above it"
                 continue
             try:
                 subfolders = self._list(current, listing)
@@ -70,11 +71,14 @@ class LocalStorage:
                 name = entry.name
                 if name == MANIFEST:
                     listing.generated.append(folder)
-                if name.startswith(".") or name.lower() in _LITTER:
+                if is_litter(name):
                     continue
                 if self._on_disk or not name.isascii():
                     name = base_name(self.spelling(join(self._on_disk.get(folder, folder), name)))
                 (subfolders if _is_folder(entry) else files).append(name)
+                # One that is named like a label or an image is reported when it is read.
+                if "." not in name and entry.is_symlink() and not os.path.exists(entry.path):
+                    listing.dead_links[join(folder, name)] = "leads nowhere, or round in a loop"
         if folder and "pyvenv.cfg" in files:  # a virtual environment kept beside the data
             return []
         listing.folders[folder] = sorted(files)
@@ -97,8 +101,16 @@ class LocalStorage:
         finally:
             os.close(descriptor)
 
+    def real_path(self, path: str) -> str | None:
+        return os.path.realpath(self.local_path(path))
+
     def size(self, path: str) -> int:
         return os.stat(self.local_path(path)).st_size
+
+
+def is_litter(name: str) -> bool:
+    """Hidden files, and what editors, Office and operating systems leave behind."""
+    return name.startswith((".", "~$")) or name.lower() in _LITTER
 
 
 def _holds(folder: str, other: str) -> bool:

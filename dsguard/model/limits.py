@@ -1,0 +1,24 @@
+"""Where dsguard stops reading. Each is far above real data, and keeps a hostile file from exhausting the machine."""
+
+MIB = 1 << 20
+
+LABEL_FILE_BYTES = 64 * MIB
+"""A KITTI, YOLO or VOC file, which labels one image."""
+LINE_BYTES = 4 * MIB
+CONFIG_BYTES = 1 * MIB
+WHOLE_FILE_BYTES = 2048 * MIB
+"""Any other file that is read whole: an image, a list, a labelling tool's export. COCO is read in slices."""
+JSON_VALUE_BYTES = 512 * MIB
+"""One record of a COCO file, or one of its members other than the three arrays."""
+XML_DEPTH = 32
+IMAGE_PIXELS = 1 << 30
+DECODED_PIXELS = 178_956_970
+"""Pillow refuses more, so of a larger image only the header is read."""
+DECODING_SECONDS = 120
+ARCHIVE_EXPANSION = 200
+ARCHIVE_FREE_BYTES = 64 * MIB
+"""Up to this size, a member or an archive may expand by any factor."""
+
+
+def size(count: int) -> str:
+    return f"{count // MIB:,} MiB"
