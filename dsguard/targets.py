@@ -92,6 +92,7 @@ _THROUGH_PYCOCOTOOLS = {
     "coco/nonstandard-syntax:mark": _stops("Unexpected UTF-8 BOM"),
     "nonstandard-syntax:image": Effect(Outcome.PASSES, "decodes such an image, with a warning at most"),
     "nonstandard-syntax:list": _MISREADS_LIST,
+    "nonstandard-syntax:ignore": _TRAINS,
     "nonstandard-syntax:layout": Effect(Outcome.PASSES, "reads such a file"),
     "nonstandard-syntax:harmless": Effect(Outcome.PASSES, "reads such a file"),
     "coco/missing-field:area": _stops("KeyError: 'area'", " in evaluation"),
@@ -150,6 +151,7 @@ TARGETS = {
         effects={
             **_THROUGH_PYCOCOTOOLS,
             "duplicate-id:annotations": _NOT_UNIQUE,
+            "nonstandard-syntax:ignore": _stops("… in COCO json file is not supported"),
             "label-out-of-range:undeclared": _stops("Encountered category_id=…"),
             "label-out-of-range": _stops("Got an invalid category_id=…", ", or a device-side assert"),
             "class-order-mismatch:order": _BY_ID,
@@ -185,6 +187,7 @@ TARGETS = {
             "label-out-of-range": _stops("The `num_classes` … does not matches the length of `classes`"),
             "num-classes-mismatch": _stops("The `num_classes` … does not matches the length of `classes`"),
             "unlisted-class": Effect(Outcome.FILTERS_BOX),
+            "nonstandard-syntax:ignore": Effect(Outcome.FILTERS_BOX),
             "empty-dataset": _stops("need at least one array to concatenate"),
             **dict.fromkeys(("empty-box", "inverted-box", "box-outside-image", "non-finite-box"), _DROPS_BOX),
             **dict.fromkeys(("voc/empty-box", "voc/inverted-box"), Effect(Outcome.CORRUPTS, "keeps such a box")),

@@ -92,3 +92,9 @@ def test_the_target_sets_the_training_size(tmp_path):
         levels(dsguard.check(tmp_path)) == levels(dsguard.check(tmp_path, target="ultralytics", train_size=1280)) == {}
     )
     assert dsguard.check(tmp_path, target="ultralytics").target.dropped_boxes == {"degenerate-roi": 1}
+
+
+def test_the_ignore_key(tmp_path):
+    b.build("coco", tmp_path, b.annotation(ignore=1))
+    assert dsguard.check(tmp_path, target="detectron2").target.stopped_by == ["nonstandard-syntax"]
+    assert [dsguard.check(tmp_path, target=name).target.boxes for name in ("mmdet", "torchvision")] == [11, 12]

@@ -158,9 +158,9 @@ def read_lines(storage: Storage, path: str, faults: list[Fault] | None = None) -
     return read_text(storage, path, faults).split("\n")
 
 
-def read_json(storage: Storage, path: str) -> Any:
+def read_json(storage: Storage, path: str, faults: list[Fault] | None = None) -> Any:
     try:
-        return json.loads(read_text(storage, path))
+        return json.loads(read_text(storage, path, faults))
     except json.JSONDecodeError as error:
         why = f"{error.msg.removesuffix(' at').lower()} at column {error.colno:,}"
         raise UnreadableError(f"is not valid JSON: {why}" if error.doc.strip() else "is empty", error.lineno) from error

@@ -1,5 +1,6 @@
 """What a run returns. The structs here are the JSON output, and `schemas/` is generated from them."""
 
+import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -17,7 +18,10 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 def _as_json(document: msgspec.Struct) -> str:
-    return msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
+    try:
+        return msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
+    except UnicodeEncodeError:  # half a surrogate pair, which JSON can spell and UTF-8 cannot
+        return json.dumps(msgspec.to_builtins(document), indent=2)
 
 
 class Severity(StrEnum):

@@ -72,6 +72,7 @@ ANNOTATIONS = pa.schema(
         ("area", pa.float64()),
         ("iscrowd", pa.bool_()),
         ("ignore_region", pa.bool_()),  # KITTI's DontCare
+        ("ignored", pa.bool_()),  # COCO's unofficial `ignore` key, which also stays in `extra`
         ("unknown_image", TEXT),  # the reference as written, when it names no image
         ("unknown_category", TEXT),
         ("segmentation", TEXT),  # JSON, as in COCO

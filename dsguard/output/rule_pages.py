@@ -31,6 +31,7 @@ _CASES = {
     "deep": "16 bits",
     "dropped": "under its own limit",
     "harmless": "ids such as 1.0",
+    "ignore": "the ignore key",
     "image": "in an image",
     "images": "image ids",
     "list": "in a list or a config",

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -25,7 +26,11 @@ _SEPARATORS = re.compile(r"\s+$|^\s+|(?<=\D)[\s_.\-/]+|(?<=.)[\s_.\-/]+(?=\D|$)|
 
 
 def _spelling_key(name: str) -> str:
-    return name if len(name.strip()) == 1 and name == name.strip() else folded(_SEPARATORS.sub("", name)) or name
+    return (
+        name
+        if len(name.strip()) == 1 and name == name.strip()
+        else folded(_SEPARATORS.sub("", normalize("NFKC", name))) or name
+    )
 
 
 def _box_counts(context: Context, among: Mask) -> Rows:

@@ -194,7 +194,7 @@ def unsafe_id(context: Context) -> Found:
 def nonstandard_syntax(context: Context) -> Found:
     """A file is read correctly here, in a form that common loaders refuse: a byte order mark, decimal commas, numbers
     in quotes, a space in a KITTI class, stray bytes in a JPEG. Forms that only a few refuse are one note for the
-    dataset: DontCare before an object, and a space in the name of a listed VOC frame.
+    dataset: DontCare before an object, COCO's `ignore` key, and a space in the name of a listed VOC frame.
 
     A trainer's own loader may raise, or shift every column by one.
 
@@ -206,6 +206,12 @@ def nonstandard_syntax(context: Context) -> Found:
         files = counted(len(np.unique(data.image_rows[early])), "{file|files}")
         message = f"DontCare comes before an object in {files}, and OpenPCDet takes the first rows as the objects"
         yield mild(TableName.ANNOTATIONS, early[:1], message)
+    if (ignored := columns.flags(data.annotations["ignored"])).any():
+        message = f"ignore is set on {counted(int(ignored.sum()), '{annotation|annotations}')}, first on {{who}}"
+        hint = "Trainers differ on it. Use iscrowd, which they all know."
+        yield mild(
+            TableName.ANNOTATIONS, np.flatnonzero(ignored)[:1], message, hint=hint, spoils=ignored, kind="ignore"
+        )
     if data.format == "voc" and data.source.split_lists:
         rows = np.flatnonzero([" " in base_name(path) for path in data.images["file"].to_pylist()])
         message = (

@@ -1,7 +1,9 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -124,3 +126,12 @@ def test_rules_and_their_pages():
     assert all(text in page for text in ("warning[degenerate-roi]", "min-side = 1", "ultralytics", "fix: "))
     done = run("explain", "emty-box")
     assert (done.exit_code, "did you mean empty-box" in done.stderr) == (2, True)
+
+
+def test_the_readme_shows_real_output(monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.chdir(root)
+    command, *shown = re.search(r"```console\n(.*?)```", (root / "README.md").read_text("utf-8"), re.DOTALL)[
+        1
+    ].splitlines()
+    assert run(*command.split()[2:]).stdout.splitlines()[:-1] == shown[:-1]

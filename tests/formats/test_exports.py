@@ -151,6 +151,19 @@ def test_label_studio(tmp_path):
     )
 
 
+def test_label_studio_numbers_in_quotes_are_added_as_numbers(tmp_path):
+    b.put(
+        tmp_path / "export.json", [task("a.jpg", [result("rectanglelabels", x="10", y="25", width="25", height="10")])]
+    )
+    assert objects(tmp_path, labels_only=True)[0]["box"] == [16, 30, 56, 42]
+
+
+def test_an_empty_cvat_split_is_a_finding(tmp_path):
+    b.move("annotations.xml", "train.xml")(cvat(tmp_path, CVAT_BOX.format("")))
+    b.put(tmp_path / "val.xml", "")
+    assert dsguard.check(tmp_path).findings[0].place == "val.xml"
+
+
 def test_label_studio_fault_has_its_pointer(tmp_path):
     b.put(tmp_path / "export.json", [task("a.jpg", [result("rectanglelabels", x=1, y=1, width=0, height=9)])])
     assert dsguard.check(tmp_path, labels_only=True).findings[0].place == "export.json#/0/annotations/0/result/0"

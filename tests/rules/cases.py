@@ -199,6 +199,7 @@ FIRES = {
         case("voc", b.line(XML, 7, "<object><name>car</name></object>\n"), at=f"{XML}:7", says="no <bndbox>"),
         case("voc", b.voc(more="<bndbox/>"), at=f"{XML}:7", says="2 <bndbox>"),
         case("voc", b.line(XML, 4, "\n"), at=f"{XML}:1", says="no <size>"),
+        case("coco", b.edit_json(lambda d: d.update(categories=[]), ("val",)), says="4 annotations"),
         case("yolo", b.yolo("2 0.7 0.66 0.23"), at=f"{YOLO}:2", says="4 columns"),
         case("yolo", b.yolo("2 0.7 0.66 0.23 0.27 0.9"), at=f"{YOLO}:2", says="confidence"),
         case("yolo", b.yolo("car 0.7 0.66 0.23 0.27"), at=f"{YOLO}:2", says="'car'"),

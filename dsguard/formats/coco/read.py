@@ -24,6 +24,7 @@ from dsguard.model.dataset import Dataset, Source
 from dsguard.model.faults import Fault
 from dsguard.model.roles import DEFAULT_SPLIT, Role, role_of
 from dsguard.model.schemas import TableName
+from dsguard.model.wording import counted
 
 _DECODERS = {
     "images": records.decode_images,
@@ -162,8 +163,13 @@ class _FileReader:
         unknown = pc.if_else(columns.to_arrow(dangling, pa.bool_()), written, pa.nulls(len(rows), columns.TEXT))
         # References to records that lack their id, or to an array that is absent, are that fault over again.
         without_id = int((~columns.present(ids) & ~columns.present(text_ids)).sum())
-        has_array = {"image": "images", "category": "categories"}[name] in self._document.arrays
-        if not has_array or pc.count_distinct(unknown).as_py() <= without_id:
+        key = {"image": "images", "category": "categories"}[name]
+        if self._document.arrays.get(key) == []:
+            message = (
+                f"{key} is empty, and {counted(int(dangling.sum()), '{annotation refers|annotations refer}')} to it"
+            )
+            self._faults.append(Fault("malformed-record", message, self._path, pointer=f"/{key}", content=key))
+        if not len(targets) or pc.count_distinct(unknown).as_py() <= without_id:
             return {**found, "malformed": dangling}
         return {**found, f"unknown_{name}": unknown, "malformed": np.zeros(len(rows), bool)}
 

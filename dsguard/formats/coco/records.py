@@ -51,6 +51,7 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: int | None = None
     segmentation: msgspec.Raw = _ABSENT
     keypoints: msgspec.Raw = _ABSENT
+    ignore: Any = None
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -121,6 +122,8 @@ def decode_annotations(content: bytes) -> Slice | None:
     found |= _id_columns([record.category_id for record in records], "category_id")
     found["area"] = _numbers([record.area for record in records])
     found["iscrowd"] = _numbers([record.iscrowd for record in records])
+    if any(ignored := [bool(record.ignore) for record in records]):
+        found["ignored"] = np.array(ignored)
     found |= _mask_columns([record.segmentation for record in records])
     found |= _keypoint_columns([record.keypoints for record in records])
     return Slice(columns.partial_table(_WITH_REFERENCES, found), notes)
@@ -132,7 +135,7 @@ def _lenient_annotation(fields: Fields) -> _Annotation:
 
     values: list[Any] = [fields.id("id", mendable=True), fields.id("image_id"), fields.id("category_id")]
     values += [fields.box(), fields.number("area"), fields.flag("iscrowd")]
-    return _Annotation(*values, raw("segmentation"), raw("keypoints"))  # type: ignore[call-arg]
+    return _Annotation(*values, raw("segmentation"), raw("keypoints"), fields.record.get("ignore"))  # type: ignore[call-arg]
 
 
 def _mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsguard.formats.base import Tree
+from dsguard.formats.coco.lenient import shown
 from dsguard.formats.coco.records import encode
 from dsguard.formats.label_folders import with_corners
+from dsguard.formats.text import parse_number
 from dsguard.model import columns, schemas
 from dsguard.model.boxes import Convention
 from dsguard.model.dataset import Dataset, Source
@@ -35,9 +37,10 @@ class Shape(NamedTuple):
 
 
 def number(value: Any) -> float:
-    if isinstance(value, bool):
-        raise TypeError(f"{value} is not a number")
-    return float(value)
+    parsed = parse_number(value.strip()) if isinstance(value, str) else value
+    if not isinstance(parsed, int | float) or isinstance(parsed, bool):
+        raise ValueError(f"{shown(value)} is not a number")
+    return float(parsed)
 
 
 def _around(points: Sequence[Sequence[float]]) -> Corners:

@@ -14,7 +14,7 @@ from dsguard.formats.text import Oddities, UnreadableError, glimpse, read_bytes,
 from dsguard.model import limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import Storage, stem
-from dsguard.model.roles import DEFAULT_SPLIT, folder_split
+from dsguard.model.roles import DEFAULT_SPLIT, folder_split, without_splits
 
 _HEAD_BYTES = 1 << 20
 _IMAGE_NAME = re.compile(r'<image\b[^>]*?\bname="([^"]*)"')
@@ -24,16 +24,19 @@ _GEOMETRY = frozenset(
 
 
 def detect(tree: Tree) -> Detection:
-    files, passed_over = {}, {}
+    files, passed_over, damaged = {}, {}, list[str]()
     for paths in tree.candidates(".xml").values():
         for path in paths if len(paths) < 50 else [path for path in paths if stem(path) == "annotations"]:
             head = tree.head(path, _HEAD_BYTES) or b""
-            if xml.root_tag(head) != "annotations":
+            if (tag := xml.root_tag(head)) != "annotations":
+                damaged += [] if tag else [path]
                 continue
             if b"<track " in head and b"<image " not in head:
                 passed_over[path] = "CVAT for video: export it as CVAT for images"
             elif re.search(r"<(image |version>|meta>)", glimpse(head)):
                 files[path] = folder_split(path.removesuffix(".xml"))
+    shapes = set(map(without_splits, files))  # an empty `val.xml` beside `train.xml` must not pass in silence
+    files |= {path: None for path in damaged if without_splits(path) in shapes}
     return Detection(Evidence.EXPORT if files else Evidence.NONE, files, passed_over)
 
 
@@ -48,10 +51,11 @@ def read(tree: Tree, found: Detection) -> Dataset:
     gathered = Collector(tree)
     for path, split in found.files.items():
         try:
-            root, lines = xml.parse(read_whole(tree.storage, path), Oddities(), "annotations")
+            root, lines = xml.parse(read_whole(tree.storage, path), oddities := Oddities(), "annotations")
         except UnreadableError as error:
             gathered.faults.append(error.fault(path))
             continue
+        gathered.faults += oddities.faults(path)
         _read_labels(gathered, root)
         gathered.unread["video-tracks"] += len(root.findall("track"))
         for image in root.findall("image"):
@@ -102,7 +106,7 @@ def _shape(element: ET.Element, image: ET.Element, keypoint_names: list[str] | N
     """None for tags, lines, points and cuboids, which have no area."""
 
     def numbers(*keys: str) -> list[float]:
-        return [float(element.attrib[key]) for key in keys]
+        return [collector.number(element.attrib[key]) for key in keys]
 
     degrees = float(element.get("rotation", 0))
     match element.tag:

@@ -53,7 +53,7 @@ def read(tree: Tree, found: Detection) -> Dataset:
     on_disk = {name for names in listing.folders.values() for name in names}
     for path, split in found.files.items():
         try:
-            tasks = read_json(tree.storage, path)
+            tasks = read_json(tree.storage, path, gathered.faults)
         except UnreadableError as error:
             gathered.faults.append(error.fault(path))
             continue
@@ -104,5 +104,8 @@ def _shape(kind: str, result: dict[str, Any]) -> Shape:
     (x, y), degrees = pixels(value["x"], value["y"]), collector.number(value.get("rotation") or 0)
     if kind == "ellipse":
         return collector.ellipse(x, y, *pixels(value["radiusX"], value["radiusY"]), degrees)
-    corner = pixels(value["x"] + value["width"], value["y"] + value["height"])
-    return collector.turned_box((x, y, *corner), degrees, pivot=(x, y))
+    right, bottom = (
+        collector.number(value[start]) + collector.number(value[side])
+        for start, side in (("x", "width"), ("y", "height"))
+    )
+    return collector.turned_box((x, y, *pixels(right, bottom)), degrees, pivot=(x, y))

@@ -49,7 +49,7 @@ def read(tree: Tree, found: Detection) -> Dataset:
     with tree.runner.progress("Reading labels", len(found.files)) as advance:
         for path in found.files:
             try:
-                document = read_json(tree.storage, path)
+                document = read_json(tree.storage, path, gathered.faults)
                 _read_file(gathered, path, document)
                 embedded |= {path} if document.get("imageData") else set()
             except UnreadableError as error:

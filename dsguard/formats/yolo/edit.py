@@ -63,7 +63,11 @@ def _corrected_paths(data: Dataset, layout: Layout, broken: set[str | None]) -> 
 def _corrected_entry(layout: Layout, holder: str, entry: str) -> str:
     path = entry.strip().replace("\\", "/")
     folder = layout.entry_folders.get((holder, parent(path)))
-    return entry if folder is None else "./" + posixpath.relpath(join(folder, base_name(path)), parent(holder) or ".")
+    return (
+        entry
+        if folder is None or not base_name(path)
+        else "./" + posixpath.relpath(join(folder, base_name(path)), parent(holder) or ".")
+    )
 
 
 def _replaced(pairs: list[tuple[str, str]], is_darknet: bool, line: str) -> str:
