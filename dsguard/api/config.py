@@ -24,7 +24,7 @@ class Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     format: str = "auto"
     images: str | None = None
     labels_only: bool = False
-    voc_origin: Literal["auto", "0", "1", 0, 1] = "auto"
+    voc_origin: Literal["auto", "0", "1"] | Annotated[int, msgspec.Meta(ge=0, le=1)] = "auto"
     classes: list[str] | str | None = None
     map: dict[str, str] = {}
     drop_unlisted: bool = False

@@ -14,7 +14,10 @@ from dsguard.model.errors import UsageError
 
 def explain(
     subject: Annotated[
-        str, typer.Argument(metavar="[RULE|LOG]", help="A rule's name, or a file with a crash log.  [default: standard input]")
+        str,
+        typer.Argument(
+            metavar="[RULE|LOG]", help="A rule's name, or a file with a crash log.  [default: standard input]"
+        ),
     ] = "-",
     output: options.Output = options.OutputKind.TEXT,
 ) -> None:

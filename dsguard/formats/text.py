@@ -16,7 +16,7 @@ from dsguard.storage import not_really_there, reason
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
 
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]*")
-_CODE_PAGES = ["gb18030", "cp1251", "cp932", "cp949", "big5"]
+_EAST_ASIAN = ("gb2312", "shift_jis", "gbk")
 _FIRST_READ = 1 << 20
 BYTE_ORDER_MARK, DECIMAL_IDS = "starts with a byte order mark", "has ids with a decimal point"
 _MILD_KINDS = {BYTE_ORDER_MARK: "mark", DECIMAL_IDS: "harmless"}  # some trainers read these
@@ -99,13 +99,14 @@ def _code_page(content: bytes) -> str | None:
     words = sorted({match[0] for match in islice(_FOREIGN_WORD.finditer(content), 10_000)})
     if any(len(word) > 5 and word.decode(errors="ignore").encode() == word for word in words):
         return None  # UTF-8 with damage in it
-    sample = b" ".join(words)
-    if len(re.findall(rb"[\x80-\xff]", sample)) * 2 <= len(sample.replace(b" ", b"")):
+    sample = b"".join(words)
+    foreign = [byte for byte in sample if byte >= 0x80]
+    if len(foreign) * 2 <= len(sample):
         return "cp1252"  # accents among Latin letters
-    import charset_normalizer
-
-    best = charset_normalizer.from_bytes(b" ".join([sample] * 8), cp_isolation=_CODE_PAGES).best()
-    return best.encoding if best else "cp1252"
+    if sum(byte >= 0xE0 for byte in foreign) > 0.6 * len(foreign):
+        return "cp1251"  # small Cyrillic letters
+    # A statistical detector has too little to go on in a class name, and answers differently in each release.
+    return next((name for name in _EAST_ASIAN if content.decode(name, "ignore").encode(name) == content), "cp1252")
 
 
 def encoding_oddity(encoding: str) -> str | None:

@@ -125,7 +125,9 @@ def test_saved_forms_give_the_same_boxes(name, tmp_path):
     assert b.boxes_of(dsguard.load(tmp_path)) == b.expected_boxes()
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("vélo", "cp1252"), ("自行车", "gbk"), ("велосипед", "cp1251")])
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("vélo", "cp1252"), ("自行车", "gbk"), ("велосипед", "cp1251"), ("自転車", "cp932")]
+)
 @pytest.mark.parametrize("fmt", b.FORMATS)
 def test_legacy_code_pages_are_read_with_a_warning(fmt, name, encoding, tmp_path):
     files = "data.yaml" if fmt == "yolo" else LABELS[fmt]

@@ -32,6 +32,7 @@ STRANGE = [
     *(b"\n", b"\xe9", b"\0", b"..", b"<a/>", b"&#0;", b"*a", b"DontCare", b"1,5", "٣".encode()),
 ]
 FOUND = [
+    ("labelstudio", b"\r9999"),
     ("yolo-list", b"./\n/train/\n"),
     ("labelme", b'{"shapes": [{"shape_type": "\\ud800", "points": []}], "imagePath": "a.jpg"}'),
 ]

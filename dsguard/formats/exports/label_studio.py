@@ -54,6 +54,8 @@ def read(tree: Tree, found: Detection) -> Dataset:
     for path, split in found.files.items():
         try:
             tasks = read_json(tree.storage, path, gathered.faults)
+            if not isinstance(tasks, list):
+                raise UnreadableError("is not a list of tasks")
         except UnreadableError as error:
             gathered.faults.append(error.fault(path))
             continue
