@@ -1,7 +1,7 @@
 """Running the rules over a dataset, and making a report of what they find."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -79,27 +79,14 @@ class Inspection:
 
     def spoiled(self, table: TableName) -> Mask:
         """The rows with an error. An annotation shares its category's errors, but not its image's."""
-        rows = self._rows(table, lambda violation: violation.spoils_records)
-        rows |= columns.flags(self.data.table(table)["malformed"])
-        if table is TableName.ANNOTATIONS:
-            rows |= columns.lookup(self.spoiled(TableName.CATEGORIES), self.data.category_rows, False)
-        return rows
-
-    def flagged(self, table: TableName) -> Mask:
-        """The rows with an error or a warning."""
-        return self.spoiled(table) | self._rows(table, lambda violation: violation.severity is not Severity.NOTE)
-
-    def _rows(self, table: TableName, counts: Callable[[Violation], bool]) -> Mask:
-        rows = np.zeros(len(self.data.table(table)), bool)
-        files = set()
-        for violation in filter(counts, self.violations):
-            found = violation.found
+        rows = columns.flags(self.data.table(table)["malformed"]).copy()
+        for found in (violation.found for violation in self.violations if violation.spoils_records):
             if isinstance(found, Hits) and found.table is table:
                 rows[found.rows if found.spoils is None else found.spoils] = True
-            elif isinstance(found, Fault) and found.rule == "ambiguous-pairing":
-                files.add(found.file)
-        if files and table is TableName.IMAGES:
-            rows |= np.array([file in files for file in self.data.images["file"].to_pylist()], bool)
+            elif isinstance(found, Fault) and found.rule == "ambiguous-pairing" and table is TableName.IMAGES:
+                rows[self.context.label_file_rows[found.file]] = True
+        if table is TableName.ANNOTATIONS:
+            rows |= columns.lookup(self.spoiled(TableName.CATEGORIES), self.data.category_rows, False)
         return rows
 
     def sections(self, violations: Iterable[Violation]) -> list[Section]:

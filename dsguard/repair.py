@@ -59,7 +59,8 @@ def repair_dataset(
         manifest = msgspec.structs.replace(
             earlier, voc_origin=earlier.voc_origin if read.voc_origin is None else read.voc_origin
         )
-        copy, read = root / inside(data.source.given_file or ""), _for_copy(read, data, root)
+        # Given as the path, a copied config would lead back to the source. Found in its folder, it is corrected.
+        copy, read = root / inside(_only_label_file(data) or ""), _for_copy(read, data, root)
         changes: list[Change] = []
         for _ in range(_MOST_PASSES):
             write_manifest(root, manifest)
@@ -99,6 +100,10 @@ def _scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
+def _only_label_file(data: Dataset) -> str | None:
+    return None if data.source.layout.get("config") else data.source.given_file
+
+
 def _for_copy(read: ReadOptions, data: Dataset, root: Path) -> ReadOptions:
     images = Path(read.images).resolve() if read.images else None
     if images and images.is_relative_to(data.root):
@@ -110,8 +115,7 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
     source = data.source
     found = [path for path in columns.codes(data.images["path"])[1] if path == inside(path)]
     listed = [join(folder, name) for folder, names in source.listing.folders.items() for name in names]
-    is_one_file = source.given_file and not source.layout.get("config")
-    paths = dict.fromkeys([*filter(None, [source.given_file]), *([] if is_one_file else listed), *found])
+    paths = dict.fromkeys([*filter(None, [source.given_file]), *([] if _only_label_file(data) else listed), *found])
     images = [path for path in paths if is_image_name(path) and not read.labels_only]
     others = [path for path in paths if not is_image_name(path)]
     if not link_images:  # a dry run keeps nothing

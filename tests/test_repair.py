@@ -5,7 +5,7 @@ import pytest
 
 import dsguard
 from tests import builders as b
-from tests.rules.cases import FIRES, SQUARE, as_polygon, every_mask, every_row, renumbered, text_image_ids
+from tests.rules.cases import FIRES, LFS, SQUARE, as_polygon, every_mask, every_row, poses, renumbered, text_image_ids
 
 CASES = [pytest.param(rule, case, id=f"{rule}-{at}") for rule, cases in FIRES.items() for at, case in enumerate(cases)]
 
@@ -133,8 +133,9 @@ def test_images_outside_the_dataset_are_never_removed(tmp_path):
     assert b.snapshot(tmp_path / "pictures") == before
 
 
-def test_labels_are_not_removed_because_no_image_was_found(tmp_path):
-    assert fix(tmp_path, "voc", b.remove("JPEGImages"), unsafe=True).changes == {}
+@pytest.mark.parametrize("change", [b.remove("JPEGImages"), b.rewrite("Annotations/*", lambda text: LFS)])
+def test_a_download_that_failed_is_not_mended_by_removing_everything(change, tmp_path):
+    assert fix(tmp_path, "voc", change, unsafe=True).changes == {}
 
 
 def test_a_dry_run_lists_the_same_and_writes_nothing(tmp_path):
@@ -148,3 +149,21 @@ def test_a_format_that_is_only_read_is_refused(tmp_path):
     b.put(tmp_path / "in/a.json", {"shapes": [], "imagePath": "a.jpg"})
     with pytest.raises(dsguard.UsageError, match="convert it"):
         dsguard.fix(tmp_path / "in", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("shapes", "row", "expected"),
+    [
+        (every_row("labels/*/*", as_polygon), "2 80 60 160 60 120 90", [2, 0.5, 0.5, 1, 0.5, 0.75, 0.75]),
+        (poses(), "2 80 60 40 30 80 60 2 0 0 0", [2, 0.5, 0.5, 0.25, 0.25, 0.5, 0.5, 2, 0, 0, 0]),
+    ],
+)
+def test_a_shape_in_pixels_is_normalised_whole(shapes, row, expected, tmp_path):
+    fix(tmp_path, "yolo", shapes, b.yolo(row), unsafe=True)
+    assert list(map(float, (tmp_path / "out" / b.YOLO).read_text().splitlines()[1].split())) == expected
+
+
+def test_a_copied_config_leads_to_the_copy(tmp_path):
+    source = b.build("yolo", tmp_path / "in", b.config("nc: 3", f"path: {tmp_path / 'in'}"), b.yolo("2 .7 .6 -.2 .2"))
+    assert dsguard.fix(source / "data.yaml", tmp_path / "out").findings == []
+    assert dsguard.load(tmp_path / "out/data.yaml").root == str(tmp_path / "out")

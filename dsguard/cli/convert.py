@@ -49,7 +49,7 @@ def convert(
     config: options.Config = None,
     no_config: options.NoConfig = False,
 ) -> None:
-    """Write a dataset in another format, and count whatever that cannot hold."""
+    """Write another format, and count what it cannot hold."""
     try:
         with running.usage_errors():
             keywords = options.keywords(locals(), "source_format", "target_format", "source", "destination")

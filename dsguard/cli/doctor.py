@@ -6,7 +6,7 @@ from dsguard.cli import options, running
 
 
 def doctor(output: options.Output = options.OutputKind.TEXT) -> None:
-    """Show versions and GPUs, and try whether torch's parts work together."""
+    """Show versions and GPUs, and try torch's parts together."""
     from dsguard.smoke.doctor import examine
 
     with running.usage_errors():

@@ -35,7 +35,7 @@ def fix(
     config: options.Config = None,
     no_config: options.NoConfig = False,
 ) -> None:
-    """Write a repaired copy in the same format and layout, list the changes, and check the copy."""
+    """Write a repaired copy, and list the changes."""
     with running.usage_errors():
         report = dsguard.fix(path, destination, **options.keywords(locals(), "path", "destination"))
     if output is options.OutputKind.TEXT:

@@ -43,7 +43,7 @@ _ENOUGH_VOTES = 5
 
 def is_reserved_name(name: str) -> bool:
     """Whether a text file with this stem is more likely a split's list, a class list or a note than a label."""
-    return bool(_NOT_A_LABEL.fullmatch(name)) or (role_word(name) == name and not name[-1].isdigit())
+    return bool(_NOT_A_LABEL.fullmatch(name)) or (not name[-1:].isdigit() and role_word(name) == name)
 
 
 def sort_text_folders(tree: Tree, wanted: RowKind) -> tuple[Folders, Folders, dict[str, RowKind]]:

@@ -9,7 +9,8 @@ from dsguard.model.faults import Fault
 @dataclass
 class Edits:
     annotations: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """New values by row: `corners`, `class`, `area`, `iscrowd`, or `id` as None for "a fresh one"."""
+    """New values by row: `corners`, `class`, `area`, `iscrowd`, `id` as None for "a fresh one",
+    and `was_in_pixels` if a row's polygon or keypoints must be normalised too."""
     images: dict[int, dict[str, Any]] = field(default_factory=dict)
     """`file_name`, `size`, or `id` as None."""
     dropped_annotations: set[int] = field(default_factory=set)

@@ -10,6 +10,7 @@ from dsguard.model import limits
 from dsguard.model.schemas import MaskType
 from dsguard.model.wording import counted, number, shortened
 
+_LARGEST_DRAWN = 60_000  # width plus height
 _MAX_RUN_CHARACTERS = 7  # 35 bits, more than the 32 that pycocotools counts in
 
 
@@ -145,7 +146,17 @@ def mask_area(segmentation: Any) -> float | None:
         return None if runs is None else float(runs[1::2].sum())
     rings = [np.array(ring, float).reshape(-1, 2).T for ring in segmentation or ()]
     areas = [abs(np.dot(x, np.roll(y, 1)) - np.dot(y, np.roll(x, 1))) / 2 for x, y in rings]
-    return round(float(sum(areas)), 4) if areas else None
+    if not rings:
+        return None
+    points = np.concatenate(rings, axis=1)
+    corner, sides = points.min(axis=1, keepdims=True), np.ptp(points, axis=1)
+    if sum(areas) > sides.prod() + 1 and sides.sum() < _LARGEST_DRAWN:  # the rings overlap, so count their pixels
+        from pycocotools import mask as coco_mask
+
+        width, height = np.ceil(sides).astype(int).tolist()
+        drawn = coco_mask.frPyObjects([(ring - corner).T.ravel().tolist() for ring in rings], height, width)
+        return float(coco_mask.area(coco_mask.merge(drawn)))
+    return round(float(sum(areas)), 4)
 
 
 def extents(points: npt.NDArray[np.float64], counts: npt.NDArray[np.int64]) -> npt.NDArray[np.float64]:

@@ -64,6 +64,10 @@ class Context:
         return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
 
     @cached_property
+    def has_sound_label_file(self) -> bool:
+        return not columns.flags(self.data.images["malformed"]).all()
+
+    @cached_property
     def clipped_boxes(self) -> Quad:
         return self.boxes.clipped()
 

@@ -17,7 +17,7 @@ from dsguard.model.roles import Role, role_of
 from dsguard.model.schemas import TableName
 from dsguard.rules.classes import rarer_spellings
 from dsguard.rules.context import Context
-from dsguard.rules.misreading import corrected_corners
+from dsguard.rules.misreading import PIXELS, corrected_corners
 from dsguard.rules.registry import Hits
 
 EDITABLE_FORMATS = ("coco", "kitti", "voc", "yolo")
@@ -101,7 +101,12 @@ def _reconverted(context: Context, hits: Hits) -> Fix | None:
     if np.isnan(corners).any():  # it takes the images' sizes
         return None
     by_row = dict(zip(misreading.rows.tolist(), corners.T.tolist(), strict=True))
-    return _setting(f"read as {misreading.held}", hits, lambda row: {"corners": by_row[row]}, is_safe=False)
+    return _setting(
+        f"read as {misreading.held}",
+        hits,
+        lambda row: {"corners": by_row[row], "was_in_pixels": misreading.held == PIXELS},
+        is_safe=False,
+    )
 
 
 def _merged(context: Context, hits: Hits) -> Fix | None:
@@ -126,8 +131,8 @@ def _taken_out_of_evaluation(context: Context, hits: Hits) -> Fix:
 
 
 def _missing(context: Context, hits: Hits) -> Fix | None:
-    """When no image at all was found, the fault is in the command and not in the labels."""
-    return _removing(context, hits) if columns.present(context.data.images["path"]).any() else None
+    """When no image at all can be opened, the fault is in the command or the download, and not in the labels."""
+    return _removing(context, hits) if columns.present(context.data.images["actual_width"]).any() else None
 
 
 def _renamed(context: Context, hits: Hits) -> Fix:
@@ -144,7 +149,7 @@ _FOR_HITS: dict[str, Callable[[Context, Hits], Fix | None]] = {
     **dict.fromkeys(("duplicate-id", "zero-annotation-id", "unsafe-id"), _renumbered),
     **dict.fromkeys(("missing-field", "bad-area"), _filled),
     **dict.fromkeys(("orphan-annotation", "empty-box", "non-finite-box", "box-outside-image"), _removing),
-    **dict.fromkeys(("bad-polygon", "bad-rle", "bad-keypoints", "corrupt-image", "duplicate-image"), _removing),
+    **dict.fromkeys(("bad-polygon", "bad-rle", "bad-keypoints", "duplicate-image"), _removing),
     "split-leak": _taken_out_of_evaluation,  # a near copy is a judgement, and is left to a person
     "degenerate-roi": lambda context, hits: _removing(context, hits) if hits.kind else None,
     "label-out-of-range": lambda context, hits: _removing(context, hits) if hits.kind else None,
@@ -152,7 +157,7 @@ _FOR_HITS: dict[str, Callable[[Context, Hits], Fix | None]] = {
     "inverted-box": _swapped,
     "box-crosses-border": _clipped,
     "size-mismatch": _measured,
-    "missing-image": _missing,
+    **dict.fromkeys(("missing-image", "corrupt-image"), _missing),
     "filename-mismatch": _renamed,
     "wrong-box-convention": _reconverted,
     "similar-class-names": _merged,
@@ -179,7 +184,7 @@ def _for_fault(context: Context, fault: Fault) -> Fix | None:
             return None if "/categories/" in (fault.pointer or "") else _by_reader("removed", fault, False, True)
         case "missing-label-file" if fault.line:
             return _by_reader("taken off the list", fault, False, True)
-        case "unreadable-file" if is_own_label:
+        case "unreadable-file" if is_own_label and context.has_sound_label_file:
             row = context.label_file_rows[fault.file]
             return Fix("removed with its image", False, lambda edits: edits.dropped_images.add(row), True)
     return None

@@ -21,7 +21,7 @@ _NAMES = {
     Convention.XYXY_FROM_ONE: "two corners",
     Convention.NORMALISED: "a centre and a size",
 }
-_PIXELS, _FRACTIONS = "pixels", "fractions of the image"
+PIXELS, _FRACTIONS = "pixels", "fractions of the image"
 _SAMPLE = 20_000
 _LEAST_MISFITS = 3
 _NEARLY_ALL = 0.95
@@ -42,7 +42,7 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     places = paths if data.source.pairs_by_name else [parent(path) for path in paths]
     groups = np.unique(places, return_inverse=True)[1][files] if paths else files
     is_normalised = data.source.convention is Convention.NORMALISED
-    units = (_PIXELS, _FRACTIONS)[:: 1 if is_normalised else -1]
+    units = (PIXELS, _FRACTIONS)[:: 1 if is_normalised else -1]
     found = []
     for rows in _grouped(groups, wrong_unit):
         evidence = "they are far above 1" if is_normalised else "none is above 1"
@@ -140,7 +140,7 @@ def corrected_corners(data: Dataset, misreading: Misreading) -> Floats:
     rows, boxes, convention = misreading.rows, data.boxes, data.source.convention
     a, b, c, d = (side[rows] for side in data.stated_boxes)
     width, height = boxes.image_width[rows], boxes.image_height[rows]
-    if misreading.held == _PIXELS:
+    if misreading.held == PIXELS:
         return np.where(boxes.is_nominal[rows], np.nan, convention.to_corners((a, b, c, d)))
     is_scaled = misreading.held == _FRACTIONS or convention is Convention.NORMALISED
     readings = _readings((a, b, c, d), (width, height) if is_scaled else (1, 1))

@@ -24,3 +24,7 @@ def test_counts_that_are_no_runs(counts):
 
 def test_polygon_area():
     assert mask_area([[0, 0, 4, 0, 0, 3], [10, 10, 12, 10, 12, 12, 10, 12]]) == 6 + 4
+
+
+def test_rings_that_overlap_count_once():
+    assert mask_area([[-5, 0, 5, 0, 5, 10, -5, 10]] * 2) == 100

@@ -25,12 +25,20 @@ def edit(data: Dataset, edits: Edits, root: Path) -> None:
     ids = dict(zip(data.categories["name"].to_pylist(), data.categories["id"].to_pylist(), strict=True))
     is_polygon = columns.integers(data.annotations["mask_type"]) > 0
 
+    keypoints = columns.integers(data.annotations["keypoint_numbers"]) // 3
+
     def rewrite(fields: list[str], row: int, values: dict[str, Any]) -> list[str]:
         label, *numbers = fields
+        size = np.array([data.boxes.image_width[row], data.boxes.image_height[row]])
+        first = 0 if is_polygon[row] else BOX_COLUMNS - 1
+        if values.get("was_in_pixels") and (is_polygon[row] or keypoints[row] > 0):
+            points = np.array([parse_number(text) for text in numbers[first:]], float)
+            points = points.reshape(-1, 2 if is_polygon[row] else len(points) // keypoints[row])
+            points[:, :2] /= size
+            numbers[first:] = (f"{value:.6f}" for value in points.ravel())
         if "corners" in values and is_polygon[row]:
             numbers = [f"{min(max(parse_number(text) or 0, 0), 1):.6f}" for text in numbers]
         elif "corners" in values:
-            size = np.array([data.boxes.image_width[row], data.boxes.image_height[row]])
             start, end = np.array(values["corners"]).reshape(2, 2)
             is_inside = (start >= 0).all() and (end <= size).all()
             box = inwards(start, end, size) if is_inside else ((start + end) / 2 / size, (end - start) / size)
