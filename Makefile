@@ -21,8 +21,10 @@ demo: $(VENV)/.installed
 	$(call show,convert kitti coco sample_data/broken/kitti $(DEMO) $(THREE) --map Van=Car --drop-unlisted --skip-invalid)
 	$(call show,check $(DEMO) --smoke)
 
+# Two runs, because everything that forks is much slower in a process that has imported torch.
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --ignore tests/smoke --ignore tests/evidence
+	$(BIN)/python -m pytest tests/smoke tests/evidence
 
 # Ultralytics and transformers, for the tests that run other people's trainers. Without them those tests skip.
 trainers: $(VENV)/.installed

@@ -203,3 +203,10 @@ def test_an_archive_bomb_is_refused(tmp_path):
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("train.json", b" " * (100 << 20))
     assert "expands over 200 times" in check_under_a_cap(b.put(tmp_path / "a.zip", buffer.getvalue()))
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "tif", "webp", "gif", "ppm"])
+def test_images_are_opened_whatever_a_trainer_has_done_to_pillow(suffix, tmp_path, monkeypatch):
+    b.build("yolo", tmp_path, b.remove(b.JPEG), b.add(f"images/train/img_003.{suffix}", b.picture(3)))
+    monkeypatch.delattr("PIL.Image.open")
+    assert dsguard.check(tmp_path).ok

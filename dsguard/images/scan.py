@@ -2,8 +2,10 @@
 
 import io
 import re
+import struct
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -104,11 +106,17 @@ def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
 
 
 def open_image(content: bytes) -> Image.Image:
-    try:
-        return Image.open(io.BytesIO(content), formats=_DECODED_HERE[:2])
-    except UnidentifiedImageError:
-        Image.init()  # slow, so only when an image needs a less common decoder
-        return Image.open(io.BytesIO(content), formats=[name for name in _DECODED_HERE if name in Image.OPEN])
+    """Not through `Image.open`: Ultralytics replaces that with one that installs packages when a file is bad."""
+    Image.preinit()
+    for name in _DECODED_HERE:
+        if name not in Image.OPEN:
+            Image.init()  # slow, so only when an image needs a less common decoder
+        factory, accepts = Image.OPEN.get(name, (None, None))
+        verdict = accepts(content[:16]) if accepts else True
+        if factory and verdict and not isinstance(verdict, str):
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how a decoder says "not mine"
+                return factory(io.BytesIO(content), "")
+    raise UnidentifiedImageError
 
 
 def _decode(content: bytes) -> ImageFacts:

@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 import dsguard
@@ -94,6 +95,13 @@ def test_labelme_shapes(tmp_path):
     b.put(tmp_path / "a.jpg", b.picture(0))
     assert [each["box"] for each in objects(tmp_path)] == [[10, 20, 50, 40], [1, 2, 30, 50], [45, 55, 55, 65]]
     assert dsguard.check(tmp_path).dataset.remarks == ["left unread: point shapes 1"]
+
+
+def test_labelme_mask(tmp_path):
+    document = labelme(("mask", [[7, 9], [9, 10]]))
+    patch = b.put(tmp_path / "patch.png", Image.new("L", (3, 2), 255)).read_bytes()
+    document["shapes"][0]["mask"] = base64.b64encode(patch).decode()
+    assert objects(b.put(tmp_path / "a.json", document), labels_only=True)[0]["box"] == [7, 9, 10, 11]
 
 
 def test_labelme_faults(tmp_path):

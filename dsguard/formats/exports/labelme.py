@@ -19,7 +19,7 @@ from dsguard.formats.split_lists import assign_splits, missing_label_files
 from dsguard.formats.text import UnreadableError, glimpse, read_json
 from dsguard.images.index import ImageIndex
 from dsguard.images.scan import open_image
-from dsguard.model import columns
+from dsguard.model import columns, limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Listing, Storage, base_name, inside, parent
@@ -92,7 +92,10 @@ def _shape(kind: str, record: dict[str, Any], size: tuple[Any, Any]) -> Shape | 
             (x, y), edge = points
             return collector.ellipse(x, y, math.dist((x, y), edge), math.dist((x, y), edge))
         case "mask":
-            patch = np.asarray(open_image(base64.b64decode(record["mask"])).convert("L"))
+            picture = open_image(base64.b64decode(record["mask"]))
+            if picture.width * picture.height > limits.DECODED_PIXELS:
+                raise ValueError(f"its mask is {picture.width}x{picture.height}")
+            patch = np.asarray(picture.convert("L"))
             return collector.mask(patch, int(points[0][0]), int(points[0][1]), int(size[0]), int(size[1]))
     return None
 
