@@ -29,7 +29,7 @@ from dsguard.model.options import CheckOptions, ReadOptions
 from dsguard.model.report import Change, Report
 from dsguard.model.schemas import TableName
 from dsguard.parallel import Runner, batches
-from dsguard.rules.fixes import EDITABLE_FORMATS, Fix, fix_for
+from dsguard.rules.fixes import Fix, fix_for
 
 _MOST_PASSES = 8
 
@@ -48,7 +48,8 @@ def repair_dataset(
         check_destination(destination, [source, *([Path(read.images)] if read.images else [])], overwrite)
     scanned: dict[str, ImageFacts] = {}
     data = load_dataset(source, read, runner, scanned)
-    if data.format not in EDITABLE_FORMATS:
+    edit = FORMATS[data.format].edit
+    if edit is None:
         raise UsageError(f"dsguard does not repair {data.format}: convert it to coco, and fix that")
     if destination is not None:
         check_apart_from_files(destination, data)
@@ -69,8 +70,6 @@ def repair_dataset(
             if not made:
                 break
             changes += made
-            edit = FORMATS[data.format].edit
-            assert edit is not None
             edit(inspection.data, edits, root)
             remove_images(inspection.data, edits, root)
             if edits.counts_from_one:

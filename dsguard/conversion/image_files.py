@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from PIL import Image
+from PIL import ExifTags, Image
 
 from dsguard.formats.base import Ledger, Writer
 from dsguard.images.scan import JPEG_ENCODINGS, eight_bit, open_image
@@ -73,6 +73,6 @@ def _save_as_jpeg(content: bytes, destination: Path) -> None:
     with open_image(content) as image:
         image.load()
         exif = Image.Exif()
-        if image.format != "TIFF" and (orientation := image.getexif().get(0x0112)):
-            exif[0x0112] = orientation
+        if image.format != "TIFF" and (orientation := image.getexif().get(ExifTags.Base.Orientation)):
+            exif[ExifTags.Base.Orientation] = orientation
         eight_bit(image).save(destination, "JPEG", quality=_JPEG_QUALITY, subsampling=0, exif=exif)

@@ -12,6 +12,7 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.edits import Edits
 from dsguard.model.files import Listing, Storage
 from dsguard.model.options import ReadOptions, WriteOptions
+from dsguard.model.roles import role_word
 from dsguard.parallel import Runner
 
 
@@ -30,6 +31,11 @@ class Tree:
     manifest: Manifest | None = None
     config_file: str | None = None
     """The config file that the user named."""
+
+    @property
+    def root_split(self) -> str | None:
+        """A root called `train` is a split. One called `my_test_data` is not."""
+        return self.root_name if role_word(self.root_name) == self.root_name else None
 
     def candidates(self, *suffixes: str) -> dict[str, list[str]]:
         """By folder, the files that could be labels."""

@@ -140,8 +140,6 @@ def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
     for parts in (folder.split("/") for folder in folders):
         for depth, name in enumerate(parts):
             children["/".join(parts[:depth])].add(name)
-    # A root called `train` is a split. One called `my_test_data` is not.
-    root_split = tree.root_name if role_word(tree.root_name) == tree.root_name else None
 
     def split_of(folder: str) -> str | None:
         parts = folder.split("/")
@@ -154,7 +152,7 @@ def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
         ]
         certain = [name for name, roles in levels if len(set(roles) - {None}) > 1]
         possible = [name for name, roles in levels if roles.count(None) < 2]
-        return role_word(certain[0]) if certain else role_word(possible[-1]) if possible else root_split
+        return role_word(certain[0]) if certain else role_word(possible[-1]) if possible else tree.root_split
 
     return {folder: split_of(folder) for folder in folders}
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 import simplejpeg
 import xxhash
-from PIL import Image, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from dsguard.model import columns, limits
 from dsguard.model.dataset import Dataset
@@ -24,7 +24,6 @@ from dsguard.parallel import CrashError, Runner, batches, isolated
 from dsguard.storage import not_really_there, reason
 
 JPEG_ENCODINGS = ("JPEG", "MPO")
-_ORIENTATION_TAG = 0x0112
 # Pillow hands some other formats, such as EPS, to outside programs.
 _DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
 _LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
@@ -147,7 +146,7 @@ def _decode(content: bytes) -> ImageFacts:
 
 def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
     try:
-        orientation = image.getexif().get(_ORIENTATION_TAG, 0)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 0)
     except Exception:  # loaders pass over metadata that they cannot read
         return facts
     if image.format == "TIFF" or orientation not in range(1, 9):  # every TIFF decoder turns the pixels itself

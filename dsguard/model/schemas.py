@@ -23,6 +23,7 @@ QUARTER_TURNS = (5, 6, 7, 8)
 """The EXIF orientations that swap width and height."""
 
 THUMBNAIL_SIDE = 32
+LARGEST_SAFE_ID = 2**53  # evaluation holds ids as float64
 
 _RECORD = [
     ("id", pa.int64()),  # as in the source: it may repeat, and is not a training label

@@ -12,7 +12,7 @@ from dsguard.model.faults import Fault
 from dsguard.model.files import base_name
 from dsguard.model.report import Severity
 from dsguard.model.roles import Role, folder_role, role_of
-from dsguard.model.schemas import TableName
+from dsguard.model.schemas import LARGEST_SAFE_ID, TableName
 from dsguard.model.wording import counted
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, reported, rule
@@ -182,7 +182,7 @@ def unsafe_id(context: Context) -> Found:
     are_text = {(fault.file, fault.kind) for fault in context.data.source.faults if fault.rule == "unsafe-id"}
     for name in TableName:
         table = context.data.table(name)
-        is_huge = (np.abs(columns.integers(table["id"], null=0)) > 2**53) | columns.present(table["text_id"])
+        is_huge = (np.abs(columns.integers(table["id"], null=0)) > LARGEST_SAFE_ID) | columns.present(table["text_id"])
         if is_huge.any() and context.data.format == "coco":
             file_codes, files = columns.codes(table["file"])
             is_huge &= np.array([(file, name) not in are_text for file in files])[file_codes]

@@ -136,8 +136,7 @@ def _kind_of_annotations(path: str, start: bytes | None) -> _Kind:
 def _split_name(tree: Tree, path: str) -> str | None:
     if (official := _OFFICIAL_NAME.fullmatch(stem(path))) and official[1] != "default":
         return official[1]
-    root_split = tree.root_name if role_word(tree.root_name) == tree.root_name else None
-    return role_word(stem(path)) or folder_split(parent(path)) or root_split
+    return role_word(stem(path)) or folder_split(parent(path)) or tree.root_split
 
 
 def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tuple[dict[str, str], str | None]:

@@ -16,10 +16,9 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.edits import Edits
 from dsguard.model.faults import Fault
 from dsguard.model.masks import inspect_mask, mask_area
-from dsguard.model.schemas import TableName
+from dsguard.model.schemas import LARGEST_SAFE_ID, TableName
 
 Record = dict[str, Any]
-_LARGEST_SAFE_ID = 2**53
 
 
 def _key(identity: Any) -> str:
@@ -127,7 +126,7 @@ class _File:
     def _renumber(self, array: str) -> dict[str, int]:
         """Ids that nothing in the file has or refers to, so that no other record changes its meaning."""
         records = list({id(record): record for record in self.unnumbered[array]}.values())
-        if any(isinstance(r.get("id"), int) and abs(r["id"]) > _LARGEST_SAFE_ID for r in records):
+        if any(isinstance(r.get("id"), int) and abs(r["id"]) > LARGEST_SAFE_ID for r in records):
             records = self.records(array)
         changing = set(map(id, records))
         taken = {_key(record.get("id")) for record in self.records(array) if id(record) not in changing}

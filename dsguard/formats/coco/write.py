@@ -20,11 +20,10 @@ from dsguard.model.columns import Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.masks import mask_area
 from dsguard.model.options import WriteOptions
-from dsguard.model.schemas import STATED
+from dsguard.model.schemas import LARGEST_SAFE_ID, STATED
 from dsguard.parallel import Runner
 
 _RECORDS_AT_ONCE = 10_000
-_LARGEST_SAFE_ID = 2**53  # evaluation holds ids as float64
 
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
@@ -54,7 +53,7 @@ def _regions_as_crowds(data: Dataset) -> Dataset:
 def _ids(table: pa.Table, rows: Rows, noun: str, ledger: Ledger) -> Rows:
     """The source's ids if they are unique and positive, else numbers from 1."""
     ids = columns.integers(table["id"], null=0)[rows]
-    if ((ids > 0) & (ids <= _LARGEST_SAFE_ID)).all() and len(np.unique(ids)) == len(ids):
+    if ((ids > 0) & (ids <= LARGEST_SAFE_ID)).all() and len(np.unique(ids)) == len(ids):
         return ids
     had_ids = columns.present(table["id"])[rows] | columns.present(table["text_id"])[rows]
     fresh = np.arange(1, len(rows) + 1)
