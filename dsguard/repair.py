@@ -25,7 +25,7 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.edits import Edits
 from dsguard.model.errors import UsageError
 from dsguard.model.files import inside, join
-from dsguard.model.options import CheckOptions, ReadOptions
+from dsguard.model.options import CheckOptions, PathLike, ReadOptions
 from dsguard.model.report import Change, Report
 from dsguard.model.schemas import TableName
 from dsguard.parallel import Runner, batches
@@ -35,7 +35,7 @@ _MOST_PASSES = 8
 
 
 def repair_dataset(
-    source: Path,
+    source: PathLike,
     destination: Path | None,
     read: ReadOptions,
     options: CheckOptions,
@@ -45,7 +45,7 @@ def repair_dataset(
 ) -> Report:
     """With no destination, the copy is made in a temporary folder and thrown away."""
     if destination is not None:
-        check_destination(destination, [source, *([Path(read.images)] if read.images else [])], overwrite)
+        check_destination(destination, [source, read.images], overwrite)
     scanned: dict[str, ImageFacts] = {}
     data = load_dataset(source, read, runner, scanned)
     edit = FORMATS[data.format].edit

@@ -71,8 +71,10 @@ def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
         severities={name: value for name, values in rules for value in values.values() if isinstance(value, Severity)},
         thresholds={name: {k: v for k, v in values.items() if not isinstance(v, Severity)} for name, values in rules},
         config_file=None if path is None else str(path),
+        baseline=settings.baseline,
     )
-    read = ReadOptions(settings.format, settings.images, settings.labels_only, parse_voc_origin(settings.voc_origin))
+    voc_origin = parse_voc_origin(settings.voc_origin)
+    read = ReadOptions(settings.format, settings.images, settings.labels_only, voc_origin, settings.cache)
     return Resolved(read, check, at_least("--jobs", settings.jobs, 1))
 
 

@@ -26,9 +26,13 @@ def check(
     select: RuleNames | None = None,
     ignore: RuleNames | None = None,
     strict: bool | None = None,
+    baseline: PathLike | None = None,
     max_findings: int | None = None,
+    html: PathLike | None = None,
     smoke: bool = False,
     jobs: int | None = None,
+    cache: bool | None = None,
+    scheduler: str | None = None,
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> Report:
@@ -60,6 +64,8 @@ def load(
     voc_origin: VocOrigin | None = None,
     skip_invalid: bool = False,
     jobs: int | None = None,
+    cache: bool | None = None,
+    scheduler: str | None = None,
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> Dataset:

@@ -34,8 +34,10 @@ class Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     select: list[str] | None = None
     ignore: list[str] = []
     strict: bool = False
+    baseline: str | None = None
     max_findings: Annotated[int, msgspec.Meta(ge=0)] = 1000
     jobs: Positive | None = None
+    cache: bool = True
     rules: dict[str, dict[str, Severity | Threshold]] = {}
 
 
@@ -110,6 +112,8 @@ def _checked(table: Any, folder: Path) -> Settings:
     # A path in a config starts from the config, so that it works from any folder.
     if settings.images is not None:
         settings.images = str(folder / settings.images)
+    if settings.baseline is not None:
+        settings.baseline = str(folder / settings.baseline)
     if isinstance(settings.classes, str) and names_a_file(str(folder / settings.classes)):
         settings.classes = str(folder / settings.classes)
     return settings

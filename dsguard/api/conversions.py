@@ -28,6 +28,8 @@ def convert(
     overwrite: bool = False,
     max_findings: int | None = None,
     jobs: int | None = None,
+    cache: bool | None = None,
+    scheduler: str | None = None,
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> ConversionResult:
@@ -56,4 +58,4 @@ def convert(
         shapes=one_of("--shapes", shapes, SHAPES if target == "yolo" else SHAPES[:1]),
     )
     with settings.runner(progress) as runner:
-        return convert_dataset(Path(source), Path(destination), target, read, check, write, runner)
+        return convert_dataset(source, Path(destination), target, read, check, write, runner)

@@ -29,8 +29,12 @@ def fix(
     select: RuleNames | None = None,
     ignore: RuleNames | None = None,
     strict: bool | None = None,
+    baseline: PathLike | None = None,
     max_findings: int | None = None,
+    html: PathLike | None = None,
     jobs: int | None = None,
+    cache: bool | None = None,
+    scheduler: str | None = None,
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> Report:
@@ -45,4 +49,4 @@ def fix(
 
     folder = None if dry_run or destination is None else Path(destination)
     with settings.runner(progress) as runner:
-        return repair_dataset(Path(source), folder, settings.read, settings.check, unsafe, overwrite, runner)
+        return repair_dataset(source, folder, settings.read, settings.check, unsafe, overwrite, runner)

@@ -49,8 +49,12 @@ def smoke_train(
     select: RuleNames | None = None,
     ignore: RuleNames | None = None,
     strict: bool | None = None,
+    baseline: PathLike | None = None,
     max_findings: int | None = None,
+    html: PathLike | None = None,
     jobs: int | None = None,
+    cache: bool | None = None,
+    scheduler: str | None = None,
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> Report:

@@ -17,7 +17,6 @@ from dsguard.cli.rules import rules
 from dsguard.cli.smoke import smoke
 
 app = typer.Typer(
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

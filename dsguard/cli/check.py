@@ -23,13 +23,17 @@ def check(
     select: options.Select = None,
     ignore: options.Ignore = None,
     strict: options.Strict = None,
+    baseline: options.Baseline = None,
     smoke: Annotated[
         bool,
         typer.Option("--smoke", help="Then train a small detector for a few steps on the riskiest images."),
     ] = False,
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
+    html: options.Html = None,
     jobs: options.Jobs = None,
+    cache: options.Cache = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     no_config: options.NoConfig = False,
 ) -> None:

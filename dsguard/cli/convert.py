@@ -46,6 +46,8 @@ def convert(
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
     jobs: options.Jobs = None,
+    cache: options.Cache = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     no_config: options.NoConfig = False,
 ) -> None:

@@ -16,7 +16,7 @@ class OutputKind(StrEnum):
 
 
 DatasetPath = Annotated[
-    str, typer.Argument(metavar="PATH", help="A dataset's folder, or one annotation or config file.")
+    str, typer.Argument(metavar="PATH", help="A dataset's folder, zip or URL, or one annotation or config file.")
 ]
 Format = Annotated[
     str | None,
@@ -27,7 +27,7 @@ Format = Annotated[
     ),
 ]
 Images = Annotated[
-    Path | None,
+    str | None,
     typer.Option("--images", metavar="DIR", help="Where the images are, if they cannot be found."),
 ]
 LabelsOnly = Annotated[
@@ -95,6 +95,19 @@ Jobs = Annotated[
     int | None,
     typer.Option("--jobs", metavar="N", help="The most processes to use.  [default: one for each core]"),
 ]
+Cache = Annotated[
+    bool | None,
+    typer.Option("--cache/--no-cache", help="Remember what was found in each image file.  [default: cache]"),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Read the files on a Dask cluster, such as tcp://head:8786."),
+]
+Baseline = Annotated[
+    Path | None,
+    typer.Option("--baseline", metavar="FILE", help="An earlier JSON report. Its findings count as known, and pass."),
+]
+Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with pictures.")]
 
 
 def parse_renames(pairs: list[str] | None) -> dict[str, str]:

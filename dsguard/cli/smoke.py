@@ -72,9 +72,13 @@ def smoke(
     select: options.Select = None,
     ignore: options.Ignore = None,
     strict: options.Strict = None,
+    baseline: options.Baseline = None,
     output: options.Output = options.OutputKind.TEXT,
     max_findings: options.MaxFindings = None,
+    html: options.Html = None,
     jobs: options.Jobs = None,
+    cache: options.Cache = None,
+    scheduler: options.Scheduler = None,
     config: options.Config = None,
     no_config: options.NoConfig = False,
 ) -> None:

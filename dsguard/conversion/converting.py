@@ -11,7 +11,7 @@ from dsguard.formats import FORMATS
 from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
 from dsguard.model import columns
-from dsguard.model.options import CheckOptions, ReadOptions, WriteOptions
+from dsguard.model.options import CheckOptions, PathLike, ReadOptions, WriteOptions
 from dsguard.model.report import ConversionResult, Severity
 from dsguard.model.wording import counted
 from dsguard.parallel import Runner
@@ -30,7 +30,7 @@ _MENDED_BY_WRITING = (
 
 
 def convert_dataset(
-    source: Path,
+    source: PathLike,
     destination: Path,
     target: str,
     read: ReadOptions,
@@ -38,7 +38,7 @@ def convert_dataset(
     write: WriteOptions,
     runner: Runner,
 ) -> ConversionResult:
-    check_destination(destination, [source, *([Path(read.images)] if read.images else [])], write.overwrite)
+    check_destination(destination, [source, read.images], write.overwrite)
     inspection = inspect_dataset(source, read, check, runner)
     check_apart_from_files(destination, inspection.data)
     _refuse_if_invalid(inspection, write)

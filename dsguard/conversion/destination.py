@@ -20,10 +20,10 @@ from dsguard.model.options import PathLike
 from dsguard.storage import LocalStorage, reason
 
 
-def check_destination(destination: Path, sources: Iterable[Path], overwrite: bool) -> None:
+def check_destination(destination: Path, sources: Iterable[PathLike | None], overwrite: bool) -> None:
     real = Path(os.path.realpath(destination))
     for source in sources:
-        if Path(os.path.realpath(source)).is_relative_to(real):
+        if source is not None and Path(os.path.realpath(source)).is_relative_to(real):
             raise UsageError(f"{destination} holds the source, which is never changed: choose another destination")
     if not os.path.lexists(destination):
         return

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from dsguard.model.report import Severity
+from dsguard.model.report import Severity, Subject
 
 
 class Fault(msgspec.Struct, frozen=True, gc=False):
@@ -25,6 +25,7 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     """Which of its rule's cases it is, where trainers treat those differently."""
     has_no_row: bool = False
     """It is about a record of which nothing could be read, and which is therefore in no table."""
+    subject: Subject | None = None
 
     @property
     def loses_records(self) -> bool:

@@ -26,6 +26,7 @@ class ReadOptions:
     labels_only: bool = False
     voc_origin: int | None = None
     """None: decide from the data."""
+    cache: bool = True
 
     def __post_init__(self) -> None:
         if self.labels_only and self.images is not None:
@@ -46,6 +47,7 @@ class CheckOptions:
     severities: Mapping[str, Severity] = field(default_factory=dict)
     thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     config_file: str | None = None
+    baseline: PathLike | None = None
 
 
 @dataclass(frozen=True)

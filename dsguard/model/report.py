@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -144,6 +144,15 @@ class ConversionResult(msgspec.Struct, frozen=True):
         return _as_json(self)
 
 
+class Subject(NamedTuple):
+    """The row that a finding is about, so that its picture can be shown."""
+
+    table: str
+    row: int
+    partner: int | None = None
+    """The row of the same table that it repeats or leaks from."""
+
+
 @dataclass(frozen=True)
 class Section:
     """The findings of one rule at one severity, with the words that introduce them to a person."""
@@ -155,6 +164,8 @@ class Section:
     consequence: str
     findings: list[Finding]
     tally: dict[str, int] = field(default_factory=dict)
+    subjects: list[Subject | None] = field(default_factory=list)
+    """One for each finding. None where the reader or the smoke stage reported it."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -12,7 +12,7 @@ from dsguard.model import columns
 from dsguard.model.columns import NO_ROW
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
-from dsguard.model.report import Finding, Section, Severity
+from dsguard.model.report import Finding, Section, Severity, Subject
 from dsguard.model.schemas import STATED, TableName
 from dsguard.model.wording import counted, number, shortened
 from dsguard.rules.registry import Hits, Rule
@@ -100,6 +100,7 @@ def _faults_of(data: Dataset, name: str, hits: Hits, limit: int | None) -> Itera
             origin.image,
             hits.hint and hits.hint.format_map(words),
             words.content(),
+            subject=Subject(hits.table, row, None if hits.partners is None else int(hits.partners[row])),
         )
 
 
@@ -124,7 +125,8 @@ def make_section(
     faults = [each for each in found if isinstance(each, Fault)]
     faults += [f for each in found if isinstance(each, Hits) for f in _faults_of(data, rule.name, each, limit)]
     findings, seen = [], Counter[str]()
-    for fault in sorted(faults, key=_place)[:limit]:
+    faults = sorted(faults, key=_place)[:limit]
+    for fault in faults:
         key = repr((rule.name, fault.file, fault.content))
         seen[key] += 1  # equal records in one file are told apart by their order
         fingerprint = xxhash.xxh3_128_hexdigest(f"{key}{seen[key]}".encode())
@@ -137,7 +139,8 @@ def make_section(
     count = sum(map(count_of, found))
     tally = _class_tally(data, found) if rule.tallies_classes else {}
     headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
-    return Section(rule.name, severity, count, headline, consequence or rule.consequence, findings, tally)
+    subjects = [fault.subject for fault in faults]
+    return Section(rule.name, severity, count, headline, consequence or rule.consequence, findings, tally, subjects)
 
 
 def _class_tally(data: Dataset, found: Sequence[Hits | Fault]) -> dict[str, int]:

@@ -38,6 +38,8 @@ class Hits:
     """Which of the rule's cases it is, where trainers treat those differently."""
     whole_file: bool = False
     """The finding is about the row's file, not its line."""
+    partners: Rows | None = None
+    """For each row of the table, the row that it repeats or leaks from."""
 
     @classmethod
     def annotations(cls, mask: Mask, message: str, **more: Any) -> Self:
