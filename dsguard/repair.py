@@ -17,8 +17,8 @@ from dsguard.conversion.image_files import Placement, place_images
 from dsguard.formats import FORMATS
 from dsguard.formats.editing import remove_images
 from dsguard.formats.manifest import Manifest, read_manifest, write_manifest
+from dsguard.images.decoding import ImageFacts
 from dsguard.images.index import is_image_name
-from dsguard.images.scan import ImageFacts
 from dsguard.loading import load_dataset
 from dsguard.model import columns
 from dsguard.model.dataset import Dataset

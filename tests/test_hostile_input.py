@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import dsguard
-from dsguard.images import scan
+from dsguard.images import decoding
 from dsguard.model import limits
 from dsguard.storage import LocalStorage
 from tests import builders as b
@@ -132,9 +132,9 @@ def test_files_that_vanish_are_findings(tmp_path, monkeypatch):
     ("misbehave", "says"), [(lambda: os.kill(os.getpid(), signal.SIGSEGV), "SIGSEGV"), (lambda: time.sleep(60), "hang")]
 )
 def test_a_decoder_that_dies_costs_one_finding(misbehave, says, tmp_path, monkeypatch):
-    decode = scan._decode
+    decode = decoding._decode
     monkeypatch.setattr(
-        scan, "_decode", lambda content: misbehave() if content == b.encoded(3, "JPEG") else decode(content)
+        decoding, "_decode", lambda content: misbehave() if content == b.encoded(3, "JPEG") else decode(content)
     )
     monkeypatch.setattr(limits, "DECODING_SECONDS", 2)
     [finding] = dsguard.check(b.build("coco", tmp_path), jobs=1).findings

@@ -32,14 +32,20 @@ class Resolved(NamedTuple):
     read: ReadOptions
     check: CheckOptions
     jobs: int | None
+    scheduler: str | None
 
     @contextmanager
     def runner(self, progress: bool) -> Iterator[Runner]:
         bar: Progress = no_progress
         if progress:
             from dsguard.output.progress import progress_bar as bar
+        cluster = None
+        if self.scheduler is not None:
+            from dsguard.parallel.cluster import Cluster
+
+            cluster = Cluster(self.scheduler)
         try:
-            with Runner(self.jobs, bar) as runner:
+            with Runner(self.jobs, bar, cluster) as runner:
                 yield runner
         except RecursionError as error:  # deep enough to be read, and too deep to be written
             raise UsageError("a value in the dataset is nested too deeply") from error
@@ -75,7 +81,7 @@ def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
     )
     voc_origin = parse_voc_origin(settings.voc_origin)
     read = ReadOptions(settings.format, settings.images, settings.labels_only, voc_origin, settings.cache)
-    return Resolved(read, check, at_least("--jobs", settings.jobs, 1))
+    return Resolved(read, check, at_least("--jobs", settings.jobs, 1), arguments.get("scheduler"))
 
 
 def _rule_names(flag: str, names: RuleNames, at_least_one: bool = False) -> set[str]:

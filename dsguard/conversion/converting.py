@@ -40,6 +40,7 @@ def convert_dataset(
 ) -> ConversionResult:
     check_destination(destination, [source, read.images], write.overwrite)
     inspection = inspect_dataset(source, read, check, runner)
+    runner.leave_cluster()
     check_apart_from_files(destination, inspection.data)
     _refuse_if_invalid(inspection, write)
 

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import shutil
 import sys
 import tempfile
@@ -17,13 +18,15 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import parent
 from dsguard.model.options import PathLike
-from dsguard.storage import LocalStorage, reason
+from dsguard.storage import LocalStorage, is_url, reason
 
 
 def check_destination(destination: Path, sources: Iterable[PathLike | None], overwrite: bool) -> None:
+    if re.match(r"[A-Za-z][\w+.-]+:[\\/]", str(destination)) and not os.path.exists(destination.parts[0]):
+        raise UsageError("the destination must be a folder on this machine, not a URL")
     real = Path(os.path.realpath(destination))
     for source in sources:
-        if source is not None and Path(os.path.realpath(source)).is_relative_to(real):
+        if source is not None and not is_url(source) and Path(os.path.realpath(source)).is_relative_to(real):
             raise UsageError(f"{destination} holds the source, which is never changed: choose another destination")
     if not os.path.lexists(destination):
         return
@@ -40,10 +43,10 @@ def check_destination(destination: Path, sources: Iterable[PathLike | None], ove
 
 def check_apart_from_files(destination: Path, data: Dataset) -> None:
     """The output may lie under the source's root, but not among its files, nor be where any of them are."""
-    real, root = Path(os.path.realpath(destination)), Path(data.root)
+    real, root, storage = Path(os.path.realpath(destination)), Path(data.root), data.source.storage
     files = [*columns.codes(data.images["file"])[1], *columns.codes(data.images["path"])[1]]
-    for folder in {parent(path) for path in (*files, *data.source.label_files, *data.source.split_lists)}:
-        source = Path(os.path.realpath(root / folder))
+    folders = {parent(path) for path in (*files, *data.source.label_files, *data.source.split_lists)}
+    for source in map(Path, filter(None, map(storage.real_path, folders))):
         if source.is_relative_to(real) or (real.is_relative_to(source) and not root.is_relative_to(source)):
             raise UsageError(f"{destination} is among the source's own files: choose another destination")
 

@@ -10,12 +10,13 @@ from typing import NamedTuple
 from PIL import ExifTags, Image
 
 from dsguard.formats.base import Ledger, Writer
-from dsguard.images.scan import JPEG_ENCODINGS, eight_bit, open_image
+from dsguard.images.decoding import eight_bit, open_image
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Storage
+from dsguard.model.schemas import JPEG_ENCODINGS
 from dsguard.parallel import Runner, batches
-from dsguard.storage import reason
+from dsguard.storage import read_each, reason
 
 IMAGE_MODES = ("copy", "link", "symlink")
 _JPEG_QUALITY = 95
@@ -50,23 +51,30 @@ def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger:
 
 
 def place_images(storage: Storage, mode: str, placements: Sequence[Placement], skip_unreadable: bool = False) -> None:
-    for source, destination, as_jpeg in placements:
+    def place(placement: Placement) -> None:
+        source, destination, as_jpeg = placement
         destination.parent.mkdir(parents=True, exist_ok=True)
         if as_jpeg:
             _save_as_jpeg(_read(storage, source), destination)
         elif mode == "copy" or (real := storage.real_path(source)) is None:
-            with suppress(UsageError) if skip_unreadable else nullcontext():
+            with suppress(_VanishedError) if skip_unreadable else nullcontext():
                 destination.write_bytes(_read(storage, source))
         else:
             link = os.link if mode == "link" else os.symlink
             link(real, destination)
+
+    list(read_each(storage, place, placements))
+
+
+class _VanishedError(UsageError):
+    """One file cannot be read, as opposed to a whole store."""
 
 
 def _read(storage: Storage, path: str) -> bytes:
     try:
         return storage.read(path)
     except OSError as error:
-        raise UsageError(f"{path} can no longer be read: {reason(error)}") from error
+        raise _VanishedError(f"{path} can no longer be read: {reason(error)}") from error
 
 
 def _save_as_jpeg(content: bytes, destination: Path) -> None:

@@ -45,7 +45,8 @@ def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger
     ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
 
     kept = sound & ~labelling.dropped & ~unwanted_regions
-    selected = _with_sizes(data.select(images, kept), writer, options.image_size, ledger).with_details()
+    selected = _with_sizes(data.select(images, kept), writer, options.image_size, ledger)
+    selected = selected.with_details(shapes=writer.holds_shapes or options.shapes != "box")
     for kind, count in selected.source.unread.items():
         ledger.lose(kind, count)
     selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)

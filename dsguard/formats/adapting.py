@@ -26,6 +26,7 @@ ATTRIBUTES = "attributes"
 _KEYPOINT_FIELDS = ("keypoints", "num_keypoints")
 _LONGEST_NAME = 240  # bytes, leaving room for a suffix. The end is kept, since it holds the extension
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
+_PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}\w", re.ASCII)
 _SAYS_NOTHING: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
 
 
@@ -52,7 +53,7 @@ def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, 
     ledger.lose("ids", sum((columns.present(t["id"]) | columns.present(t["text_id"])).sum() for t in tables.values()))
     lost = Counter[str]()
     for noun, table in tables.items():
-        for fields in extras(table):
+        for fields in extras(table.select(["extra"]).drop_null()):
             attributes = attributes_of(fields)
             others = [(name, value) for name, value in fields.items() if value is not attributes]
             others = [item for item in others if keeps != "keypoints" or item[0] not in _KEYPOINT_FIELDS]
@@ -80,12 +81,15 @@ def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger)
 
 
 def _unique(name: str, suffix: str, is_free: Callable[[str], bool]) -> str:
-    numbered = (f"{name}_{count}{suffix}" for count in range(2, 1 << 62))
-    return name + suffix if is_free(name + suffix) else next(filter(is_free, numbered))
+    if is_free(name + suffix):
+        return name + suffix
+    return next(filter(is_free, (f"{name}_{count}{suffix}" for count in range(2, 1 << 62))))
 
 
 def portable(name: str) -> str:
     """A file name that every system takes, that is not hidden, and that cannot lead out of its folder."""
+    if _PLAIN_NAME.fullmatch(name) and not is_litter(name):
+        return name
     safe = _UNPORTABLE.sub("_", name).strip().encode()[-_LONGEST_NAME:].decode(errors="ignore")
     safe = f"_{safe}" if is_litter(safe) and safe[0] != "." else safe
     return re.sub(r"^\.+|\.+$", "_", safe) or "_"

@@ -14,6 +14,7 @@ from dsguard.model.files import Listing, Storage
 from dsguard.model.options import ReadOptions, WriteOptions
 from dsguard.model.roles import role_word
 from dsguard.parallel import Runner
+from dsguard.storage import Place
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Writer:
     states_image_size: bool = False
     is_normalised: bool = False
     needs_jpeg: bool = False
+    holds_shapes: bool = False
+    """It writes masks and keypoints without being asked to."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +114,7 @@ class Format:
     """Some of the image names in a label file. None where labels pair with images by their own name."""
     add_images: Callable[[Dataset, ImageIndex | None], Dataset] | None = None
     """Adds the images that pairing does not find: YOLO's backgrounds, and those inside a label file."""
-    configured_folder: Callable[[Storage, str], str | None] | None = None
-    """For a config file at the top of the storage: the folder of the data that it describes. Else None."""
+    configured_folder: Callable[[Place], Place | None] | None = None
+    """For a config file: the folder of the data that it describes. Else None."""
     edit: Callable[[Dataset, Edits, Path], None] | None = None
     """Changes the label files of a copy of the dataset."""

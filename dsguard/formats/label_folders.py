@@ -46,6 +46,11 @@ def is_reserved_name(name: str) -> bool:
     return bool(_NOT_A_LABEL.fullmatch(name)) or (not name[-1:].isdigit() and role_word(name) == name)
 
 
+def _is_numbered(path: str) -> bool:
+    """A quick way to tell that most files have no reserved name, since none of those starts with a digit."""
+    return path[path.rfind("/") + 1].isdigit()
+
+
 def sort_text_folders(tree: Tree, wanted: RowKind) -> tuple[Folders, Folders, dict[str, RowKind]]:
     """The text files of the folders that hold `wanted` rows, and of those that show no kind. Then the others' kinds."""
 
@@ -54,7 +59,7 @@ def sort_text_folders(tree: Tree, wanted: RowKind) -> tuple[Folders, Folders, di
 
     by_content, undecided, others = {}, {}, {}
     for folder, candidates in tree.candidates(".txt").items():
-        paths = candidates if tree.only_file else list(filter(is_label, candidates))
+        paths = candidates if tree.only_file else [p for p in candidates if _is_numbered(p) or is_label(p)]
         votes = Counter(sample_kinds(tree, paths, kind_of_rows))
         kind = max(votes, key=lambda kind: (votes[kind], kind is RowKind.KITTI), default=None)
         if kind is wanted:
@@ -171,19 +176,19 @@ def join_batches(
     name: str, tree: Tree, found: Detection, parts: Sequence[Batch], splits: Splits, categories: pa.Table
 ) -> Dataset:
     """The boxes are as stated. They have no corners and no category yet."""
-    paths = list(found.files)
+    paths = columns.repeated(list(found.files), np.arange(len(found.files)))
     firsts = np.cumsum([0, *(len(part.images) for part in parts)])
     local_rows = [columns.integers(part.annotations["image"]) for part in parts]
     owners = np.concatenate([np.empty(0, int), *map(np.add, local_rows, firsts)])
     images = columns.with_columns(
         columns.stack_tables(schemas.IMAGES, [part.images for part in parts]),
-        file=columns.repeated(paths, np.arange(len(paths))),
+        file=paths,
         **splits.columns(),
     )
     annotations = columns.with_columns(
         columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts]),
         image=owners,
-        file=columns.repeated(paths, owners),
+        file=paths.take(columns.row_numbers(owners)),
     )
     faults = [fault for part in parts for fault in part.faults] + splits.faults
     source = Source(

@@ -195,4 +195,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
         pq.write_table(stored, folder / f"{name}.parquet", compression="zstd")
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"images/{split}")
+WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", holds_shapes=True)

@@ -41,7 +41,7 @@ class Splits:
 
     def columns(self) -> dict[str, Any]:
         first = {"split": [names[0] for names in self.of_file]}
-        if all(len(names) == 1 for names in self.of_file):
+        if max(map(len, self.of_file), default=1) == 1:
             return first
         return {**first, "other_splits": [names[1:] for names in self.of_file]}
 
@@ -79,6 +79,9 @@ class _Frames:
 
     def find(self, entry: str, scope: str, role: Role | None) -> int | None:
         """An entry is a bare id or a path, alone or followed by other columns."""
+        only = self._by_stem.get(folded(entry), ())
+        if len(only) == 1 and "\\" not in entry and is_within(self.paths[only[0]], scope):  # the usual bare id
+            return only[0]
         for text in dict.fromkeys((entry, entry.split()[0])):
             name = base_name(text.replace("\\", "/"))
             for key in (name, stem(name)) if name.lower().endswith(_FILE_SUFFIXES) else (name,):
@@ -112,18 +115,19 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
     for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
         _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
 
-    listed_folders = {parent(paths[position]) for each in lists for position in each.named}
-    by_folder = _splits_of_folders(tree, set(map(parent, paths)))
+    folders = list(map(parent, paths))
+    listed_folders = {folders[position] for each in lists for position in each.named}
+    by_folder = _splits_of_folders(tree, set(folders))
     has_training = any(each.role is Role.TRAIN and each.named for each in lists)
     has_splits = bool(listed_folders) or any(by_folder.values())
-    for path, names in zip(paths, splits.of_file, strict=True):
+    for path, folder, names in zip(paths, folders, splits.of_file, strict=True):
         if names:
             continue
-        split = by_folder[parent(path)]
+        split = by_folder[folder]
         if any(each.name == split and each.named for each in configured):  # the config has said what is in that split
             split = None
         # Beside a list of validation frames alone, the rest of `training/` is still the training split.
-        if split and (parent(path) not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
+        if split and (folder not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
             names.append(split)
         elif has_splits:
             names.append(UNLISTED_SPLIT)

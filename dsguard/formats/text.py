@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -11,7 +11,7 @@ import msgspec
 from dsguard.model import limits
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
-from dsguard.storage import not_really_there, reason
+from dsguard.storage import not_really_there, read_each, reason
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
 
@@ -68,6 +68,20 @@ def read_whole(storage: Storage, path: str, limit: int = limits.WHOLE_FILE_BYTES
     if size_of(storage, path) > limit:
         raise UnreadableError(f"is larger than {limits.size(limit)}, the limit for its kind")
     return read_bytes(storage, path)
+
+
+def read_all(
+    storage: Storage, paths: Iterable[str], limit: int = limits.WHOLE_FILE_BYTES
+) -> Iterator[bytes | UnreadableError]:
+    """Each file's content, or why it has none. Several are fetched at once if that helps."""
+
+    def read(path: str) -> bytes | UnreadableError:
+        try:
+            return read_whole(storage, path, limit)
+        except UnreadableError as error:
+            return error
+
+    return read_each(storage, read, paths)
 
 
 def size_of(storage: Storage, path: str) -> int:
@@ -145,8 +159,13 @@ def undecodable(error: UnicodeDecodeError, line: int) -> UndecodableError:
 def read_text(
     storage: Storage, path: str, faults: list[Fault] | None = None, limit: int = limits.WHOLE_FILE_BYTES
 ) -> str:
+    return text_of_file(read_whole(storage, path, limit), path, faults)
+
+
+def text_of_file(content: bytes | UnreadableError, path: str, faults: list[Fault] | None = None) -> str:
     """An encoding that loaders would trip over is added to `faults`."""
-    content = read_whole(storage, path, limit)
+    if isinstance(content, UnreadableError):
+        raise content
     encoding, oddities = encoding_of(content), Oddities()
     text = decode(content, encoding)
     if faults is not None:
@@ -160,8 +179,12 @@ def read_lines(storage: Storage, path: str, faults: list[Fault] | None = None) -
 
 
 def read_json(storage: Storage, path: str, faults: list[Fault] | None = None) -> Any:
+    return parse_json(read_text(storage, path, faults))
+
+
+def parse_json(text: str) -> Any:
     try:
-        return json.loads(read_text(storage, path, faults))
+        return json.loads(text)
     except json.JSONDecodeError as error:
         why = f"{error.msg.removesuffix(' at').lower()} at column {error.colno:,}"
         raise UnreadableError(f"is not valid JSON: {why}" if error.doc.strip() else "is empty", error.lineno) from error

@@ -15,7 +15,7 @@ from dsguard.formats.text import (
     encoding_oddity,
     encoding_of,
     parse_number,
-    read_whole,
+    read_all,
 )
 from dsguard.model import columns, limits
 from dsguard.model.columns import Floats, Mask, Rows
@@ -23,6 +23,7 @@ from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
+_PLAIN = bytes(range(0x20, 0x7F)) + b"\t\n"  # a file of these alone needs no decoding
 
 
 @dataclass
@@ -90,20 +91,19 @@ class TextRows:
 
 
 def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
-    texts, faults, encodings = [], [], {}
-    unreadable = np.zeros(len(paths), bool)
-    for file, path in enumerate(paths):
+    texts: list[bytes | str] = []
+    faults, encodings, unreadable = [], dict[int, str](), np.zeros(len(paths), bool)
+    for file, content in enumerate(read_all(storage, paths, limits.LABEL_FILE_BYTES)):
+        if isinstance(content, bytes) and len(content) <= limits.LINE_BYTES and not content.translate(None, _PLAIN):
+            texts.append(content)
+            continue
         try:
-            content = read_whole(storage, path, limits.LABEL_FILE_BYTES)
-            if len(content) > limits.LINE_BYTES and max(map(len, content.splitlines())) > limits.LINE_BYTES:
-                raise UnreadableError(f"has a line longer than {limits.size(limits.LINE_BYTES)}")
-            encoding = encoding_of(content)
-            texts.append(decode(content, encoding))
-            if encoding != "utf-8":
-                encodings[file] = encoding
+            text, encoding = _decoded(content)
+            texts.append(text)
+            encodings |= {} if encoding == "utf-8" else {file: encoding}
         except UnreadableError as error:
             texts.append("")
-            faults.append(error.fault(path))
+            faults.append(error.fault(paths[file]))
             unreadable[file] = True
 
     by_file = pc.split_pattern(columns.to_arrow(texts, columns.TEXT), "\n")
@@ -115,14 +115,14 @@ def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
     blank = ~filled
     blank[ends[1:] - 1] = False  # what follows the last line ending is not a line
 
-    text = trimmed.filter(columns.to_arrow(filled, pa.bool_()))
-    by_row = pc.utf8_split_whitespace(text)
-    offsets = columns.integers(by_row.offsets) if len(text) else np.zeros(1, np.int32)
+    row_texts = trimmed.filter(columns.to_arrow(filled, pa.bool_()))
+    by_row = pc.utf8_split_whitespace(row_texts)
+    offsets = columns.integers(by_row.offsets) if len(row_texts) else np.zeros(1, np.int32)
     rows = TextRows(
         paths,
         files[filled],
         lines[filled],
-        text,
+        row_texts,
         by_row.flatten(),
         offsets[:-1],
         np.diff(offsets),
@@ -133,3 +133,13 @@ def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
     for file, encoding in encodings.items():
         rows.note_odd_lines(np.array([file]), np.array([1]), encoding_oddity(encoding) or "")
     return rows
+
+
+def _decoded(content: bytes | UnreadableError) -> tuple[str, str]:
+    """The text, and its encoding."""
+    if isinstance(content, UnreadableError):
+        raise content
+    if len(content) > limits.LINE_BYTES and max(map(len, content.splitlines())) > limits.LINE_BYTES:
+        raise UnreadableError(f"has a line longer than {limits.size(limits.LINE_BYTES)}")
+    encoding = encoding_of(content)
+    return decode(content, encoding), encoding

@@ -1,28 +1,27 @@
 """Looking for a dataset's images above the path that the user gave, without taking a neighbouring dataset's."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from dsguard.images.index import ImageIndex, folded, is_rendering
 from dsguard.model.files import Listing, base_name
-from dsguard.storage import LocalStorage
+from dsguard.storage import Place
 
 LEVELS_UP = 2
 _FOLDERS_DOWN = 3
 
 
-def find_nearby(folder: Path, names: Sequence[str], by_stated_name: bool) -> tuple[Path, Listing, str] | None:
+def find_nearby(folder: Place, names: Sequence[str], by_stated_name: bool) -> tuple[Place, Listing, str] | None:
     """The nearest of `folder` and its parents that holds one of these images, what it holds, and that image's path.
 
     `names` are the paths that the labels state, or else the label files' stems.
     """
     names = [name.replace("\\", "/").lstrip("./") for name in names]
     depth = _FOLDERS_DOWN + min(3, max((name.count("/") for name in names), default=0))
-    for level, root in enumerate([folder, *folder.parents][: LEVELS_UP + 1]):
-        own = folder.relative_to(root).parts[0] if level else ""
-        listing = LocalStorage(root).walk(depth=depth)
+    for level, root in enumerate(folder.and_above(LEVELS_UP)):
+        own = folder.path.relative_to(root.path).parts[0] if level else ""
+        listing = root.storage().walk(depth=depth)
         listing = listing.without(
-            [inner for inner in listing.generated if inner and not folder.is_relative_to(root / inner)]
+            [inner for inner in listing.generated if inner and not folder.path.is_relative_to(root.path / inner)]
         )
         if level == LEVELS_UP:
             listing = listing.without(_other_datasets(listing) - {own})

@@ -1,58 +1,30 @@
-"""Opening every image once, for its size, its EXIF rotation and any damage."""
+"""Opening every image once, unless the cache knows it."""
 
-import io
-import re
-import struct
-import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
-import numpy as np
-import simplejpeg
-import xxhash
-from PIL import ExifTags, Image, UnidentifiedImageError
-
+from dsguard.images.cache import ImageCache
+from dsguard.images.decoding import ImageFacts, decode_apart
 from dsguard.model import columns, limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
-from dsguard.model.schemas import QUARTER_TURNS, THUMBNAIL_SIDE
-from dsguard.parallel import CrashError, Runner, batches, isolated
-from dsguard.storage import not_really_there, reason
+from dsguard.parallel import Runner, batches
+from dsguard.storage import not_really_there, read_each, reason
 
-JPEG_ENCODINGS = ("JPEG", "MPO")
-# Pillow hands some other formats, such as EPS, to outside programs.
-_DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
-_LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
-_STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
-_BATCH = 48
-_BYTES_AT_ONCE = 64 << 20
-_TO_DISPLAY = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
-_PNG_DEPTH = 24  # the byte that holds it
+_LEAST_BATCH, _LARGEST_BATCH = 24, 128
+_BATCHES = 40
+_BYTES_AT_ONCE = 64 * limits.MIB
 
 
-class ImageFacts(NamedTuple):
-    """Named as the columns that they fill, but for `oddity`."""
-
-    actual_width: int | None = None
-    actual_height: int | None = None
-    orientation: int | None = None
-    encoding: str | None = None
-    mode: str | None = None
-    damage: str | None = None
-    digest: int | None = None
-    thumbnail: bytes | None = None
-    oddity: str | None = None
-
-
-def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts]) -> Dataset:
+def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts], use_cache: bool) -> Dataset:
     rows, paths = columns.codes(data.images["path"])
-    new = [path for path in paths if path not in scanned]
-    scans = runner.map(partial(_scan_batch, data.source.storage), batches(new, _BATCH), "Opening images")
-    scanned.update(zip(new, [each for scan in scans for each in scan], strict=True))
+    storage, new = data.source.storage, [path for path in paths if path not in scanned]
+    if new and use_cache:
+        scanned |= _scan_through_cache(storage, new, runner)
+    else:
+        scanned.update(item for batch in _scan(storage, new, runner) for item in batch.items())
     facts = [scanned[path] for path in paths]
     odd = [(path, each.oddity) for path, each in zip(paths, facts, strict=True) if each.oddity]
     by_row = [ImageFacts() if row == columns.NO_ROW else facts[row] for row in rows.tolist()]
@@ -61,133 +33,46 @@ def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts]) -
     return data.with_faults([Fault("nonstandard-syntax", what, path, image=path, kind="image") for path, what in odd])
 
 
-def _scan_batch(storage: Storage, paths: Sequence[str]) -> list[ImageFacts]:
-    Image.preinit()  # here, so that each isolated process need not
+def _scan_through_cache(storage: Storage, paths: Sequence[str], runner: Runner) -> dict[str, ImageFacts]:
+    # Stamped before they are read, so that a file that changes in between is read again next time.
+    with runner.progress("Looking for changed images", 0):
+        cache = ImageCache(storage.root, dict(zip(paths, read_each(storage, storage.stamp, paths), strict=True)))
+        found = cache.known()
+    if len(found) < len(paths):
+        with cache.turn_to_write(runner.progress):
+            found = cache.known()  # another run may have done the work in the meantime
+            for batch in _scan(storage, [path for path in paths if path not in found], runner):
+                cache.add(batch)
+                found |= batch
+    return found
+
+
+def _scan(storage: Storage, paths: Sequence[str], runner: Runner) -> Iterator[dict[str, ImageFacts]]:
+    # Each batch costs a process, so they are large, while a small first one shows whether workers are worth starting.
+    size = min(max(len(paths) // _BATCHES, _LEAST_BATCH), _LARGEST_BATCH)
+    work = batches(paths[:_LEAST_BATCH], _LEAST_BATCH) + batches(paths[_LEAST_BATCH:], size)
+    return runner.map(partial(_scan_batch, storage), work, "Opening images")
+
+
+def _scan_batch(storage: Storage, paths: Sequence[str]) -> dict[str, ImageFacts]:
     facts: list[ImageFacts] = []
     contents: list[bytes | ImageFacts] = []
-    for path in paths:
-        contents.append(_read(storage, path))
+    for content in read_each(storage, partial(_read, storage), paths):
+        contents.append(content)
         if len(facts) + len(contents) == len(paths) or sum(map(len, contents)) > _BYTES_AT_ONCE:
-            facts += _decode_apart(contents)
+            facts += decode_apart(contents)
             contents = []
-    return facts
+    return dict(zip(paths, facts, strict=True))
 
 
 def _read(storage: Storage, path: str) -> bytes | ImageFacts:
     try:
-        if storage.size(path) > limits.WHOLE_FILE_BYTES:
-            return ImageFacts(damage=f"is larger than {limits.size(limits.WHOLE_FILE_BYTES)}")
-        content = storage.read(path)
+        content = storage.read(path, 0, _BYTES_AT_ONCE)
+        if len(content) == _BYTES_AT_ONCE:  # only these are asked for their size, which may take a request
+            if storage.size(path) > limits.WHOLE_FILE_BYTES:
+                return ImageFacts(damage=f"is larger than {limits.size(limits.WHOLE_FILE_BYTES)}")
+            content = storage.read(path)
     except OSError as error:
         return ImageFacts(damage=f"cannot be opened: {reason(error)}")
     why = not_really_there(content) if content else "is empty"
     return ImageFacts(damage=why) if why else content
-
-
-def _decode_apart(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
-    """Decoders are C, and a hostile file can crash or hang one. Then each image is tried alone."""
-    try:
-        return isolated(partial(_decode_all, contents), limits.DECODING_SECONDS)
-    except CrashError as crash:
-        if len(contents) == 1:
-            return [ImageFacts(damage=f"makes its decoder {crash}")]
-        return [facts for content in contents for facts in _decode_apart([content])]
-
-
-def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
-    pillows_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None  # `_decode` has limits of its own
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd metadata
-            return [_decode(content) if isinstance(content, bytes) else content for content in contents]
-    finally:
-        Image.MAX_IMAGE_PIXELS = pillows_limit
-
-
-def open_image(content: bytes) -> Image.Image:
-    """Not through `Image.open`: Ultralytics replaces that with one that installs packages when a file is bad."""
-    Image.preinit()
-    for name in _DECODED_HERE:
-        if name not in Image.OPEN:
-            Image.init()  # slow, so only when an image needs a less common decoder
-        factory, accepts = Image.OPEN.get(name, (None, None))
-        verdict = accepts(content[:16]) if accepts else True
-        if factory and verdict and not isinstance(verdict, str):
-            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how a decoder says "not mine"
-                return factory(io.BytesIO(content), "")
-    raise UnidentifiedImageError
-
-
-def _decode(content: bytes) -> ImageFacts:
-    facts = ImageFacts()
-    try:
-        with open_image(content) as image:
-            facts = ImageFacts(*image.size, None, image.format, _mode(image, content))
-            if image.width * image.height > limits.IMAGE_PIXELS:
-                return facts._replace(damage=f"is {image.width}x{image.height}, over {limits.IMAGE_PIXELS:,} pixels")
-            if image.width * image.height > limits.DECODED_PIXELS:
-                return facts._replace(oddity="has more pixels than Pillow decodes, so only its header was checked")
-            grey, complaint = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
-            if complaint and _has_lost_pixels(complaint, content):
-                return _rotated(facts, image)._replace(damage=f"is damaged: {complaint}")
-            grey = grey or eight_bit(image).convert("L")
-            facts, stray = _rotated(facts, image), _STRAY_BYTES.search(complaint or "")
-            thumbnail = grey.resize((THUMBNAIL_SIDE, THUMBNAIL_SIDE), Image.Resampling.BILINEAR, reducing_gap=3)
-            if facts.orientation in _TO_DISPLAY:
-                thumbnail = thumbnail.transpose(_TO_DISPLAY[facts.orientation])
-            digest = xxhash.xxh3_64_intdigest(content) - 2**63
-            return facts._replace(digest=digest, thumbnail=thumbnail.tobytes(), oddity=stray and f"has {stray[0]}")
-    except UnidentifiedImageError:
-        is_page = content.lstrip()[:1] == b"<"
-        return ImageFacts(damage="is a web page, not an image" if is_page else "is not an image that Pillow reads")
-    except Exception as error:  # decoders raise all sorts on damaged files
-        return facts._replace(damage=f"is damaged: {error or type(error).__name__}")
-
-
-def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
-    try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation, 0)
-    except Exception:  # loaders pass over metadata that they cannot read
-        return facts
-    if image.format == "TIFF" or orientation not in range(1, 9):  # every TIFF decoder turns the pixels itself
-        return facts
-    if orientation in QUARTER_TURNS:
-        facts = facts._replace(actual_width=facts.actual_height, actual_height=facts.actual_width)
-    return facts._replace(orientation=int(orientation))
-
-
-def _mode(image: Image.Image, content: bytes) -> str:
-    """Pillow calls a PNG with 16 bits of each colour RGB, and other decoders do not."""
-    is_deep = image.format == "PNG" and content[_PNG_DEPTH] == 16 and image.mode[0] != "I"
-    return f"{image.mode};16" if is_deep else image.mode
-
-
-def eight_bit(image: Image.Image) -> Image.Image:
-    """Decoded in full, as grey or RGB."""
-    if image.mode[0] not in "IF":
-        return image.convert("L" if image.mode == "L" else "RGB")
-    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
-    pixels = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
-    return Image.fromarray((pixels * (255 / max(pixels.max(), 1e-9))).round().astype(np.uint8))
-
-
-def _decode_jpeg(content: bytes) -> tuple[Image.Image | None, str | None]:
-    """A small grey picture, or libjpeg's first warning.
-
-    It reads every coefficient even at 1/8 scale, and sees damage that Pillow hides.
-    """
-    try:
-        side = 2 * THUMBNAIL_SIDE
-        pixels = simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_height=side, min_width=side, strict=True)
-    except ValueError as error:
-        return None, str(error).removeprefix("Corrupt JPEG data: ").replace("Premature end", "premature end")
-    return Image.fromarray(pixels[..., 0]), None
-
-
-def _has_lost_pixels(complaint: str, content: bytes) -> bool:
-    stray = _STRAY_BYTES.search(complaint)
-    if stray and stray[2] == "d9":
-        # Padding is harmless. Compressed data that is left over means that the decoder lost its place.
-        end = content.rfind(b"\xff\xd9")
-        return len(np.unique(np.frombuffer(content[max(0, end - int(stray[1])) : end], np.uint8))) > 32
-    return bool(_LOST_PIXELS.search(complaint))

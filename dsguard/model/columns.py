@@ -5,6 +5,7 @@ Everything here goes through buffers instead.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -35,12 +36,14 @@ def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
         offsets = to_arrow(np.cumsum([0, *map(len, values)]), pa.int32())
         items = to_arrow([item for row in values for item in row], kind.value_type)
         return pa.ListArray.from_arrays(offsets, items)
-    dtype = _DTYPES.get(kind, "?")
-    if not isinstance(values, np.ndarray):
-        missing = [value is None for value in values]
-        values = np.ma.array([value or 0 for value in values], mask=missing, dtype=dtype)
-    data = np.ascontiguousarray(np.ma.getdata(values), dtype)
-    validity = _bits(~np.ma.getmaskarray(values)) if np.ma.is_masked(values) else None
+    if isinstance(values, np.ndarray) or None not in values:
+        return _from_numpy(values, kind, getattr(values, "mask", None))
+    return _from_numpy([value or 0 for value in values], kind, np.array([value is None for value in values]))
+
+
+def _from_numpy(values: Any, kind: pa.DataType, missing: Mask | None) -> pa.Array:
+    data = np.ascontiguousarray(values, _DTYPES.get(kind, "?"))
+    validity = _bits(~missing) if missing is not None and missing.any() else None
     content = _bits(data) if kind == pa.bool_() else pa.py_buffer(data)
     return pa.Array.from_buffers(kind, len(data), [validity, content])
 
@@ -49,14 +52,23 @@ def _bits(flags: Mask) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
-def _text_array(values: Sequence[str | bytes | None]) -> pa.Array:
-    # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
-    encoded = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
-    offsets = np.zeros(len(encoded) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-    validity = _bits(np.array([value is not None for value in values])) if None in values else None
-    buffers = [validity, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    return pa.Array.from_buffers(TEXT, len(encoded), buffers)
+def _text_array(values: Sequence[Any]) -> pa.Array:
+    """Of text, bytes and None."""
+    kinds = set(map(type, values))
+    if kinds == {str} and (text := "".join(values)).isascii():
+        pieces, content = values, text.encode()
+    else:
+        # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
+        pieces = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
+        content = b"".join(pieces)
+    offsets = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, pieces), np.int64, len(values)), out=offsets[1:])
+    validity = _bits(np.array([value is not None for value in values])) if type(None) in kinds else None
+    return pa.Array.from_buffers(TEXT, len(values), [validity, pa.py_buffer(offsets), pa.py_buffer(content)])
+
+
+def nan_as_null(values: Floats) -> pa.Array:
+    return _from_numpy(values, pa.float64(), np.isnan(values))
 
 
 def text_scalar(text: str) -> pa.Scalar:
@@ -70,7 +82,7 @@ def repeated(texts: Sequence[str], rows: Rows) -> pa.Array:
 
 def row_numbers(rows: Rows) -> pa.Array:
     """Row numbers, with `NO_ROW` as null."""
-    return to_arrow(np.ma.masked_equal(rows, NO_ROW), pa.int32())
+    return _from_numpy(rows, pa.int32(), rows == NO_ROW)
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -108,6 +120,8 @@ def flags(column: pa.Array | pa.ChunkedArray) -> Mask:
 
 
 def present(column: pa.Array | pa.ChunkedArray) -> Mask:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
     return flags(pc.is_valid(column))
 
 
@@ -115,6 +129,8 @@ def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
     """Each row's position among the distinct values (`NO_ROW` for null), and those as first seen."""
     array = _whole(column)
     if pa.types.is_dictionary(array.type):
+        if len(array.dictionary) == 1 and len(array) and not array.null_count:
+            return np.zeros(len(array), np.int32), array.dictionary.to_pylist()
         used = array.indices.dictionary_encode()
         return integers(used.indices), array.dictionary.take(used.dictionary).to_pylist()
     encoded = array.dictionary_encode()
@@ -127,15 +143,21 @@ def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[
 
 
 def take(table: pa.Table, rows: Rows) -> pa.Table:
-    return table.take(row_numbers(rows))
+    numbers = row_numbers(rows)
+    taken = (_all_null(c.type, len(rows)) if c.null_count == len(c) else c.take(numbers) for c in table.columns)
+    return pa.Table.from_arrays(list(taken), schema=table.schema)
+
+
+@cache
+def _zeros(power_of_two: int) -> pa.Buffer:
+    """One block serves every null column. `pyarrow.nulls` would fill a new one for each."""
+    return pa.py_buffer(np.zeros(1 << power_of_two, np.int64))
 
 
 def _all_null(kind: pa.DataType, length: int) -> pa.Array:
-    if kind not in _DTYPES and kind != TEXT:
+    if kind not in (*_DTYPES, TEXT, pa.large_binary()):
         return pa.nulls(length, kind)
-    # Zeroed pages that nobody writes to take no memory, unlike those of `pyarrow.nulls`.
-    zeros = pa.py_buffer(np.zeros(length + 1, np.int64))
-    return pa.Array.from_buffers(kind, length, [zeros] * kind.num_buffers, null_count=length)
+    return pa.Array.from_buffers(kind, length, [_zeros(length.bit_length())] * kind.num_buffers, null_count=length)
 
 
 def partial_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
@@ -150,17 +172,17 @@ def make_table(schema: pa.Schema, **columns: Any) -> pa.Table:
 
 def stack_tables(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
     """One table of `schema` from tables that each hold some of its columns."""
-    parts = list(tables)
+    parts = [(part, set(part.schema.names)) for part in tables]
 
-    def chunks(column: pa.Field) -> Iterable[pa.Array]:
-        for part in parts:
-            if column.name in part.schema.names:
-                yield from part[column.name].chunks
-            else:
-                yield _all_null(column.type, len(part))
+    def stacked(name: str, kind: pa.DataType) -> pa.ChunkedArray:
+        if not any(name in names and len(part) for part, names in parts):
+            return pa.chunked_array([_all_null(kind, sum(len(part) for part, _ in parts))], kind)
+        runs = (part[name].chunks if name in names else [_all_null(kind, len(part))] for part, names in parts)
+        chunks = [chunk for run in runs for chunk in run if len(chunk)]
+        # Numbers in one piece are read as numpy arrays without a copy.
+        return pa.chunked_array([pa.concat_arrays(chunks)] if kind in _DTYPES and len(chunks) > 1 else chunks, kind)
 
-    arrays = [pa.chunked_array(list(chunks(column)), column.type) for column in schema]
-    return pa.Table.from_arrays(arrays, schema=schema)
+    return pa.Table.from_arrays([stacked(column.name, column.type) for column in schema], schema=schema)
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
@@ -180,3 +202,9 @@ def bytes_end_to_end(column: pa.ChunkedArray) -> npt.NDArray[np.uint8]:
 def table_of_records(schema: pa.Schema, records: Sequence[Mapping[str, Any]]) -> pa.Table:
     names = {name for record in records for name in record}
     return make_table(schema, **{name: [record.get(name) for record in records] for name in names})
+
+
+def release_freed_memory() -> None:
+    """A reader's many small pieces leave holes that large arrays cannot use."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()

@@ -68,6 +68,8 @@ class Source:
     """Image files were looked for and opened."""
     load_details: Callable[["Dataset"], "Dataset"] | None = None
     """Fills the bulky columns that the reader left in the files."""
+    load_extras: Callable[["Dataset"], "Dataset"] | None = None
+    """Fills `extra` alone, in a format where that is quicker."""
     layout: Mapping[str, Any] = field(default_factory=dict)
     """Whatever else a format needs to find its way back into its files."""
 
@@ -96,10 +98,10 @@ class Dataset:
     def with_faults(self, faults: Sequence[Fault]) -> "Dataset":
         return self.with_source(faults=[*self.source.faults, *faults])
 
-    def with_details(self) -> "Dataset":
-        """With `segmentation`, `keypoints` and `extra` filled. Select first: only the rows kept are read."""
-        load = self.source.load_details
-        return load(self).with_source(load_details=None) if load else self
+    def with_details(self, shapes: bool = True) -> "Dataset":
+        """With `extra` filled, and with `shapes` also `segmentation` and `keypoints`. Select first, to read less."""
+        load = (not shapes and self.source.load_extras) or self.source.load_details
+        return load(self).with_source(load_details=None, load_extras=None) if load else self
 
     @cached_property
     def image_rows(self) -> Rows:
@@ -193,7 +195,7 @@ class Dataset:
         """With the frame of each image's boxes, NaN where unknown. Normalised boxes get their corners from it."""
         sizes = {"width": np.ma.masked_invalid(width), "height": np.ma.masked_invalid(height)}
         data = replace(self, images=columns.with_columns(self.images, **sizes))
-        if self.source.convention is not Convention.NORMALISED:
+        if self.source.convention is not Convention.NORMALISED or np.isnan(width).all():
             return data
         frames = data._frames()
         unknown = np.isnan(frames[0]) | ~columns.present(self.annotations[STATED[0]])

@@ -18,14 +18,14 @@ class Listing:
     dead_links: dict[str, str] = field(default_factory=dict)
     generated: list[str] = field(default_factory=list)
     """Folders that dsguard wrote."""
+    _by_suffixes: dict[tuple[str, ...], dict[str, list[str]]] = field(default_factory=dict, repr=False, compare=False)
 
     def paths(self, *suffixes: str) -> dict[str, list[str]]:
         """By folder, the paths of the files that end in one of the lower-case `suffixes`."""
-        found = {
-            folder: [join(folder, name) for name in names if name.lower().endswith(suffixes)]
-            for folder, names in self.folders.items()
-        }
-        return {folder: paths for folder, paths in found.items() if paths}
+        if suffixes not in self._by_suffixes:  # every format asks, and there may be millions of names
+            found = {folder: _ending_in(suffixes, folder, names) for folder, names in self.folders.items()}
+            self._by_suffixes[suffixes] = {folder: paths for folder, paths in found.items() if paths}
+        return self._by_suffixes[suffixes]
 
     def without(self, trees: Collection[str]) -> "Listing":
         def kept(folder: str) -> bool:
@@ -39,12 +39,22 @@ class Listing:
         )
 
 
+def _ending_in(suffixes: tuple[str, ...], folder: str, names: list[str]) -> list[str]:
+    together, prefix = "\0".join([*names, ""]).lower(), f"{folder}/" if folder else ""
+    present = tuple(suffix for suffix in suffixes if f"{suffix}\0" in together)
+    return [prefix + name for name in names if name.lower().endswith(present)] if present else []
+
+
 class Storage(Protocol):
     """A tree of files that is only ever read. It is sent to worker processes, so it must pickle."""
 
     @property
     def root(self) -> str:
-        """Where the tree is."""
+        """Where the tree is: a path or a URL."""
+
+    @property
+    def reads_at_once(self) -> int:
+        """How many reads are worth having under way together. More than 1 where each waits for a network."""
 
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
         """The files under `folder`, at most `depth` folders down, without hidden files and litter."""
@@ -55,6 +65,9 @@ class Storage(Protocol):
     def size(self, path: str) -> int:
         """A file's length in bytes. Raises `OSError`."""
 
+    def stamp(self, path: str) -> str | None:
+        """Text that changes whenever the file does, found without reading it. None where that cannot be promised."""
+
     def local_path(self, path: str) -> str:
         """A path on this machine from which another program can read the file."""
 
@@ -62,7 +75,7 @@ class Storage(Protocol):
         """Where the file really is, once links are followed. None if it lies inside another file."""
 
     def relative(self, path: "str | os.PathLike[str]") -> str:
-        """The storage's name for a folder on this machine."""
+        """The storage's name for a folder that the user gave."""
 
 
 def join(folder: str, name: str) -> str:
@@ -78,7 +91,7 @@ def base_name(path: str) -> str:
 
 
 def stem(path: str) -> str:
-    name = base_name(path)
+    name = path.rpartition("/")[2]
     return name.rpartition(".")[0] or name
 
 

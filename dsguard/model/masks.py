@@ -1,6 +1,6 @@
 """What makes a polygon, an RLE mask or a list of keypoints unusable, whatever image it is in."""
 
-import math
+import array
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +39,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_finite(value: float) -> bool:
-    return -math.inf < value < math.inf and abs(value) < 1e38  # also in the float32 that trainers use
+    return -1e38 < value < 1e38  # in the float32 that trainers use
 
 
 def _polygon_defect(polygons: Any) -> str | None:
@@ -81,11 +81,12 @@ def _inspect_rle(rle: dict[str, Any]) -> MaskFacts:
 
 def _extent_of_runs(runs: npt.NDArray[np.int64], height: int) -> tuple[float, float, float, float] | None:
     """Runs go down the columns, and every second one is the object."""
-    lengths, ends = runs[1::2], np.cumsum(runs)[1::2]
-    if not lengths.any():
+    lengths, ends = runs[1::2], runs.cumsum()[1::2]
+    if not lengths.all():
+        lengths, ends = lengths[lengths > 0], ends[lengths > 0]
+    if not len(lengths):
         return None
-    first_x, first_y = np.divmod((ends - lengths)[lengths > 0], height)
-    last_x, last_y = np.divmod(ends[lengths > 0] - 1, height)
+    (first_x, first_y), (last_x, last_y) = np.divmod(ends - lengths, height), np.divmod(ends - 1, height)
     top, bottom = (0, height) if (first_x != last_x).any() else (first_y.min(), last_y.max() + 1)
     return float(first_x[0]), float(top), float(last_x[-1] + 1), float(bottom)
 
@@ -99,7 +100,10 @@ def rle_runs(counts: Any) -> npt.NDArray[np.int64] | None:
     if isinstance(counts, str):
         runs = _decompress(counts)
     elif isinstance(counts, list) and set(map(type, counts)) <= {int}:
-        runs = np.array(counts, np.int64) if not counts or max(map(abs, counts)) < 2**32 else None
+        try:
+            return np.array(array.array("I", counts), np.int64)
+        except OverflowError:  # negative, or beyond 32 bits
+            return None
     else:
         runs = np.array(counts, np.int64) if isinstance(counts, list) and all(map(_is_count, counts)) else None
     return None if runs is None or (runs < 0).any() else runs
@@ -127,7 +131,7 @@ def _decompress(text: str) -> npt.NDArray[np.int64] | None:
 
 
 def keypoint_defect(keypoints: Any) -> str | None:
-    if not (isinstance(keypoints, list) and all(map(_is_number, keypoints))):
+    if not (isinstance(keypoints, list) and set(map(type, keypoints)) <= {int, float}):
         return "keypoints is not a flat list of numbers"
     if len(keypoints) % 3:
         return f"keypoints has {len(keypoints)} numbers, not an x, a y and a visibility for each"

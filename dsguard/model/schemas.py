@@ -1,7 +1,11 @@
 """The columns of a dataset's three tables. Any of them may be null, because bad data has to fit."""
 
+from collections.abc import Sequence
 from enum import IntEnum, StrEnum
+from itertools import chain
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from dsguard.model.columns import REPEATED_TEXT, TEXT
@@ -22,6 +26,7 @@ class MaskType(IntEnum):
 QUARTER_TURNS = (5, 6, 7, 8)
 """The EXIF orientations that swap width and height."""
 
+JPEG_ENCODINGS = ("JPEG", "MPO")
 THUMBNAIL_SIDE = 32
 LARGEST_SAFE_ID = 2**53  # evaluation holds ids as float64
 
@@ -97,3 +102,13 @@ CATEGORIES = pa.schema(
         *_RECORD,
     ]
 )
+
+
+def stated_columns(boxes: Sequence[Sequence[float] | None]) -> dict[str, Any]:
+    """The `STATED` columns of these boxes."""
+    numbers = chain.from_iterable([box or (0, 0, 0, 0) for box in boxes])
+    sides = np.fromiter(numbers, float, 4 * len(boxes)).reshape(-1, 4).T
+    if None not in boxes:
+        return dict(zip(STATED, sides, strict=True))
+    unknown = np.array([box is None for box in boxes])
+    return {name: np.ma.array(side, mask=unknown) for name, side in zip(STATED, sides, strict=True)}

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from dsguard.model import columns
-from dsguard.model.boxes import NOMINAL_SIDE, Boxes, Convention, Quad
+from dsguard.model.boxes import NOMINAL_SIDE, Boxes, Convention
 from dsguard.model.classes import Labelling
 from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
 from dsguard.model.dataset import Dataset
@@ -66,10 +67,6 @@ class Context:
     @cached_property
     def has_sound_label_file(self) -> bool:
         return not columns.flags(self.data.images["malformed"]).all()
-
-    @cached_property
-    def clipped_boxes(self) -> Quad:
-        return self.boxes.clipped()
 
     def images_with_role(self, *roles: Role) -> Mask:
         found = np.zeros(len(self.data.images), bool)
@@ -148,8 +145,8 @@ class Context:
             return np.zeros(len(self.data.annotations), bool)
         low, high = _ULTRALYTICS_LIMITS
         has_keypoints = columns.present(self.data.annotations["keypoint_numbers"])
-        stated = np.array(self.data.stated_boxes)
-        beyond: Mask = (stated < low).any(axis=0) | ((stated > high).any(axis=0) & ~has_keypoints)
+        sides = self.data.stated_boxes
+        beyond: Mask = np.logical_or.reduce([(side < low) | ((side > high) & ~has_keypoints) for side in sides])
         return beyond
 
     @cached_property
@@ -165,7 +162,7 @@ class Context:
         def shorter(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
             return np.minimum(x1 - x0, y1 - y0) + _ROUNDING
 
-        given, clipped = shorter(*self.boxes.corners), shorter(*self.clipped_boxes)
+        given, clipped = shorter(*self.boxes.corners), shorter(*self.boxes.clipped())
         resized = clipped * self.resize_factor
         given[self.boxes.is_nominal] = clipped[self.boxes.is_nominal] = np.nan
         return {"given": given, "clipped": clipped, "resized": resized}
@@ -185,5 +182,10 @@ class Context:
     def first_with_same_box(self) -> Rows:
         """For each box that an earlier one in its image has too, to a hundredth of a pixel, that one's row."""
         rows = np.flatnonzero(self.boxes.usable & self.kept & ~self.data.is_region & (self.data.image_rows != NO_ROW))
-        corners = (np.round(side[rows] * 100).clip(-(2**62), 2**62) for side in self.boxes.corners)
-        return first_with_same(len(self.kept), rows, [self.data.image_rows[rows], self.data.is_crowd[rows], *corners])
+
+        def keys(rows: Rows, sides: int) -> list[Any]:
+            corners = (np.round(side[rows] * 100).clip(-(2**62), 2**62) for side in self.boxes.corners[:sides])
+            return [self.data.image_rows[rows], self.data.is_crowd[rows], *corners]
+
+        rows = np.flatnonzero(shared(first_with_same(len(self.kept), rows, keys(rows, 1))))  # one side rules most out
+        return first_with_same(len(self.kept), rows, keys(rows, 4))

@@ -4,6 +4,7 @@ A safe fix changes no label's meaning. An unsafe one loses or reinterprets data.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +75,8 @@ def _swapped(context: Context, hits: Hits) -> Fix:
 
 
 def _clipped(context: Context, hits: Hits) -> Fix:
-    return _setting("clipped", hits, lambda row: {"corners": tuple(float(side[row]) for side in context.clipped_boxes)})
+    clipped = cache(context.boxes.clipped)
+    return _setting("clipped", hits, lambda row: {"corners": tuple(float(side[row]) for side in clipped())})
 
 
 def _renumbered(context: Context, hits: Hits) -> Fix | None:
@@ -167,13 +169,12 @@ _FOR_HITS: dict[str, Callable[[Context, Hits], Fix | None]] = {
 
 def _for_fault(context: Context, fault: Fault) -> Fix | None:
     data = context.data
-    is_coco, is_own_label = data.format == "coco", fault.file in context.label_file_rows
     match fault.rule:
         case "missing-field":
             return _by_reader("filled in", fault)
         case "unsafe-id" if fault.kind != TableName.CATEGORIES:
             return _by_reader("renumbered", fault)
-        case "class-order-mismatch" if is_coco:
+        case "class-order-mismatch" if data.format == "coco":
             return _by_reader("renumbered by name, as the first split has them", fault)
         case "broken-path":
             return _by_reader("corrected", fault)
@@ -184,7 +185,7 @@ def _for_fault(context: Context, fault: Fault) -> Fix | None:
             return None if "/categories/" in (fault.pointer or "") else _by_reader("removed", fault, False, True)
         case "missing-label-file" if fault.line:
             return _by_reader("taken off the list", fault, False, True)
-        case "unreadable-file" if is_own_label and context.has_sound_label_file:
+        case "unreadable-file" if fault.file in context.label_file_rows and context.has_sound_label_file:
             row = context.label_file_rows[fault.file]
             return Fix("removed with its image", False, lambda edits: edits.dropped_images.add(row), True)
     return None

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dsguard.images.scan import JPEG_ENCODINGS
 from dsguard.model import columns
 from dsguard.model.columns import Mask
 from dsguard.model.faults import Fault
 from dsguard.model.report import Severity
+from dsguard.model.schemas import JPEG_ENCODINGS
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 

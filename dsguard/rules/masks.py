@@ -13,6 +13,7 @@ from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 from dsguard.rules.repeats import first_of_each
 
+_NEAR_PIXELS = 3
 _MIXED = "{who} has {has} mask, and {masks} of the {all} objects have one"
 
 
@@ -90,15 +91,18 @@ def mask_box_mismatch(context: Context) -> Found:
     Fix: Work the box out from the mask, or scale the mask as the image was scaled.
     """
     annotations, boxes = context.data.annotations, context.boxes
-    rows = np.flatnonzero(
-        columns.present(annotations[MASK_EXTENT[0]]) & boxes.usable & context.kept & ~_wrong_rle_size(context)
-    )
+    judged = columns.present(annotations[MASK_EXTENT[0]]) & boxes.usable & context.kept
+    if not judged.any():
+        return
+    sides, differs = [columns.floats(annotations[name]) for name in MASK_EXTENT], np.zeros(len(judged), bool)
+    for of_mask, of_box in zip(sides, boxes.corners, strict=True):
+        differs |= np.abs(of_mask - of_box) > _NEAR_PIXELS  # clipping can only bring the two nearer
+    rows = np.flatnonzero(judged & differs & ~_wrong_rle_size(context))
     limits = np.array([boxes.image_width[rows], boxes.image_height[rows]] * 2)
-    extent = np.fmin(np.array([columns.floats(annotations[name])[rows] for name in MASK_EXTENT]).clip(0), limits)
-    box = np.array([side[rows] for side in context.clipped_boxes])
+    extent, box = (np.fmin(np.array([side[rows] for side in each]).clip(0), limits) for each in (sides, boxes.corners))
     is_far = np.zeros(len(annotations), bool)
     is_apart = ~(overlap(box, extent) >= context.thresholds["mask-box-mismatch"]["min-overlap"])
-    is_far[rows] = is_apart & (np.abs(box - extent).max(axis=0, initial=0) > 3)
+    is_far[rows] = is_apart & (np.abs(box - extent).max(axis=0, initial=0) > _NEAR_PIXELS)
     yield Hits.annotations(
         is_far, "{who} is at {box}, and its mask spans ({mask_x0}, {mask_y0})-({mask_x1}, {mask_y1})"
     )
@@ -116,7 +120,7 @@ def mixed_shapes(context: Context) -> Found:
     data = context.data
     has_mask = columns.integers(data.annotations["mask_type"]) > 0
     judged = context.objects & (context.boxes.usable | has_mask)
-    if not (has_mask & judged).any():
+    if not ((has_mask & judged).any() and (~has_mask & judged).any()):
         return
     files, _ = columns.codes(data.annotations["file"])
     if data.format == "yolo":

@@ -40,7 +40,8 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     wrong_unit = _in_wrong_unit(data, boxes, judged, files, len(paths))
     # A convention is a property of the tool that wrote a COCO file, or a whole folder of label files.
     places = paths if data.source.pairs_by_name else [parent(path) for path in paths]
-    groups = np.unique(places, return_inverse=True)[1][files] if paths else files
+    ranks = {place: rank for rank, place in enumerate(sorted(set(places)))}
+    groups = np.array([ranks[place] for place in places], np.int32)[files]
     is_normalised = data.source.convention is Convention.NORMALISED
     units = (PIXELS, _FRACTIONS)[:: 1 if is_normalised else -1]
     found = []
@@ -72,9 +73,11 @@ def _in_wrong_unit(data: Dataset, boxes: Boxes, judged: Mask, files: Rows, file_
     a, b, c, d = data.stated_boxes
     if data.source.convention is Convention.NORMALISED:
         return judged & (c > 2) & (d > 2)
+    is_small = judged & (a <= 1.1) & (b <= 1.1) & (c <= 1.1) & (d <= 1.1) & ~(boxes.image_width <= 4)
+    if not is_small.any():
+        return is_small
     # Whole numbers within 1 are a placeholder or one pixel, and no sign of fractions.
     has_fraction = (a % 1 != 0) | (b % 1 != 0) | (c % 1 != 0) | (d % 1 != 0)
-    is_small = judged & (np.maximum(np.maximum(a, b), np.maximum(c, d)) <= 1.1) & ~(boxes.image_width <= 4)
     small, whole, fractions = (
         np.bincount(files[m], minlength=file_count) for m in (is_small, judged, is_small & has_fraction)
     )
@@ -96,8 +99,9 @@ def _other_reading(data: Dataset, boxes: Boxes, rows: Rows, suspected: str | Non
     is_normalised = data.source.convention is Convention.NORMALISED
     readings = _readings((a, b, c, d), (width, height) if is_normalised else (1, 1))
     own = readings.pop(_NAMES[data.source.convention])
-    extent = np.array([columns.floats(data.annotations[name])[rows] for name in MASK_EXTENT])
-    area, has_mask = columns.floats(data.annotations["area"])[rows], ~np.isnan(extent[0])
+    sample = columns.take(data.annotations.select([*MASK_EXTENT, "area"]), rows)
+    extent = np.array([columns.floats(sample[name]) for name in MASK_EXTENT])
+    area, has_mask = columns.floats(sample["area"]), ~np.isnan(extent[0])
 
     def fits_image(corners: Floats) -> Mask:
         x0, y0, x1, y1 = corners

@@ -17,11 +17,14 @@ def first_with_same(length: int, rows: Rows, keys: Sequence[npt.NDArray[Any]]) -
     """For each of `length` rows, the earlier one among `rows` with the same whole-number keys, or `NO_ROW`."""
     first, mixed = np.full(length, NO_ROW), np.zeros(len(rows), np.int64)
     for key in keys:
-        mixed = (mixed ^ (mixed >> 29) ^ key.astype(np.int64)) * _MIXER
+        mixed ^= mixed >> 29
+        mixed ^= key.astype(np.int64, copy=False)
+        mixed *= _MIXER
     # Sorting one hash is much quicker than sorting by every key, and in sound data it leaves nothing to sort.
     ordered = np.sort(mixed)
-    suspects = np.flatnonzero(np.isin(mixed, ordered[1:][ordered[1:] == ordered[:-1]]))
-    if len(suspects):
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if len(repeated):
+        suspects = np.flatnonzero(repeated.take(np.searchsorted(repeated, mixed), mode="clip") == mixed)
         table = np.column_stack([key[suspects].astype(np.int64) for key in keys])
         _, firsts, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
         leaders = rows[suspects][firsts[groups.ravel()]]

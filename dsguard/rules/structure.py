@@ -213,7 +213,9 @@ def nonstandard_syntax(context: Context) -> Found:
             TableName.ANNOTATIONS, np.flatnonzero(ignored)[:1], message, hint=hint, spoils=ignored, kind="ignore"
         )
     if data.format == "voc" and data.source.split_lists:
-        rows = np.flatnonzero([" " in base_name(path) for path in data.images["file"].to_pylist()])
+        file_codes, paths = columns.codes(data.images["file"])
+        has_space = np.array([" " in path and " " in base_name(path) for path in paths], bool)
+        rows = np.flatnonzero(columns.lookup(has_space, file_codes, False))
         message = (
             f"{counted(len(rows), '{name holds|names hold}')} a space, which splits the rows of VOC's result files"
         )

@@ -1,6 +1,19 @@
 """Listing and reading a dataset's files. Nothing else opens a source."""
 
-from dsguard.storage.archive import ZipStorage
+from dsguard.storage.concurrency import read_each
+from dsguard.storage.joined import JoinedStorage
 from dsguard.storage.local import MANIFEST, LocalStorage, not_really_there, reason
+from dsguard.storage.place import Place
+from dsguard.storage.remote import is_url, shown_path
 
-__all__ = ["MANIFEST", "LocalStorage", "ZipStorage", "not_really_there", "reason"]
+__all__ = [
+    "MANIFEST",
+    "JoinedStorage",
+    "LocalStorage",
+    "Place",
+    "is_url",
+    "not_really_there",
+    "read_each",
+    "reason",
+    "shown_path",
+]

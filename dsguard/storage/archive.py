@@ -2,17 +2,19 @@
 
 import errno
 import os
-import tempfile
+import uuid
+import weakref
 import zipfile
 from contextlib import suppress
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from dsguard.model import limits
 from dsguard.model.errors import UsageError
-from dsguard.model.files import Listing, base_name, inside, is_within, parent
-from dsguard.storage.local import MANIFEST, LocalStorage, is_litter
+from dsguard.model.files import Listing
+from dsguard.storage.flat import LocalCopies, listing_of
+from dsguard.storage.local import LocalStorage, reason
+from dsguard.storage.remote import RemoteStorage
 
 _UTF8_NAMES = 0x800
 
@@ -30,30 +32,38 @@ def _expands_too_far(size: int, packed: int) -> bool:
 
 
 class ZipStorage:
-    """Absolute paths are those of an image folder on this machine, beside the archive."""
+    reads_at_once = 1
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._path = os.path.realpath(path)
-        self._machine = LocalStorage(Path(self._path).anchor)
+    def __init__(self, folder: LocalStorage | RemoteStorage, name: str) -> None:
+        self._folder, self._name = folder, name
         self._held: tuple[str, bytes] | None = None
+        self._copies = LocalCopies()
+        self._identity = uuid.uuid4()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self._path,)
+        return _reopened, (self._identity, self._folder, self._name)
 
     @property
     def root(self) -> str:
-        return self._path
+        return os.path.join(self._folder.root, self._name)
+
+    @cached_property
+    def _stamp(self) -> str | None:
+        return self._folder.stamp(self._name)
 
     @cached_property
     def _archive(self) -> zipfile.ZipFile:
+        _ = self._stamp  # taken first, so that it is never that of a later archive than the one that is read
         try:
-            archive = zipfile.ZipFile(self._path)
+            file = self._folder.open(self._name)
+            weakref.finalize(self, file.close)
+            archive, size = zipfile.ZipFile(file), self._folder.size(self._name)
+        except OSError as error:
+            raise UsageError(f"{self.root} cannot be opened: {reason(error)}") from error
         except Exception as error:  # zipfile raises all sorts on a damaged directory
-            raise UsageError(
-                f"{self._path} is not a whole zip archive, and may have been cut short: {error}"
-            ) from error
-        if _expands_too_far(sum(member.file_size for member in archive.infolist()), os.path.getsize(self._path)):
-            raise UsageError(f"{self._path} expands over {limits.ARCHIVE_EXPANSION} times: unpack it if you trust it")
+            raise UsageError(f"{self.root} is not a whole zip archive, and may have been cut short: {error}") from error
+        if _expands_too_far(sum(member.file_size for member in archive.infolist()), size):
+            raise UsageError(f"{self.root} expands over {limits.ARCHIVE_EXPANSION} times: unpack it if you trust it")
         return archive
 
     @cached_property
@@ -61,25 +71,10 @@ class ZipStorage:
         return {name: member for member in self._archive.infolist() if (name := _name_of(member)) and name[-1] != "/"}
 
     def relative(self, path: str | os.PathLike[str]) -> str:
-        return Path(os.path.realpath(path)).as_posix()
+        return os.fspath(path)  # no folder that the user can name is inside
 
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
-        if os.path.isabs(folder):
-            return self._machine.walk(folder, depth)
-        listing = Listing({folder: []})
-        for path in sorted(self._members):
-            if path != inside(path):
-                listing.unreadable[path] = "its name leads out of the archive"
-            elif base_name(path) == MANIFEST:
-                listing.generated.append(parent(path))
-            elif is_within(path, folder) and not any(map(is_litter, path.split("/"))):
-                above = parent(path)
-                listing.folders.setdefault(above, []).append(base_name(path))
-                while above:
-                    above = parent(above)
-                    listing.folders.setdefault(above, [])
-        listing.folders = dict(sorted(listing.folders.items()))
-        return listing
+        return listing_of(self._members, folder)
 
     def _member(self, path: str) -> zipfile.ZipInfo:
         if path not in self._members:
@@ -90,42 +85,37 @@ class ZipStorage:
         return member
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        if os.path.isabs(path):
-            return self._machine.read(path, start, length)
-        member = self._member(path)
+        member, held = self._member(path), self._held
         try:
             if start == 0:
                 with self._archive.open(member) as file:
                     return file.read(member.file_size if length is None else min(length, member.file_size))
-            if self._held is None or self._held[0] != path:  # a packed member cannot be entered in the middle
-                self._held = path, self._archive.read(member)
+            if held is None or held[0] != path:  # a packed member cannot be entered in the middle
+                held = self._held = path, self._archive.read(member)
         except Exception as error:  # a wrong checksum, a password, a method that Python lacks
             raise OSError(errno.EIO, f"it cannot be unpacked: {error}") from error
-        return self._held[1][start : None if length is None else start + length]
+        return held[1][start : None if length is None else start + length]
 
     def size(self, path: str) -> int:
-        return self._machine.size(path) if os.path.isabs(path) else self._member(path).file_size
+        return self._member(path).file_size
 
-    @cached_property
-    def _unpacked(self) -> "tempfile.TemporaryDirectory[str]":
-        return tempfile.TemporaryDirectory(prefix="dsguard-")
+    def stamp(self, path: str) -> str | None:
+        return self._stamp
 
     def local_path(self, path: str) -> str:
-        if os.path.isabs(path):
-            return path
-        copy = Path(self._unpacked.name, inside(path))
-        with suppress(OSError):  # whoever opens the path meets the same fault
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(self.read(path))
-        return str(copy)
+        return self._copies.of(self, path)
 
     def real_path(self, path: str) -> str | None:
-        return os.path.realpath(path) if os.path.isabs(path) else None
+        return None
 
 
-_OPEN: dict[str, ZipStorage] = {}
+_LAST_OPENED: dict[uuid.UUID, ZipStorage] = {}
 
 
-def _reopened(path: str) -> ZipStorage:
-    """A worker gets the storage with every task, and reads the archive's directory only once."""
-    return _OPEN.setdefault(path, ZipStorage(path))
+def _reopened(identity: uuid.UUID, folder: LocalStorage | RemoteStorage, name: str) -> ZipStorage:
+    """A worker gets the storage with every task, and reads the archive's directory only once in a run."""
+    storage = _LAST_OPENED.get(identity)
+    if storage is None:
+        _LAST_OPENED.clear()
+        storage = _LAST_OPENED[identity] = ZipStorage(folder, name)
+    return storage

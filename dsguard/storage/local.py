@@ -2,22 +2,32 @@
 
 import errno
 import os
+import platform
 import stat
+import time
 from collections import deque
+from typing import BinaryIO
 
+from dsguard.model.errors import UsageError
 from dsguard.model.files import Listing, base_name, join
 
 MANIFEST = ".dsguard.json"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
 # Without O_NONBLOCK, opening a named pipe waits for a writer for ever.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_SECOND = 10**9
+# A file that was written within one tick of its clock could be written again and keep its times.
+_FINE_TICK, _COARSE_TICK = _SECOND // 20, 2 * _SECOND
 
 
 class LocalStorage:
     """A folder on this machine. A path may start with `..`, for an image folder that lies outside it."""
 
+    reads_at_once = 1
+
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self._root = os.path.realpath(root)
+        self._prefix, self._host = os.path.join(self._root, ""), platform.node()
         self._on_disk: dict[str, str] = {}  # paths that are not valid UTF-8, by the spelling that is listed
 
     @property
@@ -25,7 +35,9 @@ class LocalStorage:
         return self._root
 
     def local_path(self, path: str) -> str:
-        return os.path.join(self._root, self._on_disk.get(path, path))
+        path = self._on_disk.get(path, path)
+        is_plain = path[:1] != "/" and os.name == "posix"  # `os.path.join` costs a fifth of reading a label file
+        return self._prefix + path if is_plain else os.path.join(self._root, path)
 
     def spelling(self, path: str) -> str:
         """A path on disk as valid text, by which it can be read from now on."""
@@ -69,9 +81,8 @@ class LocalStorage:
         with os.scandir(self.local_path(folder)) as entries:
             for entry in entries:
                 name = entry.name
-                if name == MANIFEST:
-                    listing.generated.append(folder)
                 if is_litter(name):
+                    listing.generated += [folder] if name == MANIFEST else []
                     continue
                 if self._on_disk or not name.isascii():
                     name = base_name(self.spelling(join(self._on_disk.get(folder, folder), name)))
@@ -85,7 +96,11 @@ class LocalStorage:
         return sorted(subfolders)
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        descriptor = os.open(self.local_path(path), _OPEN_FLAGS)
+        try:
+            descriptor = os.open(self.local_path(path), _OPEN_FLAGS)
+        except FileNotFoundError:
+            self._require_folder_of(path)
+            raise
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -93,19 +108,38 @@ class LocalStorage:
             left = status.st_size - start if length is None else min(length, status.st_size - start)
             if start:
                 os.lseek(descriptor, start, os.SEEK_SET)
-            pieces = []
-            while left > 0 and (piece := os.read(descriptor, left)):
-                pieces.append(piece)
-                left -= len(piece)
-            return b"".join(pieces)
+            content = os.read(descriptor, max(left, 0))
+            while len(content) < left and (more := os.read(descriptor, left - len(content))):
+                content += more
+            return content
         finally:
             os.close(descriptor)
+
+    def _require_folder_of(self, path: str) -> None:
+        """A cluster's worker that lacks the dataset must not report each of its files as damaged."""
+        folder = os.path.dirname(self.local_path(path))
+        if platform.node() != self._host and not os.path.isdir(folder):
+            raise UsageError(f"the worker on {platform.node()} cannot see {folder}: use a shared disk, or a URL")
+
+    def stamp(self, path: str) -> str | None:
+        try:
+            status = os.stat(self.local_path(path))
+        except OSError:
+            return None
+        # Programs such as `cp -p` set a file's mtime back. None can do that to its ctime.
+        changed = status.st_ctime_ns if os.name == "posix" else status.st_mtime_ns
+        if time.time_ns() - changed < (_FINE_TICK if changed % (_SECOND // 100) else _COARSE_TICK):
+            return None
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
     def real_path(self, path: str) -> str | None:
         return os.path.realpath(self.local_path(path))
 
     def size(self, path: str) -> int:
         return os.stat(self.local_path(path)).st_size
+
+    def open(self, path: str) -> BinaryIO:
+        return open(self.local_path(path), "rb")
 
 
 def is_litter(name: str) -> bool:

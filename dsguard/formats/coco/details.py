@@ -3,8 +3,9 @@
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,19 +18,28 @@ from dsguard.model import columns
 from dsguard.model.columns import Mask, Rows
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
+from dsguard.model.schemas import TableName
+from dsguard.parallel import Runner
 
-Slices = Mapping[str, list[tuple[Span, int]]]
-"""For each array of one file, its slices and how many records each holds."""
+
+class Piece(NamedTuple):
+    span: Span
+    records: int
+    may_have_extras: bool
+
+
+Slices = Mapping[str, list[Piece]]
+"""For each array of one file, its slices."""
 RawRecord = dict[str, msgspec.Raw]
 
 _RECORDS = msgspec.json.Decoder(list[RawRecord])
-_IMAGE_COLUMNS = ("id", "file_name", "width", "height", REGIONS)
-_ANNOTATION_COLUMNS = ("id", "image_id", "category_id", "bbox", "area", "iscrowd")
+_IMAGE_KEYS = frozenset(("id", "file_name", "width", "height", REGIONS))
+_ANNOTATION_KEYS = frozenset(("id", "image_id", "category_id", "bbox", "area", "iscrowd", "segmentation", "keypoints"))
 
 
-def _records(span: Span, count: int) -> list[RawRecord]:
+def _records(piece: Piece, positions: Rows) -> list[RawRecord]:
     try:
-        content = span.as_array()
+        content = piece.span.as_array()
         try:
             found = _RECORDS.decode(content)
         except (msgspec.MsgspecError, ValueError):
@@ -37,20 +47,19 @@ def _records(span: Span, count: int) -> list[RawRecord]:
             found = _RECORDS.decode(encode(list(loose)))
     except (UnreadableError, ValueError, TypeError):
         found = []
-    if len(found) != count:
-        raise UsageError(f"{span.path} changed while it was being read")
-    return found
+    if len(found) != piece.records:
+        raise UsageError(f"{piece.span.path} changed while it was being read")
+    return [found[position] for position in positions.tolist()]
 
 
-def _fetch(slices: list[tuple[Span, int]], indexes: Rows) -> Iterator[list[RawRecord]]:
-    """The records at ascending `indexes` of one array, reading only the slices that hold them."""
+def _locate(pieces: list[Piece], indexes: Rows) -> Iterator[tuple[Piece, Rows]]:
+    """The slices that hold the records at ascending `indexes` of one array, and where in each."""
     first = 0
-    for span, count in slices:
-        start, end = np.searchsorted(indexes, [first, first + count])
+    for piece in pieces:
+        start, end = np.searchsorted(indexes, [first, first + piece.records])
         if start < end:
-            records = _records(span, count)
-            yield [records[index - first] for index in indexes[start:end].tolist()]
-        first += count
+            yield piece, indexes[start:end] - first
+        first += piece.records
 
 
 def _runs(table: pa.Table, is_region: Mask) -> Iterator[tuple[str, bool, slice]]:
@@ -61,43 +70,37 @@ def _runs(table: pa.Table, is_region: Mask) -> Iterator[tuple[str, bool, slice]]
         yield files[file_codes[start]], bool(is_region[start]), slice(start, end)
 
 
-def load_details(slices: Mapping[str, Slices], data: Dataset) -> Dataset:
-    images = _with_details(slices, data.images, np.zeros(len(data.images), bool), "images", _IMAGE_COLUMNS, ())
-    annotations = _with_details(
-        slices,
-        data.annotations,
-        data.is_region,
-        "annotations",
-        _ANNOTATION_COLUMNS,
-        ("segmentation", "keypoints"),
+def load_details(slices: Mapping[str, Slices], runner: Runner, bulky: tuple[str, ...], data: Dataset) -> Dataset:
+    """Fill `extra`, and the annotations' `bulky` columns."""
+
+    def filled(array: TableName, is_region: Mask, known: frozenset[str], bulky: tuple[str, ...]) -> pa.Table:
+        table, names = data.table(array), [*bulky, "extra"]
+        parts, indexes = list[pa.Table](), columns.integers(table["index"])
+        for file, are_regions, rows in _runs(table, is_region):
+            if are_regions:  # few, and read whole from the start
+                parts.append(table.select(names)[rows])
+            else:
+                work = list(_locate(slices[file][array], indexes[rows]))
+                parts += runner.map(partial(_details, known, bulky), work, f"Reading {array} in full")
+        details = columns.stack_tables(pa.schema([(name, columns.TEXT) for name in names]), parts)
+        return columns.with_columns(table, **{name: details[name] for name in names})
+
+    images = filled(TableName.IMAGES, np.zeros(len(data.images), bool), _IMAGE_KEYS, ())
+    return replace(
+        data, images=images, annotations=filled(TableName.ANNOTATIONS, data.is_region, _ANNOTATION_KEYS, bulky)
     )
-    return replace(data, images=images, annotations=annotations)
 
 
-def _with_details(
-    slices: Mapping[str, Slices],
-    table: pa.Table,
-    is_region: Mask,
-    array: str,
-    known: tuple[str, ...],
-    bulky: tuple[str, ...],
-) -> pa.Table:
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in (*bulky, "extra")}
-    indexes = columns.integers(table["index"])
-    for file, are_regions, rows in _runs(table, is_region):
-        if are_regions:  # few, and read whole from the start
-            for name, arrays in chunks.items():
-                arrays += table[name][rows].chunks
-            continue
-        for records in _fetch(slices[file][array], indexes[rows]):
-            for name in bulky:
-                raws = [record.pop(name, None) for record in records]
-                chunks[name].append(columns.to_arrow([raw and bytes(raw) for raw in raws], columns.TEXT))
-            others = [{key: raw for key, raw in record.items() if key not in known} for record in records]
-            extras = [msgspec.json.encode(fields) if fields else None for fields in others]
-            chunks["extra"].append(columns.to_arrow(extras, columns.TEXT))
-    filled = {name: pa.chunked_array(arrays, columns.TEXT) for name, arrays in chunks.items()}
-    return columns.with_columns(table, **filled)
+def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, Rows]) -> pa.Table:
+    piece, positions = work
+    records = _records(piece, positions) if bulky or piece.may_have_extras else []
+    found = {name: [bytes(record[name]) if name in record else None for record in records] for name in bulky}
+    texts = {name: columns.to_arrow(values, columns.TEXT) for name, values in found.items()}
+    if not piece.may_have_extras:
+        return pa.table({**texts, "extra": pa.nulls(len(positions), columns.TEXT)})
+    others = [{key: raw for key, raw in record.items() if key not in known} for record in records]
+    extras = [msgspec.json.encode(fields) if fields else None for fields in others]
+    return pa.table({**texts, "extra": columns.to_arrow(extras, columns.TEXT)})
 
 
 def copy_labels(data: Dataset, root: Path) -> None:
@@ -110,6 +113,6 @@ def copy_labels(data: Dataset, root: Path) -> None:
         ):
             is_wanted = np.array([path == file for path in table["file"].to_pylist()], bool) & ~np.array(skipped)
             indexes = columns.integers(table["index"])[is_wanted]
-            document[array] = [record for part in _fetch(slices.get(array, []), indexes) for record in part]
+            document[array] = [record for work in _locate(slices.get(array, []), indexes) for record in _records(*work)]
         (root / file).parent.mkdir(parents=True, exist_ok=True)
         (root / file).write_bytes(encode(document))

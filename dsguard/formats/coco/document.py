@@ -7,10 +7,11 @@ record. Slices do not depend on each other, so they spread over processes.
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from dsguard.formats.text import (
@@ -25,7 +26,8 @@ from dsguard.formats.text import (
 )
 from dsguard.model import limits
 from dsguard.model.files import Storage, base_name
-from dsguard.parallel import Runner
+from dsguard.parallel import Runner, batches
+from dsguard.storage import read_each
 
 Decoded = TypeVar("Decoded")
 
@@ -204,17 +206,19 @@ def read_document(
     return document
 
 
-def _decode_span(decoder: Callable[[bytes], Decoded | None], span: Span) -> Decoded | None:
-    try:
-        return decoder(span.as_array())
-    except UnreadableError:  # the walk meets it again, in the process that can report it
-        return None
+def _decode_spans(decoder: Callable[[bytes], Decoded | None], spans: Sequence[Span]) -> list[Decoded | None]:
+    def fetch(span: Span) -> bytes | None:
+        try:
+            return span.as_array()
+        except UnreadableError:  # the walk meets it again, in the process that can report it
+            return None
+
+    return [None if content is None else decoder(content) for content in read_each(spans[0].storage, fetch, spans)]
 
 
 class _ArrayReader(Generic[Decoded]):
     def __init__(self, cursor: _Cursor, decoder: Callable[[bytes], Decoded | None], runner: Runner) -> None:
-        self._cursor, self._runner = cursor, runner
-        self._decode = partial(_decode_span, decoder)
+        self._cursor, self._decoder, self._runner = cursor, decoder, runner
         self._is_closed = False
 
     def slices(self) -> Iterator[tuple[Span, Decoded]]:
@@ -230,9 +234,10 @@ class _ArrayReader(Generic[Decoded]):
         cursor, guesses = self._cursor, list(self._guess())
         if not guesses:
             return
-        spans = [span for span, _ in guesses]
-        with closing(self._runner.map(self._decode, spans, f"Reading {base_name(cursor.file.path)}")) as results:
-            for (span, next_start), decoded in zip(guesses, results, strict=True):
+        groups = batches([span for span, _ in guesses], cursor.file.storage.reads_at_once)
+        task, label = partial(_decode_spans, self._decoder), f"Reading {base_name(cursor.file.path)}"
+        with closing(self._runner.map(task, groups, label)) as results:
+            for (span, next_start), decoded in zip(guesses, chain.from_iterable(results), strict=True):
                 if cursor.position == span.start and decoded is not None:
                     cursor.position = next_start
                     yield span, decoded
@@ -248,9 +253,15 @@ class _ArrayReader(Generic[Decoded]):
         if first_key is None:
             return
         boundary = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*(\{)\s*" + re.escape(first_key[1]))
-        while match := boundary.search(file.read(probe := start + SLICE_BYTES, _PROBE_BYTES)):
-            yield file.span(start, probe + match.start() + 1), probe + match.start(1)
-            start = probe + match.start(1)
+        probes, misses = range(start + SLICE_BYTES, file.size, SLICE_BYTES), 0
+        matches = read_each(file.storage, lambda probe: boundary.search(file.read(probe, _PROBE_BYTES)), probes)
+        for probe, match in zip(probes, matches, strict=True):
+            misses = 0 if match else misses + 1
+            if misses > 2:  # one may fall in a very long record. More mean that the array is over
+                return
+            if match and probe + match.start() > start:
+                yield file.span(start, probe + match.start() + 1), probe + match.start(1)
+                start = probe + match.start(1)
 
     def _walk(self, until: int) -> tuple[Span, Decoded]:
         """Step over records up to the first that starts at or after `until`, or to the array's end."""
@@ -263,7 +274,7 @@ class _ArrayReader(Generic[Decoded]):
             if self._is_closed or cursor.position >= until:
                 break
         span = cursor.file.span(start, end)
-        decoded = self._decode(span)
+        [decoded] = _decode_spans(self._decoder, [span])
         if decoded is None:
             cursor.text(start, end)
             raise cursor.error("a value is nested too deeply", start)

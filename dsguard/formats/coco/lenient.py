@@ -11,6 +11,8 @@ from dsguard.model.wording import shortened
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_IDENTIFYING = ("id", "image_id", "category_id", "bbox", "file_name", "name")
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _INT64 = range(-(2**63), 2**63)
 
 
@@ -32,7 +34,7 @@ class Notes:
 
 
 def shown(value: Any) -> str:
-    return shortened(json.dumps(value, ensure_ascii=False), 40)
+    return shortened(str(value) if type(value) is int else _ENCODER.encode(value), 40)
 
 
 class Fields:
@@ -55,8 +57,8 @@ class Fields:
         if self._problems:
             name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
             message = f"{name} {', and '.join(self._problems)}"
-            content = json.dumps(self._whole, sort_keys=True)
-            self._notes.problems.append(Problem(self._position, message, content, self._is_mendable))
+            said = [self.record.get(key) for key in _IDENTIFYING] if self.record is self._whole else self._whole
+            self._notes.problems.append(Problem(self._position, message, repr(said), self._is_mendable))
         return not self._is_mendable
 
     def _odd(self, what: str) -> None:
@@ -73,6 +75,8 @@ class Fields:
 
     def id(self, key: str, mendable: bool = False) -> Id | None:
         value = self._required(key, mendable)
+        if type(value) is int and value in _INT64:
+            return value
         if isinstance(value, str):
             if key == "id" and self._notes.first_quoted_id is None:
                 self._notes.first_quoted_id = self._position
@@ -99,8 +103,10 @@ class Fields:
         return None
 
     def _as_number(self, value: Any) -> float | None:
-        if type(value) in (int, float):
-            return float(value) if abs(value) < 1e308 or value != value else math.inf * (1 if value > 0 else -1)
+        if type(value) is float:
+            return value
+        if type(value) is int:
+            return float(value) if abs(value) < 1e308 else math.inf * (1 if value > 0 else -1)
         number = parse_number(value.strip()) if isinstance(value, str) else None
         if number is not None:
             self._odd("has numbers in quotes")
@@ -115,8 +121,8 @@ class Fields:
 
     def flag(self, key: str) -> bool | None:
         value = self.record.get(key)
-        if value is None or isinstance(value, bool):
-            return value
+        if value is None or value in (0, 1):
+            return None if value is None else bool(value)
         number = self._as_number(value)
         if number in (0, 1):
             return bool(number)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from dsguard.formats.base import Detection, Tree
 from dsguard.formats.coco import records
-from dsguard.formats.coco.details import Slices, load_details
+from dsguard.formats.coco.details import Piece, Slices, load_details
 from dsguard.formats.coco.document import Document, JsonFile, read_document
 from dsguard.formats.coco.lenient import Fields, Notes, shown
 from dsguard.formats.coco.records import REGIONS, Slice
@@ -69,7 +69,8 @@ def read(tree: Tree, found: Detection) -> Dataset:
         faults += _FileReader(file, document, splits[path]).add_to(tables)
         headers[path] = {key: value for key, value in document.values.items() if key not in _DECODERS}
         slices[path] = {
-            key: [(span, len(piece.table)) for span, piece in pieces] for key, pieces in document.arrays.items()
+            key: [Piece(span, len(piece.table), piece.may_have_extras) for span, piece in pieces]
+            for key, pieces in document.arrays.items()
         }
     source = Source(
         tree.storage,
@@ -77,7 +78,8 @@ def read(tree: Tree, found: Detection) -> Dataset:
         faults,
         label_files=splits,
         headers=headers,
-        load_details=partial(load_details, slices),
+        load_details=partial(load_details, slices, tree.runner, ("segmentation", "keypoints")),
+        load_extras=partial(load_details, slices, tree.runner, ()),
         layout=slices,
     )
     images, annotations, categories = map(tables.whole, TableName)

@@ -2,28 +2,23 @@
 
 import array
 import json
-import re
 from collections.abc import Callable, Sequence
-from itertools import chain, compress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.formats.coco.lenient import Fields, Id, Notes
+from dsguard.formats.coco.shapes import keypoint_columns, mask_columns
 from dsguard.model import columns, schemas
-from dsguard.model.masks import extents, inspect_mask, keypoint_defect
-from dsguard.model.schemas import MaskType
 
 Record = TypeVar("Record")
 
 REGIONS = "ignore_regions"
 _ABSENT = msgspec.Raw(b"")
-_NO_BOX = (np.nan,) * 4
-_NUMBER_CHARACTERS = b"0123456789.- \t\r\n"
-_SOUND_POLYGONS = re.compile(rb"\[\[,{5}(?:,,)*\](?:,\[,{5}(?:,,)*\])*\]")
+_STAND_IN_DIGITS = b"8.675309e30"
+_STAND_INS = {b"-Infinity": b" -8.675309e307 ", b"Infinity": b" 8.675309e307 ", b"NaN": b" 8.675309e306 "}
 
 # An annotation's references stay as written until the whole file is read, since the arrays come in any order.
 _WITH_REFERENCES = pa.schema(
@@ -40,9 +35,10 @@ class Slice(NamedTuple):
     notes: Notes
     regions: Sequence[tuple[int, Any]] = ()
     """The position and `ignore_regions` of each image that has them."""
+    may_have_extras: bool = True
 
 
-class _Annotation(msgspec.Struct, gc=False):
+class _BareAnnotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     id: int
     image_id: int
     category_id: int
@@ -51,7 +47,24 @@ class _Annotation(msgspec.Struct, gc=False):
     iscrowd: int | None = None
     segmentation: msgspec.Raw = _ABSENT
     keypoints: msgspec.Raw = _ABSENT
+
+
+class _Annotation(_BareAnnotation, forbid_unknown_fields=False):
     ignore: Any = None
+
+
+class _LooseAnnotation(TypedDict, total=False):
+    """Whatever a record's fields hold, its polygons need not become Python objects."""
+
+    id: Any
+    image_id: Any
+    category_id: Any
+    bbox: Any
+    area: Any
+    iscrowd: Any
+    segmentation: msgspec.Raw
+    keypoints: msgspec.Raw
+    ignore: Any
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -63,6 +76,8 @@ class _Image(msgspec.Struct, gc=False):
 
 
 _ANNOTATIONS = msgspec.json.Decoder(list[_Annotation])
+_BARE_ANNOTATIONS = msgspec.json.Decoder(list[_BareAnnotation])
+_LOOSE_ANNOTATIONS = msgspec.json.Decoder(list[_LooseAnnotation])
 _IMAGES = msgspec.json.Decoder(list[_Image])
 
 
@@ -76,11 +91,17 @@ def _decode_typed(content: bytes, decoder: "msgspec.json.Decoder[list[Record]]")
 
 
 def _decode_leniently(
-    content: bytes, noun: str, read: Callable[[Fields], Record], notes: Notes
+    content: bytes,
+    noun: str,
+    read: Callable[[Fields], Record],
+    notes: Notes,
+    quicker: "msgspec.json.Decoder[list[Any]] | None" = None,
 ) -> tuple[list[Record], list[bool]] | None:
     try:
         records, malformed = [], []
-        for position, record in enumerate(json.loads(content.decode())):
+        for position, record in enumerate(
+            (quicker and _decode_typed(content, quicker)) or json.loads(content.decode())
+        ):
             fields = Fields(record, noun, position, notes)
             records.append(read(fields))
             malformed.append(fields.finish())
@@ -100,78 +121,57 @@ def _id_columns(ids: Sequence[Id | None], name: str = "id") -> dict[str, Any]:
         }
 
 
-def _numbers(values: list[Any]) -> Any:
-    """A list that may hold None, as a column."""
-    return values if None in values else np.array(values)
-
-
 def decode_annotations(content: bytes) -> Slice | None:
     notes, found = Notes(), dict[str, Any]()
-    records = _decode_typed(content, _ANNOTATIONS)
+    bare = _decode_typed(content, _BARE_ANNOTATIONS)
+    records: list[Any] | None = bare or _decode_with_extras(content)
     if records is None or not {record.iscrowd for record in records} <= {0, 1, None}:
-        lenient = _decode_leniently(content, "annotation", _lenient_annotation, notes)
+        lenient = _decode_leniently(content, "annotation", _lenient_annotation, notes, _LOOSE_ANNOTATIONS)
         if lenient is None:
             return None
         records, found["malformed"] = lenient
-    boxes = [record.bbox or _NO_BOX for record in records]
-    stated = np.fromiter(chain.from_iterable(boxes), float, 4 * len(boxes)).reshape(-1, 4).T
-    no_box = [box is _NO_BOX for box in boxes]
-    found |= {name: np.ma.array(side, mask=no_box) for name, side in zip(schemas.STATED, stated, strict=True)}
+    found |= schemas.stated_columns([record.bbox for record in records])
     found |= _id_columns([record.id for record in records])
     found |= _id_columns([record.image_id for record in records], "image_id")
     found |= _id_columns([record.category_id for record in records], "category_id")
-    found["area"] = _numbers([record.area for record in records])
-    found["iscrowd"] = _numbers([record.iscrowd for record in records])
-    if any(ignored := [bool(record.ignore) for record in records]):
-        found["ignored"] = np.array(ignored)
-    found |= _mask_columns([record.segmentation for record in records])
-    found |= _keypoint_columns([record.keypoints for record in records])
-    return Slice(columns.partial_table(_WITH_REFERENCES, found), notes)
+    found["area"] = [record.area for record in records]
+    found["iscrowd"] = [record.iscrowd for record in records]
+    if not bare and any(ignored := [record.ignore for record in records]):
+        found["ignored"] = list(map(bool, ignored))
+    found |= mask_columns([record.segmentation for record in records])
+    found |= keypoint_columns([record.keypoints for record in records])
+    return Slice(columns.partial_table(_WITH_REFERENCES, found), notes, (), not bare)
+
+
+def _decode_with_extras(content: bytes) -> list[_Annotation] | None:
+    return _decode_typed(content, _ANNOTATIONS) or _decode_with_non_finite(content)
+
+
+def _decode_with_non_finite(content: bytes) -> list[_Annotation] | None:
+    """msgspec refuses NaN and Infinity, so numbers stand in for them. No text is read, so none can be harmed."""
+    if _STAND_IN_DIGITS in content or not (b"NaN" in content or b"Infinity" in content):
+        return None
+    for word, number in _STAND_INS.items():
+        content = content.replace(word, number)
+    records = _decode_typed(content, _ANNOTATIONS)
+    meant = {float(number): float(word) for word, number in _STAND_INS.items()}.get
+    for record in records or ():
+        if any(_STAND_IN_DIGITS in bytes(raw) for raw in (record.segmentation, record.keypoints)):
+            return None
+        x, y, width, height = record.bbox
+        record.bbox = meant(x, x), meant(y, y), meant(width, width), meant(height, height)
+        record.area = record.area and meant(record.area, record.area)
+    return records
 
 
 def _lenient_annotation(fields: Fields) -> _Annotation:
-    def raw(key: str) -> msgspec.Raw:
-        return msgspec.Raw(json.dumps(fields.record[key])) if key in fields.record else _ABSENT
-
+    record = fields.record
     values: list[Any] = [fields.id("id", mendable=True), fields.id("image_id"), fields.id("category_id")]
     values += [fields.box(), fields.number("area"), fields.flag("iscrowd")]
-    return _Annotation(*values, raw("segmentation"), raw("keypoints"), fields.record.get("ignore"))  # type: ignore[call-arg]
-
-
-def _mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
-    """Without its digits a polygon is `[[,,,,,]]`, which shows whether it is sound with no number parsed."""
-    outlines = b"\0".join(masks).translate(None, _NUMBER_CHARACTERS).split(b"\0")
-    sound = {outline for outline in set(outlines) if _SOUND_POLYGONS.fullmatch(outline)}
-    is_sound = np.fromiter(map(sound.__contains__, outlines), bool, len(masks))
-    types = np.where(is_sound, MaskType.POLYGON, MaskType.NONE)
-    extent = np.full((len(masks), 4), np.nan)
-    if sound:
-        digits = b",".join(compress(masks, is_sound)).translate(None, b"[] \t\r\n")
-        points = pc.split_pattern(columns.to_arrow([digits], columns.TEXT), ",").flatten().cast(pa.float64())
-        counts = {outline: outline.count(b",") + 1 for outline in sound}
-        lengths = np.fromiter(map(counts.__getitem__, compress(outlines, is_sound)), np.int64)
-        extent[is_sound] = extents(columns.floats(points), lengths)
-        is_sound &= ~(np.abs(extent) >= 1e38).any(axis=1)  # hundreds of digits
-    defects: list[str | None] = [None] * len(masks)
-    sizes = np.full((len(masks), 2), np.nan)
-    for position in np.flatnonzero(~is_sound).tolist():
-        if len(masks[position]) and bytes(masks[position]) != b"[]":
-            facts = inspect_mask(json.loads(bytes(masks[position])))
-            types[position], defects[position] = facts.type, facts.defect
-            sizes[position], extent[position] = (facts.width, facts.height), facts.extent or np.nan
-    found = dict(zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent.T, *sizes.T), strict=True))
-    found = {name: np.ma.masked_invalid(side) for name, side in found.items() if not np.isnan(side).all()}
-    return {"mask_type": types, **found, **({"mask_defect": defects} if any(defects) else {})}
-
-
-def _keypoint_columns(lists: list[msgspec.Raw]) -> dict[str, Any]:
-    if not any(map(len, lists)):
-        return {}
-    parsed = [json.loads(bytes(raw)) if len(raw) else None for raw in lists]
-    return {
-        "keypoint_numbers": [len(points) if isinstance(points, list) else None for points in parsed],
-        "keypoint_defect": [None if points is None else keypoint_defect(points) for points in parsed],
-    }
+    for key in ("segmentation", "keypoints"):
+        value = record.get(key, _ABSENT)
+        values.append(value if isinstance(value, msgspec.Raw) else msgspec.Raw(json.dumps(value)))
+    return _Annotation(*values, record.get("ignore"))  # type: ignore[call-arg]
 
 
 def decode_images(content: bytes) -> Slice | None:
@@ -184,8 +184,8 @@ def decode_images(content: bytes) -> Slice | None:
         records, found["malformed"] = lenient
     found |= _id_columns([record.id for record in records])
     found["file_name"] = [record.file_name for record in records]
-    found["declared_width"] = _numbers([record.width for record in records])
-    found["declared_height"] = _numbers([record.height for record in records])
+    found["declared_width"] = [record.width for record in records]
+    found["declared_height"] = [record.height for record in records]
     regions = [(position, r.ignore_regions) for position, r in enumerate(records) if r.ignore_regions is not None]
     return Slice(columns.partial_table(schemas.IMAGES, found), notes, regions)
 

@@ -178,4 +178,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
                 _SplitWriter(data, split, ledger).write(file, advance)
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", states_image_size=True)
+WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", states_image_size=True, holds_shapes=True)

@@ -16,13 +16,13 @@ from dsguard.formats.base import Detection, Evidence, Tree
 from dsguard.formats.exports import collector
 from dsguard.formats.exports.collector import MALFORMED, Collector, Place, Shape
 from dsguard.formats.split_lists import assign_splits, missing_label_files
-from dsguard.formats.text import UnreadableError, glimpse, read_json
+from dsguard.formats.text import UnreadableError, glimpse, parse_json, read_all, read_json, text_of_file
 from dsguard.images.index import ImageIndex
-from dsguard.images.scan import open_image
 from dsguard.model import columns, limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Listing, Storage, base_name, inside, parent
+from dsguard.storage import read_each
 
 _KEYS = re.compile(r'"shapes"\s*:\s*\[|"imagePath"\s*:|"imageData"\s*:')
 _GEOMETRY = ("label", "points", "shape_type", "mask")
@@ -36,7 +36,8 @@ def detect(tree: Tree) -> Detection:
     files = []
     for paths in tree.candidates(".json").values():
         if label_folders.sample_kinds(tree, paths, _is_labelme):
-            heads = {path: tree.head(path, 4096) or b"" for path in paths}
+            starts = read_each(tree.storage, lambda path: tree.head(path, 4096) or b"", paths)
+            heads = dict(zip(paths, starts, strict=True))
             # Other JSON may lie beside them. What is empty or is not JSON at all is one of them, damaged.
             files += [
                 p for p, head in heads.items() if _is_labelme(head) or glimpse(head).lstrip()[:1] not in ("{", "[")
@@ -47,9 +48,9 @@ def detect(tree: Tree) -> Detection:
 def read(tree: Tree, found: Detection) -> Dataset:
     gathered, embedded = Collector(tree), set()
     with tree.runner.progress("Reading labels", len(found.files)) as advance:
-        for path in found.files:
+        for path, content in zip(found.files, read_all(tree.storage, found.files), strict=True):
             try:
-                document = read_json(tree.storage, path, gathered.faults)
+                document = parse_json(text_of_file(content, path, gathered.faults))
                 _read_file(gathered, path, document)
                 embedded |= {path} if document.get("imageData") else set()
             except UnreadableError as error:
@@ -92,6 +93,8 @@ def _shape(kind: str, record: dict[str, Any], size: tuple[Any, Any]) -> Shape | 
             (x, y), edge = points
             return collector.ellipse(x, y, math.dist((x, y), edge), math.dist((x, y), edge))
         case "mask":
+            from dsguard.images.decoding import open_image
+
             picture = open_image(base64.b64decode(record["mask"]))
             if picture.width * picture.height > limits.DECODED_PIXELS:
                 raise ValueError(f"its mask is {picture.width}x{picture.height}")
@@ -111,6 +114,10 @@ class _WithEmbeddedImages:
     def root(self) -> str:
         return self.inner.root
 
+    @property
+    def reads_at_once(self) -> int:
+        return self.inner.reads_at_once
+
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
         return self.inner.walk(folder, depth)
 
@@ -124,6 +131,9 @@ class _WithEmbeddedImages:
 
     def size(self, path: str) -> int:
         return len(self.read(path))
+
+    def stamp(self, path: str) -> str | None:
+        return self.inner.stamp(parent(path) if parent(path) in self.holders else path)
 
     def local_path(self, path: str) -> str:
         if parent(path) in self.holders:

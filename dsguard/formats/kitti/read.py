@@ -16,7 +16,7 @@ from dsguard.formats.base import Detection, Tree
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, DONT_CARE
 from dsguard.formats.label_folders import Batch
 from dsguard.formats.row_kinds import RowKind
-from dsguard.formats.text import UnreadableError, parse_number, read_lines
+from dsguard.formats.text import UnreadableError, parse_number, read_lines, read_text
 from dsguard.formats.text_rows import TextRows, read_rows
 from dsguard.model import columns, schemas
 from dsguard.model.boxes import Convention
@@ -24,6 +24,7 @@ from dsguard.model.columns import Floats, Mask, Rows, text_scalar
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import Storage, base_name, join, parent
 from dsguard.model.wording import number, shortened
+from dsguard.storage import read_each
 
 _OWN_FOLDER = re.compile(r"label_0?2", re.IGNORECASE)
 _JOINED_ROWS = re.compile(r"-?\d+(\.\d+)?[^\W\d_]\w+")
@@ -189,21 +190,20 @@ def _mask(flags: Mask) -> pa.Array:
 
 def _with_calibration(data: Dataset) -> Dataset:
     """Calibration rides as an attribute of its image, so that it survives a trip through another format."""
-    extras, unread = [], 0
-    for path in data.images["file"].to_pylist():
-        extra = None
-        if calibration := data.source.companions.get(path):
-            try:
-                real = data.source.storage.real_path(calibration)
-                if real and not Path(real).is_relative_to(data.root):
-                    raise UnreadableError("is a link that leads out of the dataset")
-                text = "\n".join(read_lines(data.source.storage, calibration))
-                extra = msgspec.json.encode({"attributes": {CALIBRATION: text}})
-            except UnreadableError:
-                unread += 1
-        extras.append(extra)
+    storage, calibrations = data.source.storage, list(map(data.source.companions.get, data.images["file"].to_pylist()))
+
+    def as_extra(calibration: str | None) -> bytes | None:
+        real = calibration and storage.real_path(calibration)
+        if calibration is None or (real and not Path(real).is_relative_to(data.root)):  # a link out of the dataset
+            return None
+        try:
+            return msgspec.json.encode({"attributes": {CALIBRATION: read_text(storage, calibration)}})
+        except UnreadableError:
+            return None
+
+    extras = list(read_each(storage, as_extra, calibrations))
     data = replace(data, images=columns.with_columns(data.images, extra=extras))
-    return data.with_source(unread={"unreadable-calibration-files": unread})
+    return data.with_source(unread={"unreadable-calibration-files": extras.count(None) - calibrations.count(None)})
 
 
 def copy_labels(data: Dataset, root: Path) -> None:

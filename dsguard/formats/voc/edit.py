@@ -8,7 +8,7 @@ from typing import Any
 
 from dsguard.formats import editing, label_folders, xml
 from dsguard.formats.text import Oddities, parse_number, read_whole
-from dsguard.formats.voc.read import BOX_TAGS
+from dsguard.formats.voc.records import BOX_TAGS
 from dsguard.model import columns, limits
 from dsguard.model.columns import Rows
 from dsguard.model.dataset import Dataset

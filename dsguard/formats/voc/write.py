@@ -12,7 +12,7 @@ from dsguard.formats.adapting import Fields
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.kitti.fields import ATTRIBUTES as KITTI_ATTRIBUTES
 from dsguard.formats.kitti.fields import CALIBRATION
-from dsguard.formats.voc.read import BOX_TAGS, FLAGS
+from dsguard.formats.voc.records import BOX_TAGS, FLAGS
 from dsguard.formats.xml import add_field, fits_xml, xml_safe
 from dsguard.model import columns
 from dsguard.model.boxes import Convention

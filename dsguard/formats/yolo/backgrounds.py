@@ -28,7 +28,7 @@ def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     found = _listed_images(data, layout, index)
     if index is not None and (layout or not data.source.given_file):
         found += _unlisted_images(data, layout, index)
-    if layout and not layout.config.is_darknet:
+    if index is not None and layout and not layout.config.is_darknet:
         data = data.with_faults(list(_unfound_by_ultralytics(data, layout)))
     records: dict[str, dict[str, Any]] = {}
     for record in found:  # an image that two splits name is one row

@@ -3,20 +3,18 @@
 import os
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
-
-import yaml
+from typing import Any, NamedTuple
 
 from dsguard.formats.base import Tree
 from dsguard.formats.text import UnreadableError, glimpse, read_bytes, read_text
 from dsguard.model import limits
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage, stem
-from dsguard.model.report import Severity
-from dsguard.model.wording import counted, listed
+from dsguard.model.wording import listed
+from dsguard.storage import Place
 
 SUFFIXES = (".yaml", ".yml", ".data")
-_SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
+SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
 _USUAL_NAMES = ("data", "dataset", "obj")
 _CLASS_KEY = re.compile(r"""(?:^|[{,])[ \t"']{0,40}(names|nc|classes)["']?\s*[:=]""", re.MULTILINE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
@@ -79,10 +77,12 @@ def find_configs(tree: Tree) -> list[str]:
 
 
 def read_config(storage: Storage, path: str) -> Config:
+    from dsguard.formats.yolo.yaml_config import read_yaml  # PyYAML is slow to import, and other formats need none
+
     config = Config(path)
     try:
         text = read_text(storage, path, config.faults, limits.CONFIG_BYTES)
-        (_read_darknet if config.is_darknet else _read_yaml)(config, text)
+        (_read_darknet if config.is_darknet else read_yaml)(config, text)
     except UnreadableError as error:
         return Config(path, faults=[error.fault(path)])
     return config
@@ -91,126 +91,34 @@ def read_config(storage: Storage, path: str) -> Config:
 def _read_darknet(config: Config, text: str) -> None:
     for line, row in enumerate(text.split("\n"), 1):
         key, _, value = (part.strip() for part in row.partition("="))
-        if key in _SPLIT_KEYS and value:
+        if key in SPLIT_KEYS and value:
             config.splits[key] = [Stated(value, line)]
         elif key == "names":
             config.names_file = Stated(value, line)
         elif key == "classes":
-            config.class_count = _whole(value)
+            config.class_count = whole_number(value)
 
 
-def _whole(text: str) -> int | None:
+def whole_number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
 
 
-def _stated(node: yaml.Node) -> Stated:
-    return Stated(node.value if isinstance(node, yaml.ScalarNode) else "", node.start_mark.line + 1)
-
-
-def _items(node: yaml.Node) -> list[Stated]:
-    nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
-    return [stated for item in nodes if not item.tag.endswith(":null") and (stated := _stated(item)).text.strip()]
-
-
-def _read_yaml(config: Config, text: str) -> None:
-    # Nodes and not values: a class called `no` stays text, lines are known, and aliases are never expanded.
-    try:
-        root = yaml.compose(text, yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
-        mark = getattr(error, "problem_mark", None)
-        why = getattr(error, "problem", None) or getattr(error, "reason", "it is nested too deeply")
-        raise UnreadableError(f"is not valid YAML: {why}", mark and mark.line + 1) from error
-    if not isinstance(root, yaml.MappingNode):
-        raise UnreadableError("is empty" if root is None else "is not a YAML mapping", 1)
-    nodes = {_stated(key).text: value for key, value in root.value}
-    config.splits = {key: items for key in _SPLIT_KEYS if key in nodes and (items := _items(nodes[key]))}
-    config.base = next(iter(_items(nodes["path"])), None) if "path" in nodes else None
-    if config.base and not re.match(r"[/\\~]|\w:", config.base.text):
-        message = (
-            f"path is {config.base.text}, which Ultralytics takes from the working directory and not from this file"
-        )
-        hint = "Remove path, so that the splits start from this file, or make it absolute."
-        place = config.path, config.base.line
-        config.faults.append(Fault("bad-config", message, *place, hint=hint, severity=Severity.NOTE, kind="relative"))
-    if "names" in nodes:
-        _read_names(config, nodes["names"])
-    _read_counts(config, nodes)
-    if "train" not in config.splits:
-        config.refuse("it has no train key")
-    if not config.splits.keys() & {"val", "validation"}:
-        config.refuse("it has no val key, and Ultralytics needs a validation split")
-
-
-def _read_names(config: Config, node: yaml.Node) -> None:
-    if isinstance(node, yaml.ScalarNode):
-        config.refuse("names is not a list or a mapping", _stated(node).line)
-        return
-    is_list = isinstance(node, yaml.SequenceNode)
-    pairs = enumerate(node.value) if is_list else ((_whole(_stated(key).text), name) for key, name in node.value)
-    changed = []
-    for index, name in pairs:
-        stated = _stated(name)
-        if index is None or not stated.text.strip():
-            config.refuse("names must pair whole numbers from 0 with names", stated.line)
-            continue
-        if index in config.names:
-            config.refuse(f"names has the index {index} twice, and the last counts", stated.line)
-        config.names[index] = stated
-        if name.tag.endswith((":bool", ":null")) or (
-            name.tag.endswith(":int") and str(_whole(stated.text)) != stated.text
-        ):
-            changed.append(stated)
-    if changed:
-        message = f"YAML does not read {listed([name.text for name in changed])} as text without quotes"
-        config.faults.append(Fault("nonstandard-syntax", message, config.path, changed[0].line, kind="config"))
-    if config.names and max(config.names) >= len(config.names):
-        gap = next(index for index in range(len(config.names)) if index not in config.names)
-        config.refuse(f"names must be numbered from 0 with no gap, and has no {gap}", _stated(node).line)
-
-
-def _read_counts(config: Config, nodes: dict[str, yaml.Node]) -> None:
-    numbers = {
-        key: [_whole(item.text) for item in _items(nodes[key])]
-        for key in ("nc", "kpt_shape", "flip_idx")
-        if key in nodes
-    }
-    config.class_count = next(iter(numbers.get("nc", ())), None)
-    if "nc" in nodes and config.names and config.class_count != len(config.names):
-        nc = _stated(nodes["nc"])
-        config.refuse(f"nc is {nc.text}, and there {'is' if len(config.names) == 1 else 'are'} "
-                      f"{counted(len(config.names), '{name|names}')}", nc.line)  # fmt: skip
-    if not (config.names or config.class_count):
-        config.refuse("neither names nor nc gives a class")
-    match numbers.get("kpt_shape"):
-        case [int(count), 2 | 3 as values] if 0 < count <= 10_000:
-            config.keypoint_shape = count, values
-        case [*_]:
-            config.refuse("kpt_shape must be [keypoints, 2] or [keypoints, 3]", _stated(nodes["kpt_shape"]).line)
-    if config.keypoint_shape and (order := numbers.get("flip_idx")):
-        config.flip_order = [index or 0 for index in order]
-        if len(order) != config.keypoint_shape[0]:
-            message = f"flip_idx has {len(order)} entries, for {config.keypoint_shape[0]} keypoints"
-            config.refuse(message, _stated(nodes["flip_idx"]).line)
-
-
-def configured_folder(storage: Storage, path: str) -> str | None:
+def configured_folder(file: Place) -> Place | None:
     """The folder that holds all that a config's splits name, or the config's own if they lead nowhere."""
-    if not is_config(storage, path):
+    own, name = file.parent.resolved(), file.path.name
+    if not is_config(own.storage(), name):
         return None
-    config, tops = read_config(storage, path), []
+    config, tops = read_config(own.storage(), name), []
     for stated in (stated.text for values in config.splits.values() for stated in values):
         base = config.base.text if config.base else ""
         starts = [os.path.join(up, base) for up in ("", "..", "../..")]
         tries = [os.path.join(start, stated) for start in (starts[0], "", *starts[1:])]
-        places = map(storage.local_path, [stated.removeprefix("../"), *tries] if not base else tries)
-        found = next(
-            (p for p in map(os.path.normpath, places) if os.path.exists(p) or os.path.exists(label_twin(p))), None
-        )
-        if found:
+        places = (str((own / each).path) for each in (tries if base else [stated.removeprefix("../"), *tries]))
+        if found := next((path for path in places if (own / path).exists() or (own / label_twin(path)).exists()), None):
             above_images = re.sub(r"^(.*)[\\/]images([\\/].*)?$", r"\1", found)
-            tops.append(above_images if above_images != found else os.path.dirname(found))
-    top = os.path.commonpath(tops) if tops else storage.root
-    return storage.root if os.path.commonpath([top, storage.root]) == storage.root else top
+            tops.append(above_images or "/" if above_images != found else os.path.dirname(found))
+    top = own / os.path.commonpath(tops) if tops else own
+    return own if top.path.is_relative_to(own.path) else top
 
 
 def label_twin(image_path: str) -> str:
@@ -220,3 +128,9 @@ def label_twin(image_path: str) -> str:
 
 def describe_rivals(paths: list[str]) -> str:
     return f"{listed(paths)} are equally good YOLO configs: give one of them as the path"
+
+
+def as_yaml(document: dict[str, Any]) -> str:
+    import yaml
+
+    return yaml.safe_dump(document, allow_unicode=True, sort_keys=False)

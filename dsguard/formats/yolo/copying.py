@@ -3,10 +3,9 @@
 from functools import partial
 from pathlib import Path
 
-import yaml
-
 from dsguard.formats import label_folders
 from dsguard.formats.text import read_lines
+from dsguard.formats.yolo.config import as_yaml
 from dsguard.formats.yolo.layout import Layout
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import inside
@@ -39,5 +38,5 @@ def copy_labels(data: Dataset, root: Path) -> None:
         )
         document |= {"kpt_shape": list(config.keypoint_shape)} if config.keypoint_shape else {}
         document |= {"flip_idx": config.flip_order} if config.flip_order else {}
-        text = yaml.safe_dump(document, allow_unicode=True, sort_keys=False)
+        text = as_yaml(document)
     label_folders.write_text(root / inside(config.path), text)

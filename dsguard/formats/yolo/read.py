@@ -63,14 +63,14 @@ def read(tree: Tree, found: Detection) -> Dataset:
     ]
     given = np.concatenate([np.empty(0, int), *counts])
     keypoints = shape[0] if shape else int(np.bincount(given[given > 0], minlength=1).argmax()) // 3
-    used, number_codes = np.unique(columns.integers(numbers), return_inverse=True)
-    folders = {
-        folder: code for code, folder in enumerate(sorted(set(map(parent, paths)), key=lambda f: (split_order(f), f)))
-    }
+    used = np.sort(columns.integers(numbers.unique()))
+    number_codes = np.searchsorted(used, columns.integers(numbers))
+    parents = list(map(parent, paths))
+    folders = {folder: code for code, folder in enumerate(sorted(set(parents), key=lambda f: (split_order(f), f)))}
     classes = read_classes(tree, layout, list(folders), used, keypoints)
     data = label_folders.join_batches("yolo", tree, found, parts, splits, classes.table)
 
-    folder_codes = np.array([folders[parent(path)] for path in paths], np.int32)
+    folder_codes = np.array([folders[folder] for folder in parents], np.int32)
     category = columns.row_numbers(classes.rows[folder_codes[data.image_rows], number_codes])
     joined = {"category": category}
     if category.null_count:

@@ -2,15 +2,17 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import yaml
+import pyarrow as pa
 
 from dsguard.formats import adapting, label_folders
 from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.yolo.config import as_yaml
 from dsguard.model import columns, outlines, schemas
 from dsguard.model.boxes import Convention
 from dsguard.model.columns import Floats
@@ -20,10 +22,12 @@ from dsguard.model.files import stem
 from dsguard.model.options import WriteOptions
 from dsguard.model.roles import Role, role_of
 from dsguard.model.wording import listed
-from dsguard.parallel import Runner
+from dsguard.parallel import Runner, batches
 
 SHAPES = ("box", "polygon", "pose", "obb")
 _KEEPS = {"polygon": "masks", "obb": "masks", "pose": "keypoints"}
+_SHAPE_COLUMNS = {"masks": "segmentation", "keypoints": "keypoints"}
+_FILES_AT_ONCE = 1000
 _CONFIG_KEYS = {Role.TRAIN: "train", Role.VALIDATION: "val", Role.TEST: "test"}
 _STEPS = 1_000_000  # six decimals
 
@@ -144,29 +148,38 @@ def _config(data: Dataset, keypoints: int) -> str:
         config["kpt_shape"] = [keypoints, 3]
         config |= {"flip_idx": order} if (order := _flip_order(data, keypoints)) else {}
     config["names"] = dict(enumerate(data.class_names))
-    return yaml.safe_dump(config, allow_unicode=True, sort_keys=False)
+    return as_yaml(config)
 
 
 def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
     keeps = _KEEPS.get(options.shapes)
-    numbers = [[] for _ in data.class_rows] if keeps == "masks" else np.column_stack(data.stated_boxes).tolist()
-    if keeps:
-        texts = data.annotations["segmentation" if keeps == "masks" else "keypoints"].to_pylist()
-        numbers = [box + msgspec.json.decode(text) for box, text in zip(numbers, texts, strict=True)]
-    lines = [
-        f"{label}{' %.6f' * len(row) % tuple(row)}\n"
-        for label, row in zip(data.class_rows.tolist(), numbers, strict=True)
-    ]
-    by_image, names = data.rows_by_image, data.images["file_name"].to_pylist()
-    with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:
-        for split, images in data.splits.items():
-            (folder / "labels" / split).mkdir(parents=True)
-            for image in images.tolist():
-                text = "".join(lines[row] for row in by_image[image].tolist())
-                (folder / "labels" / split / f"{stem(names[image])}.txt").write_bytes(text.encode())
-                advance(1)
-    keypoints = (len(numbers[0]) - 4) // 3 if keeps == "keypoints" else 0
+    wanted = [*(() if keeps == "masks" else schemas.STATED), *([_SHAPE_COLUMNS[keeps]] if keeps else [])]
+    table = data.annotations.select(wanted).append_column("label", columns.row_numbers(data.class_rows))
+    by_image, names, work = data.rows_by_image, data.images["file_name"].to_pylist(), []
+    for split, images in data.splits.items():
+        (folder / "labels" / split).mkdir(parents=True)
+        for batch in batches(images.tolist(), _FILES_AT_ONCE):
+            counts = {f"{stem(names[image])}.txt": len(by_image[image]) for image in batch}
+            rows = columns.take(table, np.concatenate([by_image[image] for image in batch]))
+            work.append((folder / "labels" / split, counts, rows))
+    list(runner.map(_write_files, work, "Writing labels"))
+    keypoints = len(msgspec.json.decode(table["keypoints"][0].as_py())) // 3 if keeps == "keypoints" else 0
     label_folders.write_text(folder / "data.yaml", _config(data, keypoints))
+
+
+def _write_files(work: tuple[Path, dict[str, int], pa.Table]) -> None:
+    """The folder, how many rows each of its files takes, and those rows."""
+    folder, counts, table = work
+    names = table.schema.names
+    rows = np.column_stack(
+        [columns.floats(table[name]) for name in ("label", *schemas.STATED) if name in names]
+    ).tolist()
+    for name in filter(names.__contains__, _SHAPE_COLUMNS.values()):
+        rows = [row + msgspec.json.decode(text) for row, text in zip(rows, table[name].to_pylist(), strict=True)]
+    lines = (f"%d{' %.6f' * (len(row) - 1)}\n" % tuple(row) for row in rows)
+    for name, count in counts.items():
+        with open(f"{folder}/{name}", "wb") as file:
+            file.write("".join(islice(lines, count)).encode())
 
 
 WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", is_normalised=True)

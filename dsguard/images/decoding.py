@@ -1,0 +1,157 @@
+"""What an image file's bytes show: its size, its EXIF rotation, any damage, a hash and a thumbnail."""
+
+import io
+import re
+import struct
+import warnings
+from contextlib import suppress
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import simplejpeg
+import xxhash
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from dsguard.model import limits
+from dsguard.model.schemas import JPEG_ENCODINGS, QUARTER_TURNS, THUMBNAIL_SIDE
+from dsguard.parallel import CrashError, isolated
+
+# Pillow hands some other formats, such as EPS, to outside programs.
+_DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
+_LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
+_STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
+_TO_DISPLAY = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+_PNG_DEPTH = 24  # the byte that holds it
+
+
+class ImageFacts(NamedTuple):
+    """Named as the columns that they fill, but for `oddity`."""
+
+    actual_width: int | None = None
+    actual_height: int | None = None
+    orientation: int | None = None
+    encoding: str | None = None
+    mode: str | None = None
+    damage: str | None = None
+    digest: int | None = None
+    thumbnail: bytes | None = None
+    oddity: str | None = None
+
+
+def decode_apart(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
+    """Decoders are C, and a hostile file can crash or hang one. Then each image is tried alone."""
+    Image.preinit()  # here, so that each isolated process need not
+    try:
+        return isolated(partial(_decode_all, contents), limits.DECODING_SECONDS)
+    except CrashError as crash:
+        if len(contents) == 1:
+            return [ImageFacts(damage=f"makes its decoder {crash}")]
+        return [facts for content in contents for facts in decode_apart([content])]
+
+
+def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
+    # `_decode` has limits of its own, and a training script may have told Pillow to hide damage.
+    settings = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
+    Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Pillow warns of odd metadata
+            return [_decode(content) if isinstance(content, bytes) else content for content in contents]
+    finally:
+        Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = settings
+
+
+def open_image(content: bytes) -> Image.Image:
+    """Not through `Image.open`: Ultralytics replaces that with one that installs packages when a file is bad."""
+    Image.preinit()
+    for name in _DECODED_HERE:
+        if name not in Image.OPEN:
+            Image.init()  # slow, so only when an image needs a less common decoder
+        factory, accepts = Image.OPEN.get(name, (None, None))
+        verdict = accepts(content[:16]) if accepts else True
+        if factory and verdict and not isinstance(verdict, str):
+            with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how a decoder says "not mine"
+                return factory(io.BytesIO(content), "")
+    raise UnidentifiedImageError
+
+
+def _decode(content: bytes) -> ImageFacts:
+    facts = ImageFacts()
+    try:
+        with open_image(content) as image:
+            facts = ImageFacts(*image.size, None, image.format, _mode(image, content))
+            if image.width * image.height > limits.IMAGE_PIXELS:
+                return facts._replace(damage=f"is {image.width}x{image.height}, over {limits.IMAGE_PIXELS:,} pixels")
+            if image.width * image.height > limits.DECODED_PIXELS:
+                return facts._replace(oddity="has more pixels than Pillow decodes, so only its header was checked")
+            grey, complaint = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
+            if complaint and _has_lost_pixels(complaint, content):
+                return _rotated(facts, image)._replace(damage=f"is damaged: {complaint}")
+            thumbnail = _thumbnail(grey or eight_bit(image).convert("L"), image.size)
+            facts, stray = _rotated(facts, image), _STRAY_BYTES.search(complaint or "")
+            if facts.orientation in _TO_DISPLAY:
+                thumbnail = thumbnail.transpose(_TO_DISPLAY[facts.orientation])
+            digest = xxhash.xxh3_64_intdigest(content) - 2**63
+            return facts._replace(digest=digest, thumbnail=thumbnail.tobytes(), oddity=stray and f"has {stray[0]}")
+    except UnidentifiedImageError:
+        is_page = content.lstrip()[:1] == b"<"
+        return ImageFacts(damage="is a web page, not an image" if is_page else "is not an image that Pillow reads")
+    except Exception as error:  # decoders raise all sorts on damaged files
+        return facts._replace(damage=f"is damaged: {error or type(error).__name__}")
+
+
+def _thumbnail(grey: Image.Image, full_size: tuple[int, int]) -> Image.Image:
+    """A JPEG that is decoded at some eighths of its size ends in a partial pixel, which must not shift the rest."""
+    scale = round(8 * max(grey.size) / max(full_size)) / 8
+    width, height = (min(side, full * scale) for side, full in zip(grey.size, full_size, strict=True))
+    return grey.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, (0, 0, width, height), reducing_gap=3)
+
+
+def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 0)
+    except Exception:  # loaders pass over metadata that they cannot read
+        return facts
+    if image.format == "TIFF" or orientation not in range(1, 9):  # every TIFF decoder turns the pixels itself
+        return facts
+    if orientation in QUARTER_TURNS:
+        facts = facts._replace(actual_width=facts.actual_height, actual_height=facts.actual_width)
+    return facts._replace(orientation=int(orientation))
+
+
+def _mode(image: Image.Image, content: bytes) -> str:
+    """Pillow calls a PNG with 16 bits of each colour RGB, and other decoders do not."""
+    is_deep = image.format == "PNG" and content[_PNG_DEPTH] == 16 and image.mode[0] != "I"
+    return f"{image.mode};16" if is_deep else image.mode
+
+
+def eight_bit(image: Image.Image) -> Image.Image:
+    """Decoded in full, as grey or RGB."""
+    if image.mode[0] not in "IF":
+        return image.convert("L" if image.mode == "L" else "RGB")
+    # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
+    pixels = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+    return Image.fromarray((pixels * (255 / max(pixels.max(), 1e-9))).round().astype(np.uint8))
+
+
+def _decode_jpeg(content: bytes) -> tuple[Image.Image | None, str | None]:
+    """A small grey picture, or libjpeg's first warning.
+
+    It reads every coefficient even at 1/8 scale, and sees damage that Pillow hides.
+    """
+    try:
+        side = THUMBNAIL_SIDE * 5 // 4
+        pixels = simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_height=side, min_width=side, strict=True)
+    except ValueError as error:
+        return None, str(error).removeprefix("Corrupt JPEG data: ").replace("Premature end", "premature end")
+    return Image.fromarray(pixels[..., 0]), None
+
+
+def _has_lost_pixels(complaint: str, content: bytes) -> bool:
+    stray = _STRAY_BYTES.search(complaint)
+    if stray and stray[2] == "d9":
+        # Padding is harmless. Compressed data that is left over means that the decoder lost its place.
+        end = content.rfind(b"\xff\xd9")
+        return len(np.unique(np.frombuffer(content[max(0, end - int(stray[1])) : end], np.uint8))) > 32
+    return bool(_LOST_PIXELS.search(complaint))

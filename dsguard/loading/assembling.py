@@ -1,0 +1,88 @@
+"""Reading a recognised dataset's labels, and joining them with what its image files show."""
+
+import os
+import shlex
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dsguard.images.index import ImageIndex
+from dsguard.images.locate import locate_images
+from dsguard.images.nearby import find_nearby
+from dsguard.loading.recognising import recognise
+from dsguard.model import columns
+from dsguard.model.dataset import Dataset
+from dsguard.model.faults import Fault
+from dsguard.model.files import parent, stem
+from dsguard.model.options import PathLike, ReadOptions
+from dsguard.model.report import Severity
+from dsguard.parallel import Runner
+from dsguard.storage import Place
+
+if TYPE_CHECKING:
+    from dsguard.images.decoding import ImageFacts
+
+_NAMES_TO_TRY = 200
+
+
+def load_dataset(
+    path: PathLike, options: ReadOptions, runner: Runner, scanned: "dict[str, ImageFacts] | None" = None
+) -> Dataset:
+    """`scanned` remembers the images from one call to the next, for a caller that knows them to be the same."""
+    tree, chosen, found = recognise(path, options, runner)
+    data = chosen.read(tree, found)
+    columns.release_freed_memory()
+    passed_over = {place or ".": why for place, why in sorted(found.passed_over.items())}
+    data = data.with_source(
+        passed_over=passed_over,
+        given_file=tree.only_file or tree.config_file,
+        listing=tree.listing,
+        pairs_by_name=chosen.stated_images is not None,
+    )
+    unreadable, index = dict(tree.listing.unreadable), None
+    if not options.labels_only:
+        listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
+        unreadable |= listing.unreadable
+        index = ImageIndex(listing)
+        data = locate_images(data, index, whole_dataset=not tree.only_file)
+        if not (index.paths or options.images or data.source.given_file) and os.path.isdir(data.root):
+            data = _with_pointer_to_images(data)
+    if chosen.add_images:
+        data = chosen.add_images(data, index)
+    if index is not None:
+        from dsguard.images.scan import scan_images  # with the decoders, which --labels-only does without
+
+        data = scan_images(data, runner, {} if scanned is None else scanned, options.cache)
+    if not tree.only_file:
+        faults = [
+            Fault("unreadable-file", f"it cannot be listed or read: {why}", place) for place, why in unreadable.items()
+        ]
+        links = tree.listing.dead_links.items()
+        faults += [
+            Fault("unreadable-file", f"the link {why}", place, severity=Severity.WARNING) for place, why in links
+        ]
+        data = data.with_faults(faults)
+    return _with_frames(data)
+
+
+def _with_frames(data: Dataset) -> Dataset:
+    """Boxes were drawn on an image of the declared size, if there is a believable one."""
+    declared, actual = (
+        np.array([columns.floats(data.images[f"{kind}_{side}"]) for side in ("width", "height")])
+        for kind in ("declared", "actual")
+    )
+    width, height = np.where(((declared > 0) & np.isfinite(declared)).all(axis=0), declared, actual)
+    return data.with_image_sizes(width, height)
+
+
+def _with_pointer_to_images(data: Dataset) -> Dataset:
+    """The root is the folder that was given, so images above it are pointed out and not used."""
+    by_stated_name = data.source.pairs_by_name
+    stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
+    root = Place.named(data.root)
+    nearby = find_nearby(root, [name if by_stated_name else stem(name) for name in stated], by_stated_name)
+    if nearby is None or nearby[0] == root:
+        return data
+    folder = os.path.relpath(nearby[0].path / parent(nearby[2]))
+    remark = f"no image was found here, and some of that name are in {folder}: pass --images {shlex.quote(folder)}"
+    return data.with_source(remarks=[*data.source.remarks, remark])

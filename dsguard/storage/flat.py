@@ -1,0 +1,43 @@
+"""What archives and object stores share: files that have names and no folders, and no path on this machine."""
+
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from dsguard.model.files import Listing, Storage, base_name, inside, is_within, parent
+from dsguard.storage.local import MANIFEST, is_litter
+
+
+def listing_of(paths: Iterable[str], folder: str) -> Listing:
+    """The paths under `folder`. One that ends in `/` is a folder, which may be empty."""
+    listing = Listing({folder: []})
+    for path in sorted(path for path in paths if is_within(path, folder) and path):
+        above, name = parent(path), base_name(path)
+        if path.removesuffix("/") != inside(path):
+            listing.unreadable |= {path: "its name leads out of the dataset"} if name else {}
+        elif name == MANIFEST:
+            listing.generated.append(above)
+        elif not any(map(is_litter, path.removeprefix(folder).split("/"))):
+            listing.folders.setdefault(above, []).extend([name] if name else [])
+            while above != folder:
+                above = parent(above)
+                listing.folders.setdefault(above, [])
+    listing.folders = dict(sorted(listing.folders.items()))
+    return listing
+
+
+class LocalCopies:
+    """Files fetched for other programs to read. They last as long as this object."""
+
+    @cached_property
+    def _folder(self) -> "tempfile.TemporaryDirectory[str]":
+        return tempfile.TemporaryDirectory(prefix="dsguard-")
+
+    def of(self, storage: Storage, path: str) -> str:
+        copy = Path(self._folder.name, inside(path))
+        with suppress(OSError):  # whoever opens the path meets the same fault
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(storage.read(path))
+        return str(copy)

@@ -1,0 +1,181 @@
+"""A dataset behind an fsspec URL, such as `s3://bucket/data`."""
+
+import errno
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
+
+from dsguard.model.errors import UsageError
+from dsguard.model.files import Listing, join
+from dsguard.storage.flat import LocalCopies, listing_of
+
+_URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
+_TOP_AND_REST = re.compile(r"(.*?://[^/]*)(.*?)/*")
+_PASSWORD = re.compile(r"(?<=://)[^/@:]*:[^/@]*@")
+# What stores call a file's version. Times of change are left out: they are too coarse to promise anything.
+_VERSION_KEYS = ("etag", "md5hash", "generation", "blob_id", "sha")
+_BLOCK_BYTES = 1 << 20
+
+
+def is_url(path: object) -> bool:
+    return isinstance(path, str) and bool(_URL.match(path))
+
+
+def shown_path(path: str | os.PathLike[str]) -> str:
+    """Without the password that a URL may hold."""
+    return _PASSWORD.sub("", os.fspath(path))
+
+
+@dataclass(frozen=True)
+class Store:
+    """A bucket or a host. Its paths are absolute and start with `/`."""
+
+    url: str
+    """As it is shown, without a password."""
+    files: Any
+    """The fsspec file system."""
+    key: str
+    """That file system's name for the top."""
+
+    @contextmanager
+    def reached(self) -> Iterator[None]:
+        """A file that is absent or forbidden is a fault of the dataset. A network that fails is not."""
+        try:
+            yield
+        except (FileNotFoundError, PermissionError, IsADirectoryError):
+            raise
+        except Exception as error:  # each file system has exceptions of its own
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> UsageError:
+        why = shown_path(str(error)) or type(error).__name__
+        advice = " (for a public bucket, set FSSPEC_S3_ANON=true)" if "credentials" in why.lower() else ""
+        return UsageError(f"cannot read {self.url}: {why}{advice}")
+
+    def key_of(self, path: str) -> str:
+        return self.key + path.rstrip("/")
+
+    def kind_of(self, path: str) -> str | None:
+        """`file`, `directory`, or None if nothing is there."""
+        try:
+            with self.reached():
+                return str(self.files.info(self.key_of(path))["type"])
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            raise self.failure(error) from error
+
+
+def open_store(url: str) -> tuple[Store, str]:
+    """The store that a URL names, and the path in it."""
+    shown = shown_path(url)
+    try:
+        from fsspec.core import url_to_fs
+
+        files, key = url_to_fs(url)
+    except ImportError as error:
+        needs_ours = url.startswith(("s3://", "s3a://")) or error.name == "fsspec"
+        advice = "install dsguard with its [s3] extra" if needs_ours else error
+        raise UsageError(f"cannot read {shown}: {advice}") from error
+    except Exception as error:  # each file system has exceptions of its own
+        raise UsageError(f"cannot read {shown}: {error}") from error
+    files.invalidate_cache()  # a notebook may have listed it before it changed
+    parts, key = _TOP_AND_REST.fullmatch(shown), key.rstrip("/")
+    if parts and parts[2] and key.endswith(parts[2]):
+        return Store(parts[1], files, key.removesuffix(parts[2])), parts[2]
+    return Store(shown.rstrip("/"), files, key), "/"
+
+
+class RemoteStorage:
+    reads_at_once = 16
+
+    def __init__(self, store: Store, folder: str) -> None:
+        self._store, self._folder = store, folder.rstrip("/")
+        self._listed: dict[str, tuple[int | None, str | None]] = {}
+        self._copies = LocalCopies()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RemoteStorage, (self._store, self._folder)  # without the listing, which every task would carry
+
+    @property
+    def root(self) -> str:
+        return self._store.url + self._folder
+
+    def _key(self, path: str) -> str:
+        return self._store.key_of(posixpath.normpath(f"{self._folder}/{path}"))
+
+    def spelling(self, path: str) -> str:
+        return path
+
+    def relative(self, path: str | os.PathLike[str]) -> str:
+        relative = posixpath.relpath(shown_path(path).removeprefix(self._store.url) or "/", self._folder or "/")
+        return "" if relative == "." else relative
+
+    def walk(self, folder: str = "", depth: int | None = None) -> Listing:
+        top = self._key(folder)
+        try:
+            with self._store.reached():
+                levels = None if depth is None else depth + 1
+                found = self._store.files.find(top, maxdepth=levels, withdirs=True, detail=True)
+        except OSError as error:
+            return Listing(unreadable={folder: str(error)})
+        paths = []
+        for key, details in found.items():
+            path = join(folder, key.lstrip("/")[len(top.lstrip("/")) :].removeprefix("/"))
+            if details["type"] == "directory" or key.endswith("/"):
+                paths.append(f"{path.rstrip('/')}/")
+            else:
+                paths.append(path)
+                self._listed[path] = _size_and_version(details)
+        return listing_of(paths, folder)
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        end = None if length is None else start + length
+        if end == start:
+            return b""
+        with self._store.reached():
+            try:
+                content = self._store.files.cat_file(self._key(path), start or (end and 0), end)
+            except FileNotFoundError as error:
+                raise FileNotFoundError(errno.ENOENT, "No such file") from error
+            except Exception:
+                if start >= self.size(path):  # a range past the end is refused, and in an empty file every range is
+                    return b""
+                raise
+        return cast(bytes, content)
+
+    def _details(self, path: str) -> tuple[int | None, str | None]:
+        if self._listed.get(path, (None,))[0] is None:
+            with self._store.reached():
+                self._listed[path] = _size_and_version(self._store.files.info(self._key(path)))
+        return self._listed[path]
+
+    def size(self, path: str) -> int:
+        size = self._details(path)[0]
+        return len(self.read(path)) if size is None else size
+
+    def stamp(self, path: str) -> str | None:
+        try:
+            size, version = self._details(path)
+        except OSError:
+            return None
+        return version and f"{size} {version}"
+
+    def open(self, path: str) -> BinaryIO:
+        with self._store.reached():
+            return cast(BinaryIO, self._store.files.open(self._key(path), "rb", block_size=_BLOCK_BYTES))
+
+    def local_path(self, path: str) -> str:
+        return self._copies.of(self, path)
+
+    def real_path(self, path: str) -> str | None:
+        return None
+
+
+def _size_and_version(details: dict[str, Any]) -> tuple[int | None, str | None]:
+    versions = (str(value) for key, value in details.items() if key.lower() in _VERSION_KEYS and value)
+    return details.get("size"), " ".join(sorted(versions)) or None
