@@ -133,7 +133,7 @@ class ImageCache:
             while file.tell() < size:
                 length, checksum = _HEADER.unpack(file.read(_HEADER.size))
                 content = file.read(min(length, size))
-                if xxhash.xxh3_64_intdigest(content, self._key) != checksum:
+                if (len(content), xxhash.xxh3_64_intdigest(content, self._key)) != (length, checksum):
                     return
                 entries = _ENTRIES.decode(content)
                 self._entries |= entries

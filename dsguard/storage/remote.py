@@ -139,14 +139,15 @@ class RemoteStorage:
             return b""
         with self._store.reached():
             try:
-                content = self._store.files.cat_file(self._key(path), start or (end and 0), end)
+                content: bytes = self._store.files.cat_file(self._key(path), start=start or (end and 0), end=end)
             except FileNotFoundError as error:
                 raise FileNotFoundError(errno.ENOENT, "No such file") from error
             except Exception:
                 if start >= self.size(path):  # a range past the end is refused, and in an empty file every range is
                     return b""
                 raise
-        return cast(bytes, content)
+        # A plain web server ignores the range, and sends the whole file.
+        return content[start:end] if not start or len(content) == self.size(path) else content
 
     def _details(self, path: str) -> tuple[int | None, str | None]:
         if self._listed.get(path, (None,))[0] is None:

@@ -17,7 +17,7 @@ Record = TypeVar("Record")
 
 REGIONS = "ignore_regions"
 _ABSENT = msgspec.Raw(b"")
-_STAND_IN_DIGITS = b"8.675309e30"
+_STAND_IN_DIGITS = b"8.675309"
 _STAND_INS = {b"-Infinity": b" -8.675309e307 ", b"Infinity": b" 8.675309e307 ", b"NaN": b" 8.675309e306 "}
 
 # An annotation's references stay as written until the whole file is read, since the arrays come in any order.
