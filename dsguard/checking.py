@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +23,10 @@ from dsguard.parallel import Runner
 from dsguard.rules import RULES
 from dsguard.rules.context import Context
 from dsguard.rules.findings import count_of, make_section
+from dsguard.rules.fingerprints import Fingerprints
 from dsguard.rules.fixes import fix_for
 from dsguard.rules.forecast import consequence, forecast
+from dsguard.rules.known import Known
 from dsguard.rules.registry import Hits, Rule
 from dsguard.targets import Effect
 
@@ -38,6 +41,12 @@ class Violation(NamedTuple):
         """Some record cannot be used or written as it is."""
         is_error = _own_severity(self.rule, self.found) is Severity.ERROR
         return is_error and not (self.found.mendable or self.rule.is_dataset_wide)
+
+
+class _Sifted(NamedTuple):
+    fresh: list[Violation]
+    """What is reported: neither hidden nor in the baseline."""
+    known: Known
 
 
 def _own_severity(rule: Rule, found: Hits | Fault) -> Severity:
@@ -62,7 +71,7 @@ class Inspection:
 
     context: Context
     violations: list[Violation]
-    """Those of rules that the user hid are here too: a hidden fault still cannot be trained on or written."""
+    """Hidden and known ones are here too: such a fault still cannot be trained on or written."""
     skipped_rules: list[str]
 
     @property
@@ -89,9 +98,19 @@ class Inspection:
             rows |= columns.lookup(self.spoiled(TableName.CATEGORIES), self.data.category_rows, False)
         return rows
 
-    def sections(self, violations: Iterable[Violation]) -> list[Section]:
+    @cached_property
+    def _sifted(self) -> _Sifted:
+        known, fresh = Known(self.context, self.options.load_baseline()), []
+        visible = (each for each in self.violations if each.rule.name not in self.options.hidden)
+        # Worst first, as in the report: equal faults are numbered in that order.
+        for rule, severity, found in sorted(visible, key=lambda each: each.severity.rank):
+            if rest := known.sift(rule.name, severity, found):
+                fresh.append(Violation(rule, severity, rest))
+        return _Sifted(fresh, known)
+
+    def sections(self, violations: Iterable[Violation], fingerprints: Fingerprints | None = None) -> list[Section]:
         """Worst first, and within a severity in the order of the rules."""
-        context, order = self.context, [*Severity, *RULES]
+        context, order, fingerprints = self.context, [*Severity, *RULES], fingerprints or Fingerprints()
         grouped: defaultdict[tuple[Severity, str, Effect | None], list[Hits | Fault]] = defaultdict(list)
         for rule, severity, found in violations:
             grouped[severity, rule.name, _effect(context, rule, found)].append(found)
@@ -100,13 +119,15 @@ class Inspection:
             (severity, name, effect), found_all = key, grouped[key]
             limit = self.options.max_findings - shown[name] if self.options.max_findings else None
             outlook = consequence(context, context.target, effect, found_all) if context.target and effect else None
-            sections.append(make_section(self.data, RULES[name], severity, found_all, limit, outlook))
+            sections.append(make_section(context, RULES[name], severity, found_all, limit, outlook, fingerprints))
             shown[name] += len(sections[-1].findings)
         return sections
 
     def report(self, smoke: SmokeResult | None = None, faults: Sequence[Fault] = ()) -> Report:
-        visible = [each for each in self.violations if each.rule.name not in self.options.hidden]
-        sections = self.sections([*visible, *(_violation(self.context, RULES[f.rule], f) for f in faults)])
+        """`faults` are the smoke stage's. A run that failed is never excused, by a baseline or by `--ignore`."""
+        fresh, known = self._sifted
+        failures = (_violation(self.context, RULES[fault.rule], fault) for fault in faults)
+        sections = self.sections([*fresh, *failures], known.fingerprints.copy())
         by_severity, by_rule = Counter[Severity](), Counter[str]()
         for section in sections:
             by_severity[section.severity] += section.count
@@ -114,11 +135,14 @@ class Inspection:
         errors, warnings, notes = (by_severity[severity] for severity in Severity)
         fixable = Counter[bool]()
         with np.errstate(all="ignore"):
-            for rule, _, found in visible:
+            for rule, _, found in fresh:
                 if fix := fix_for(self.context, rule.name, found):
                     fixable[fix.is_safe] += count_of(found)
-        summary = Summary(errors, warnings, notes, dict(by_rule), self.skipped_rules, fixable[True], fixable[False])
-        return Report(self._describe_dataset(), summary, smoke, sections, self.options.strict, self._forecast())
+        summary = Summary(
+            errors, warnings, notes, dict(by_rule), self.skipped_rules, fixable[True], fixable[False], known.count
+        )
+        dataset = self._describe_dataset()
+        return Report(dataset, summary, smoke, sections, self.options.strict, self._forecast(), root=self.data.root)
 
     def _forecast(self) -> Forecast | None:
         context = self.context
@@ -162,11 +186,12 @@ class Inspection:
             classes=dict(zip(data.class_names, counts.tolist(), strict=True)),
             splits={name: len(rows) for name, rows in data.splits.items()},
             passed_over=dict(data.source.passed_over),
-            remarks=self.remarks(),
+            remarks=[*self.remarks(), *self._sifted.known.remarks(self.skipped_rules)],
         )
 
 
 def inspect_dataset(path: PathLike, read: ReadOptions, options: CheckOptions, runner: Runner) -> Inspection:
+    options.load_baseline()
     return run_rules(load_dataset(path, read, runner), options, runner)
 
 

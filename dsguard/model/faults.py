@@ -16,7 +16,8 @@ class Fault(msgspec.Struct, frozen=True, gc=False):
     image: str | None = None
     hint: str | None = None
     content: str = ""
-    """What the fingerprint covers beside the rule and the file. It must not depend on position."""
+    """What the fingerprint covers beside the rule and the file. Baselines store it, so it must not depend on
+    position or on a count, and must tell this fault from the rule's others in the file."""
     mendable: bool = False
     """A writer supplies the right value by itself, so a conversion need not stop."""
     severity: Severity | None = None

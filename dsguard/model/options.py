@@ -4,8 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
+from dsguard.model.baseline import Baseline, read_baseline
 from dsguard.model.boxes import TrainSize
 from dsguard.model.classes import ClassChoice
 from dsguard.model.errors import UsageError
@@ -47,7 +50,16 @@ class CheckOptions:
     severities: Mapping[str, Severity] = field(default_factory=dict)
     thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     config_file: str | None = None
-    baseline: PathLike | None = None
+    baseline: PathLike | Literal[False] | None = None
+    """False overrides the config's."""
+
+    @cached_property
+    def _known(self) -> Baseline | None:
+        return None if self.baseline is None or self.baseline is False else read_baseline(self.baseline)
+
+    def load_baseline(self) -> Baseline | None:
+        """The file is read once. Call this before any slow work, since it raises if the file will not do."""
+        return self._known
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,14 @@ class Severity(StrEnum):
     WARNING = "warning"
     NOTE = "note"
 
+    @property
+    def rank(self) -> int:
+        """The worst comes first."""
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+
 
 class Finding(msgspec.Struct, frozen=True):
     """One fault, at a place in the user's files. Paths are relative to the dataset's root."""
@@ -84,7 +92,7 @@ class DatasetSummary(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """Exact counts, however many findings are listed."""
+    """Exact counts, however many findings are listed. Those of the baseline count in `known` alone."""
 
     errors: Count
     warnings: Count
@@ -93,6 +101,7 @@ class Summary(msgspec.Struct, frozen=True):
     skipped_rules: list[str]
     fixable: Count
     fixable_unsafely: Count
+    known: Count
 
 
 class Forecast(msgspec.Struct, frozen=True):
@@ -181,6 +190,8 @@ class Report:
     changes: dict[str, int] | None = None
     """From `fix`: how many findings of each rule were acted on. `edits` lists them."""
     edits: list[Change] | None = None
+    root: str | None = None
+    """The folder, archive or URL that holds the findings' files. None if they no longer exist."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -195,16 +206,20 @@ class Report:
     def ok(self) -> bool:
         return not (self.summary.errors or (self.strict and self.summary.warnings))
 
+    @property
+    def failing(self) -> tuple[Severity, ...]:
+        """The severities that fail this check."""
+        return (Severity.ERROR, Severity.WARNING) if self.strict else (Severity.ERROR,)
+
     def raise_for_errors(self) -> None:
         """Raise `DatasetError` unless the check passed."""
         if not self.ok:
             raise self.as_error("the dataset did not pass its check")
 
     def as_error(self, reason: str) -> DatasetError:
-        failing = (Severity.ERROR, Severity.WARNING) if self.strict else (Severity.ERROR,)
         lines = [reason]
         for section in self.sections:
-            if section.severity in failing:
+            if section.severity in self.failing:
                 lines.append(f"{section.severity}[{section.rule}] {section.headline}")
                 lines += [f"  {finding.place}  {finding.message}" for finding in section.findings[:3]]
         return DatasetError("\n".join(map(printable, lines)), self)

@@ -127,8 +127,8 @@ def class_order_mismatch(context: Context) -> Found:
         reference_file, reference = next(iter(sound.items()))
         if found := _first_disagreement(declared, reference):
             kind, category, message = found
-            pointer = f"/categories/{category['index']}"
-            yield Fault("class-order-mismatch", f"{message} in {reference_file}", file, None, pointer, kind=kind)
+            message, pointer = f"{message} in {reference_file}", f"/categories/{category['index']}"
+            yield Fault("class-order-mismatch", message, file, None, pointer, content=category["name"], kind=kind)
 
 
 def _first_disagreement(

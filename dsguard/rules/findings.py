@@ -1,12 +1,12 @@
 """Turning what a rule found into findings: a message, a place and a fingerprint for each row shown."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from string import Formatter
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from dsguard.model import columns
 from dsguard.model.columns import NO_ROW
@@ -15,10 +15,14 @@ from dsguard.model.faults import Fault
 from dsguard.model.report import Finding, Section, Severity, Subject
 from dsguard.model.schemas import STATED, TableName
 from dsguard.model.wording import counted, number, shortened
+from dsguard.rules.context import Context
+from dsguard.rules.fingerprints import Fingerprints, identities
 from dsguard.rules.registry import Hits, Rule
 
 _NOUNS = {TableName.IMAGES: "image", TableName.ANNOTATIONS: "annotation", TableName.CATEGORIES: "category"}
-_BULKY = ("segmentation", "keypoints", "extra", "thumbnail")
+_PHRASED = {"id", "text_id", "line", "name", "path", "file_name", "ignore_region", *STATED}
+"""The columns that `_Words` makes its phrases of."""
+_Identified = tuple[Fault, str]
 
 
 class _Words:
@@ -74,20 +78,12 @@ class _Words:
         width, height = self._image["width"], self._image["height"]
         return "" if width is None else f"{number(width)}x{number(height)} "
 
-    def content(self) -> str:
-        """What the record says, as opposed to where it stands."""
-        said = [self._own_id, self._class, self._image["file_name"]]
-        if self._hits.table is TableName.ANNOTATIONS:
-            said += [self._box, self._record["unknown_image"], self._record["unknown_category"]]
-        return repr(said)
 
-
-def _faults_of(data: Dataset, name: str, hits: Hits, limit: int | None) -> Iterator[Fault]:
-    rows = hits.rows[:limit]
-    table = data.table(hits.table)
-    records = columns.take(table.drop_columns([c for c in _BULKY if c in table.schema.names]), rows)
-    owners = data.images.select(["file_name", "width", "height"])
-    images = columns.take(owners, data.owner_rows(hits.table, rows)).to_pylist()
+def _faults_of(data: Dataset, name: str, hits: Hits) -> Iterator[Fault]:
+    rows, table = hits.rows, data.table(hits.table)
+    named = {field for _, field, _, _ in Formatter().parse(hits.message + (hits.hint or ""))}
+    records = columns.take(table.select([c for c in table.schema.names if c in named or c in _PHRASED]), rows)
+    images = columns.take(data.images.select(["width", "height"]), data.owner_rows(hits.table, rows)).to_pylist()
     origins = data.origins(hits.table, rows)
     for row, record, image, origin in zip(rows.tolist(), records.to_pylist(), images, origins, strict=True):
         words = _Words(data, hits, row, record, image)
@@ -99,9 +95,18 @@ def _faults_of(data: Dataset, name: str, hits: Hits, limit: int | None) -> Itera
             origin.pointer,
             origin.image,
             hits.hint and hits.hint.format_map(words),
-            words.content(),
             subject=Subject(hits.table, row, None if hits.partners is None else int(hits.partners[row])),
         )
+
+
+def _first_faults(context: Context, name: str, found: Sequence[Hits | Fault], limit: int | None) -> list[_Identified]:
+    """In the order of their places, each with its identity."""
+    faults = list[_Identified]()
+    for each in found:
+        first = each if isinstance(each, Fault) else replace(each, rows=each.rows[:limit])
+        own = [first] if isinstance(first, Fault) else _faults_of(context.data, name, first)
+        faults += zip(own, identities(context, name, first), strict=True)
+    return sorted(faults, key=lambda pair: _place(pair[0]))[:limit]
 
 
 def _place(fault: Fault) -> tuple[Any, ...]:
@@ -114,32 +119,27 @@ def count_of(found: Hits | Fault) -> int:
 
 
 def make_section(
-    data: Dataset,
+    context: Context,
     rule: Rule,
     severity: Severity,
     found: Sequence[Hits | Fault],
     limit: int | None,
-    consequence: str | None = None,
+    consequence: str | None,
+    fingerprints: Fingerprints,
 ) -> Section:
     """`consequence` is the target's, which each message then ends with."""
-    faults = [each for each in found if isinstance(each, Fault)]
-    faults += [f for each in found if isinstance(each, Hits) for f in _faults_of(data, rule.name, each, limit)]
-    findings, seen = [], Counter[str]()
-    faults = sorted(faults, key=_place)[:limit]
-    for fault in faults:
-        key = repr((rule.name, fault.file, fault.content))
-        seen[key] += 1  # equal records in one file are told apart by their order
-        fingerprint = xxhash.xxh3_128_hexdigest(f"{key}{seen[key]}".encode())
+    faults, findings, usual_hint = _first_faults(context, rule.name, found, limit), [], rule.hint
+    for fault, identity in faults:
         message, hint = (
             text.encode(errors="backslashreplace").decode()
-            for text in (f"{fault.message}. {consequence}" if consequence else fault.message, fault.hint or rule.hint)
+            for text in (f"{fault.message}. {consequence}" if consequence else fault.message, fault.hint or usual_hint)
         )
         place = fault.file, fault.line, fault.pointer, fault.image
-        findings.append(Finding(rule.name, severity, message, hint, fingerprint, *place))
+        findings.append(Finding(rule.name, severity, message, hint, fingerprints.take(identity), *place))
     count = sum(map(count_of, found))
-    tally = _class_tally(data, found) if rule.tallies_classes else {}
+    tally = _class_tally(context.data, found) if rule.tallies_classes else {}
     headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
-    subjects = [fault.subject for fault in faults]
+    subjects = [fault.subject for fault, _ in faults]
     return Section(rule.name, severity, count, headline, consequence or rule.consequence, findings, tally, subjects)
 
 

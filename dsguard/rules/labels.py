@@ -97,7 +97,7 @@ def num_classes_mismatch(context: Context) -> Found:
         message = f"--num-classes is {size}, for {classes}: {listed(names)}"
         file = next(iter(context.data.source.label_files), None) if context.data.format == "coco" else None
         hint = f"Make num_classes {head.size}{head.why}." if context.target else None
-        yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories", hint=hint)
+        yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories", hint=hint, content=str(size))
 
 
 @rule("background-label", Severity.ERROR, "{box has|boxes have} the background's label", tallies_classes=True)

@@ -109,9 +109,8 @@ def empty_dataset(context: Context) -> Found:
         if names and role not in said and not (context.objects & context.of_images(images)).any():
             message = f"in {', '.join(names)}, {_why_empty(context, context.of_images(images))}"
             place = next(iter(lists.values()), None) or _labels_of(data, names, np.flatnonzero(images))
-            yield Fault(
-                "empty-dataset", message, place, severity=severity, kind="" if role is Role.TRAIN else "validation"
-            )
+            kind = "" if role is Role.TRAIN else "validation"
+            yield Fault("empty-dataset", message, place, content=role.name, severity=severity, kind=kind)
 
 
 def _why_empty(context: Context, among: Mask) -> str:
