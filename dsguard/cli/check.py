@@ -24,11 +24,12 @@ def check(
     ignore: options.Ignore = None,
     strict: options.Strict = None,
     baseline: options.Baseline = None,
+    no_baseline: options.NoBaseline = False,
     smoke: Annotated[
         bool,
         typer.Option("--smoke", help="Then train a small detector for a few steps on the riskiest images."),
     ] = False,
-    output: options.Output = options.OutputKind.TEXT,
+    output: options.ReportOutput = options.ReportKind.TEXT,
     max_findings: options.MaxFindings = None,
     html: options.Html = None,
     jobs: options.Jobs = None,
@@ -40,4 +41,4 @@ def check(
     """Find what would crash or spoil training."""
     with running.usage_errors():
         report = dsguard.check(path, **options.keywords(locals(), "path"))
-    running.finish(report, output, max_findings)
+    running.finish(report, path, output, max_findings)

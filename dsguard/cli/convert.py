@@ -6,13 +6,27 @@ from typing import Annotated
 import typer
 
 import dsguard
-from dsguard.cli import options, running
+from dsguard.cli import completion, options, running, streams
 from dsguard.model.errors import DatasetError
 
 
 def convert(
-    source_format: Annotated[str, typer.Argument(metavar="FROM", help="auto, any TO, cvat, labelme or labelstudio.")],
-    target_format: Annotated[str, typer.Argument(metavar="TO", help="coco, kitti, voc, yolo or parquet.")],
+    source_format: Annotated[
+        str,
+        typer.Argument(
+            metavar="FROM",
+            help="auto, any TO, cvat, labelme or labelstudio.",
+            autocompletion=completion.among(*completion.READ_FORMATS),
+        ),
+    ],
+    target_format: Annotated[
+        str,
+        typer.Argument(
+            metavar="TO",
+            help="coco, kitti, voc, yolo or parquet.",
+            autocompletion=completion.among(*completion.WRITTEN_FORMATS),
+        ),
+    ],
     source: Annotated[
         str | None,
         typer.Argument(metavar="[SRC]", help="The dataset.  [default: ./FROM if it exists, else .]"),
@@ -29,15 +43,13 @@ def convert(
     ] = False,
     ignore_regions: Annotated[
         str,
-        typer.Option(metavar="keep|crowd|drop", help="DontCare in COCO: on its image, as crowds, or left out."),
+        options.one_of("keep|crowd|drop", "DontCare in COCO: on its image, as crowds, or left out."),
     ] = "keep",
-    shapes: Annotated[str, typer.Option(metavar="box|polygon|pose|obb", help="The rows of YOLO output.")] = "box",
+    shapes: Annotated[str, options.one_of("box|polygon|pose|obb", "The rows of YOLO output.")] = "box",
     voc_origin: options.VocOrigin = None,
     images: options.Images = None,
     labels_only: options.LabelsOnly = None,
-    image_mode: Annotated[
-        str, typer.Option(metavar="copy|link|symlink", help="How the images get into the output.")
-    ] = "copy",
+    image_mode: Annotated[str, options.one_of("copy|link|symlink", "How the images get into the output.")] = "copy",
     image_size: Annotated[
         str | None,
         typer.Option(metavar="WxH", help="The size of images that are absent and have none declared."),
@@ -61,7 +73,7 @@ def convert(
             )
     except DatasetError as refusal:
         running.print_report(refusal.report, output, max_findings)
-        running.complain(str(refusal).partition("\n")[0])
+        streams.complain(str(refusal).partition("\n")[0])
         raise typer.Exit(running.FAILED) from None
     if output is options.OutputKind.JSON:
         running.print_json(result.to_json())

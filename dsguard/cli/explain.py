@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dsguard.cli import options, running
+from dsguard.cli import completion, options, running
 from dsguard.cli.rules import explain_rule
 from dsguard.model.errors import UsageError
 
@@ -16,7 +16,9 @@ def explain(
     subject: Annotated[
         str,
         typer.Argument(
-            metavar="[RULE|LOG]", help="A rule's name, or a file with a crash log.  [default: standard input]"
+            metavar="[RULE|LOG]",
+            help="A rule's name, or a file with a crash log.  [default: standard input]",
+            autocompletion=completion.rule_or_file,
         ),
     ] = "-",
     output: options.Output = options.OutputKind.TEXT,

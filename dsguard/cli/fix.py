@@ -1,5 +1,6 @@
 """`dsguard fix`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -30,7 +31,8 @@ def fix(
     ignore: options.Ignore = None,
     strict: options.Strict = None,
     baseline: options.Baseline = None,
-    output: options.Output = options.OutputKind.TEXT,
+    no_baseline: options.NoBaseline = False,
+    output: options.ReportOutput = options.ReportKind.TEXT,
     max_findings: options.MaxFindings = None,
     html: options.Html = None,
     jobs: options.Jobs = None,
@@ -42,8 +44,10 @@ def fix(
     """Write a repaired copy, and list the changes."""
     with running.usage_errors():
         report = dsguard.fix(path, destination, **options.keywords(locals(), "path", "destination"))
-    if output is options.OutputKind.TEXT:
+    copy = None if dry_run else destination
+    if output is options.ReportKind.TEXT:
         from dsguard.output.changes import print_changes
 
-        print_changes(running.console(), report.edits or [], None if dry_run else destination, max_findings)
-    running.finish(report, output, max_findings)
+        print_changes(running.console(), report.edits or [], copy, max_findings)
+    # The findings are in the copy, which has moved since it was checked, or is gone.
+    running.finish(replace(report, root=copy), copy or path, output, max_findings)

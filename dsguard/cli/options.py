@@ -7,12 +7,28 @@ from typing import Annotated, Any
 
 import typer
 
+from dsguard.cli import completion
 from dsguard.model.errors import UsageError
 
 
 class OutputKind(StrEnum):
     TEXT = "text"
     JSON = "json"
+
+
+class ReportKind(StrEnum):
+    """The outputs of the commands that end in findings."""
+
+    TEXT = "text"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+    JUNIT = "junit"
+
+
+def one_of(choices: str, help: str) -> Any:
+    """An option whose value is among `a|b|c`. The API refuses others, and names the nearest."""
+    return typer.Option(metavar=choices, help=help, autocompletion=completion.among(*choices.split("|")))
 
 
 DatasetPath = Annotated[
@@ -24,6 +40,7 @@ Format = Annotated[
         "--format",
         metavar="FORMAT",
         help="auto (the default), coco, kitti, voc, yolo, parquet, cvat, labelme or labelstudio.",
+        autocompletion=completion.among(*completion.READ_FORMATS),
     ),
 ]
 Images = Annotated[
@@ -35,11 +52,7 @@ LabelsOnly = Annotated[
 ]
 VocOrigin = Annotated[
     str | None,
-    typer.Option(
-        "--voc-origin",
-        metavar="auto|0|1",
-        help="The number of VOC's first pixel. auto reads 0 if any box starts at 0, else 1, and writes 1.",
-    ),
+    one_of("auto|0|1", "The number of VOC's first pixel. auto reads 0 if any box starts at 0, else 1, and writes 1."),
 ]
 Classes = Annotated[
     str | None,
@@ -69,13 +82,25 @@ Strict = Annotated[bool | None, typer.Option("--strict/--no-strict", help="Fail 
 Target = Annotated[
     str | None,
     typer.Option(
-        "--target", metavar="TRAINER", help="Judge for torchvision, detectron2, mmdet, ultralytics, detr or yolox."
+        "--target",
+        metavar="TRAINER",
+        help="Judge for torchvision, detectron2, mmdet, ultralytics, detr or yolox.",
+        autocompletion=completion.among(*completion.TARGETS),
     ),
 ]
 Select = Annotated[
-    list[str] | None, typer.Option("--select", metavar="RULES", help="Report only these rules, comma-separated.")
+    list[str] | None,
+    typer.Option(
+        "--select",
+        metavar="RULES",
+        help="Report only these rules, comma-separated.",
+        autocompletion=completion.rule_list,
+    ),
 ]
-Ignore = Annotated[list[str] | None, typer.Option("--ignore", metavar="RULES", help="Do not report these rules.")]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option("--ignore", metavar="RULES", help="Do not report these rules.", autocompletion=completion.rule_list),
+]
 Config = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="Settings.  [default: the nearest dsguard.toml or [tool.dsguard]]"),
@@ -83,12 +108,13 @@ Config = Annotated[
 NoConfig = Annotated[bool, typer.Option("--no-config", help="Read no settings file.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")]
 Output = Annotated[OutputKind, typer.Option("--output", help="What to print on standard output.")]
+ReportOutput = Annotated[ReportKind, typer.Option("--output", help="What to print on standard output.")]
 MaxFindings = Annotated[
     int | None,
     typer.Option(
         "--max-findings",
         metavar="N",
-        help="How many findings to list for each rule; 0 for all.  [default: 5 as text, 1000 as JSON]",
+        help="How many findings to list for each rule; 0 for all.  [default: 5 as text, else 1000]",
     ),
 ]
 Jobs = Annotated[
@@ -107,6 +133,7 @@ Baseline = Annotated[
     Path | None,
     typer.Option("--baseline", metavar="FILE", help="An earlier JSON report. Its findings count as known, and pass."),
 ]
+NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Use no baseline, even if the settings name one.")]
 Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with pictures.")]
 
 
@@ -132,4 +159,8 @@ def keywords(parameters: Mapping[str, Any], *positional: str) -> dict[str, Any]:
         given["config"] = not no_config
     elif no_config:
         raise UsageError("--config and --no-config contradict each other: pass one of them")
+    if given.pop("no_baseline", False):
+        if given["baseline"] is not None:
+            raise UsageError("--baseline and --no-baseline contradict each other: pass one of them")
+        given["baseline"] = False
     return {**given, "map": parse_renames(given["map"]) or None, "progress": True}

@@ -1,6 +1,5 @@
 """How every command ends: with its output and its exit status, or with one line that says why it could not run."""
 
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +7,16 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from dsguard.cli.options import OutputKind
+from dsguard.cli.options import OutputKind, ReportKind
+from dsguard.cli.streams import COULD_NOT_RUN, complain, print_document
 from dsguard.model.errors import UsageError
-from dsguard.model.wording import printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from dsguard.model.report import Report
 
-FAILED, COULD_NOT_RUN = 1, 2
+FAILED = 1
 _STARTED = time.perf_counter()
 
 
@@ -26,13 +25,9 @@ def elapsed() -> float:
 
 
 def console() -> "Console":
-    from rich.console import Console
+    from dsguard.cli.console import OutputConsole
 
-    return Console(highlight=False, markup=False, emoji=False)
-
-
-def complain(message: str) -> None:
-    typer.echo(typer.style("error:", "red", bold=True) + f" {printable(message)}", err=True)
+    return OutputConsole()
 
 
 @contextmanager
@@ -45,9 +40,7 @@ def usage_errors() -> Iterator[None]:
 
 
 def print_json(text: str) -> None:
-    """As UTF-8, whatever the locale."""
-    sys.stdout.buffer.write(text.encode() + b"\n")
-    sys.stdout.buffer.flush()
+    print_document(text)
 
 
 def print_report(report: "Report", output: OutputKind, max_findings: int | None) -> None:
@@ -59,6 +52,16 @@ def print_report(report: "Report", output: OutputKind, max_findings: int | None)
     terminal.print_report(console(), report, elapsed(), terminal.EXAMPLES if max_findings is None else None)
 
 
-def finish(report: "Report", output: OutputKind, max_findings: int | None) -> NoReturn:
-    print_report(report, output, max_findings)
+def _for_pipeline(report: "Report", path: str, output: ReportKind) -> str:
+    from dsguard.output import github, junit, places, sarif
+
+    writers = {ReportKind.SARIF: sarif.as_sarif, ReportKind.GITHUB: github.as_github, ReportKind.JUNIT: junit.as_junit}
+    return writers[output](report, places.Places(report, path))
+
+
+def finish(report: "Report", path: str, output: ReportKind, max_findings: int | None) -> NoReturn:
+    if output in (ReportKind.TEXT, ReportKind.JSON):
+        print_report(report, OutputKind(output), max_findings)
+    else:
+        print_document(_for_pipeline(report, path, output))
     raise typer.Exit(0 if report.ok else FAILED)

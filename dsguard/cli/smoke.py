@@ -47,7 +47,7 @@ def smoke(
     command: Command = None,
     model: Model = None,
     step: Step = None,
-    device: Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where to train.")] = "auto",
+    device: Annotated[str, options.one_of("auto|cpu|cuda", "Where to train.")] = "auto",
     ranks: Annotated[int, typer.Option(metavar="N", help="Processes that train together.")] = DEFAULT_RANKS,
     steps: Steps = None,
     batch_size: Annotated[int, typer.Option(metavar="N", help="Images for each rank.")] = DEFAULT_BATCH_SIZE,
@@ -73,7 +73,8 @@ def smoke(
     ignore: options.Ignore = None,
     strict: options.Strict = None,
     baseline: options.Baseline = None,
-    output: options.Output = options.OutputKind.TEXT,
+    no_baseline: options.NoBaseline = False,
+    output: options.ReportOutput = options.ReportKind.TEXT,
     max_findings: options.MaxFindings = None,
     html: options.Html = None,
     jobs: options.Jobs = None,
@@ -85,10 +86,13 @@ def smoke(
     """Check, then train a few steps on the riskiest images.
 
     \b
-    dsguard smoke data/                                    the built-in detector
-    dsguard smoke data/ --model net.py:build               your model
-    dsguard smoke data/ -- python train.py --data {data}   your training command, unchanged
+    The built-in detector:
+      dsguard smoke data/
+    Your model:
+      dsguard smoke data/ --model net.py:build
+    Your training command, unchanged:
+      dsguard smoke data/ -- python train.py --data {data}
     """
     with running.usage_errors():
         report = dsguard.smoke_train(path, command=command or None, **options.keywords(locals(), "path", "command"))
-    running.finish(report, output, max_findings)
+    running.finish(report, path, output, max_findings)

@@ -19,9 +19,11 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 def _as_json(document: msgspec.Struct) -> str:
     try:
-        return msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
+        text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
     except UnicodeEncodeError:  # half a surrogate pair, which JSON can spell and UTF-8 cannot
-        return json.dumps(msgspec.to_builtins(document), indent=2)
+        text = json.dumps(msgspec.to_builtins(document), indent=2)
+    # The same values, spelled so that a CI runner does not take them for commands in its log.
+    return text.replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b")
 
 
 class Severity(StrEnum):

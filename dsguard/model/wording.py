@@ -5,7 +5,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 _SINGULAR_OR_PLURAL = re.compile(r"\{([^{}|]*)\|([^{}|]*)\}")
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+# The runners of GitHub and Azure obey `##[` and `##vso[` anywhere in a job's log, and GitHub's `::` at a line's start.
+_LOG_COMMAND = re.compile(r"(##(?:vso)?(?=\[)|^\s*:(?=:)).")
 
 
 def counted(count: int, template: str) -> str:
@@ -22,6 +24,10 @@ def shortened(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def first_sentence(text: str) -> str:
+    return text.partition(". ")[0].rstrip(".") + "."
+
+
 def listed(items: Sequence[str], limit: int = 5) -> str:
     """The first few items, and how many more there are."""
     rest = len(items) - limit
@@ -29,8 +35,11 @@ def listed(items: Sequence[str], limit: int = 5) -> str:
 
 
 def printable(text: str) -> str:
-    """Text from a dataset with its control characters spelled out, so that it cannot steer a terminal."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    """Text from a dataset with its control characters spelled out, so that it cannot steer a terminal or a log."""
+    text = _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    if "##" in text or "::" in text:
+        return _LOG_COMMAND.sub(lambda match: f"{match[1]}\\x{ord(match[0][-1]):x}", text)
+    return text
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None:

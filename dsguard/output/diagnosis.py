@@ -24,7 +24,9 @@ def print_explanation(console: Console, explanation: Explanation) -> None:
         if explanation.source and not position:
             lines.append(line(("  Its traceback goes through ", "dim"), (explanation.source, "cyan")))
         lines += prose(console, cause.hint, label="fix: ")
-        lines.append(line("  ", ("confirm: " if cause.evidence else "try: ", "green"), cause.confirm))
+        command = line("  ", ("confirm: " if cause.evidence else "try: ", "green"), cause.confirm)
+        command.no_wrap = True  # so that it can be pasted
+        lines.append(command)
     show(console, lines)
 
 

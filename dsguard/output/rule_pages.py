@@ -7,11 +7,13 @@ from rich.console import Console
 from rich.text import Text
 
 from dsguard.model.report import Severity
-from dsguard.output.terminal import COLOURS, line, prose, show
+from dsguard.model.wording import first_sentence
+from dsguard.output.terminal import COLOURS, edge_of, line, prose, show
 from dsguard.rules import RULES
 from dsguard.rules.registry import Rule
 from dsguard.targets import TARGETS, Effect, Outcome
 
+_LEAST_ROOM = 35  # beside the names, for the severity and a few words
 _DROPS = {
     Outcome.REFUSES_IMAGE: "drops the whole image",
     Outcome.DROPS_IMAGE: "drops the image",
@@ -86,22 +88,20 @@ def as_json(pages: RulePage | dict[str, list[RulePage]]) -> str:
     return msgspec.json.format(msgspec.json.encode(pages), indent=2).decode()
 
 
-def _first_sentence(text: str) -> str:
-    return text.partition(". ")[0].rstrip(".") + "."
-
-
 def print_rules(console: Console) -> None:
-    width = max(map(len, RULES))
+    width, edge = max(map(len, RULES)), edge_of(console)
+    has_room = edge is None or edge >= width + _LEAST_ROOM
     rows = [
         line(
             (f"{rule.name:<{width}}  ", "bold"),
-            (f"{rule.severity:<9}", COLOURS[rule.severity]),
-            _first_sentence(rule.summary),
+            (rule.severity, COLOURS[rule.severity]),
+            " " * (9 - len(rule.severity)) + first_sentence(rule.summary) if has_room else "",
         )
         for rule in RULES.values()
     ]
-    for row in rows if console.is_terminal else ():
-        row.truncate(console.width, overflow="ellipsis")
+    if edge and has_room:
+        for row in rows:
+            row.truncate(edge - 2, overflow="ellipsis")  # without Unicode the ellipsis is three dots
     show(console, [*rows, Text(), line(("`dsguard explain RULE` gives a rule's page.", "dim"))])
 
 
@@ -128,7 +128,7 @@ def _markdown_section(page: RulePage) -> Iterator[str]:
 
 def markdown_reference() -> str:
     pages = list(map(page_of, RULES.values()))
-    rows = [f"| [{page.name}](#{page.name}) | {page.severity} | {_first_sentence(page.summary)} |" for page in pages]
+    rows = [f"| [{page.name}](#{page.name}) | {page.severity} | {first_sentence(page.summary)} |" for page in pages]
     parts = [
         "# Rules",
         "<!-- Generated from dsguard/rules and dsguard/targets.py by `make generate`. -->",

@@ -1,5 +1,6 @@
 """A report as text for a person. Everything is built as `Text`, so nothing from a dataset is taken for markup."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import Change, DatasetSummary, Finding, Forecast, Report, Section, Severity
+from dsguard.model.report import Change, Finding, Forecast, Report, Section, Severity, Summary
 from dsguard.model.wording import counted, listed, printable
 
 EXAMPLES = 5
@@ -16,6 +17,7 @@ _NOTE_EXAMPLES = 2
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _WIDEST_PROSE = 110
 _PASSED_OVER_SHOWN = 5
+_WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
 
 
 def line(*parts: str | tuple[str, str]) -> Text:
@@ -24,14 +26,36 @@ def line(*parts: str | tuple[str, str]) -> Text:
     return Text.assemble(*((printable(text), style) for text, style in pairs))
 
 
+def edge_of(console: Console) -> int | None:
+    """A pipe or a file has none, even when FORCE_COLOR makes rich call it a terminal."""
+    return console.width if console.file.isatty() else None
+
+
 def show(console: Console, lines: Iterable[Text]) -> None:
-    # Not wrapped here: a path that is broken over two lines can be neither clicked nor searched for.
+    if edge := edge_of(console):
+        lines = (part for text in lines for part in _folded(text, edge))
     console.print(Text("\n").join(lines), soft_wrap=True)
+
+
+def _folded(text: Text, edge: int) -> Iterator[Text]:
+    """Only between words: a path or a command that is broken over two lines can be neither clicked nor pasted."""
+    if text.no_wrap or text.cell_len <= edge:
+        yield text
+        return
+    plain = text.plain
+    indent = " " * (len(plain) - len(plain.lstrip()) + 2)
+    start, end, margin = 0, 0, ""
+    for word in _WORD.finditer(plain):
+        if end and cell_len(margin + plain[start : word.end()]) > edge:
+            yield Text(margin) + text[start:end]
+            start, margin = word.start(), indent
+        end = word.end()
+    yield Text(margin) + text[start:]
 
 
 def prose(console: Console, text: str, style: str = "", label: str = "") -> Iterator[Text]:
     """An indented paragraph, wrapped between words."""
-    width = max(30, min(console.width, _WIDEST_PROSE) if console.is_terminal else _WIDEST_PROSE) - 2 - len(label)
+    width = max(30, min(edge_of(console) or _WIDEST_PROSE, _WIDEST_PROSE)) - 2 - len(label)
     for position, part in enumerate(textwrap.wrap(text, width, break_on_hyphens=False, break_long_words=False)):
         yield line("  ", (" " * len(label) if position else label, "green"), (part, style))
 
@@ -50,10 +74,10 @@ def contents(format: str, images: int, annotations: int, regions: int, splits: M
 
 def print_report(console: Console, report: Report, seconds: float, examples: int | None = EXAMPLES) -> None:
     """`examples` is how many findings are listed for each rule; None lists all that the report holds."""
-    blocks = [list(_header(report.dataset, report.summary.skipped_rules))]
+    blocks = [list(header_lines(report))]
     blocks += [list(_section(console, section, examples)) for section in report.sections]
     if report.target:
-        blocks.append(list(_forecast(report.target)))
+        blocks.append(list(forecast_lines(report.target)))
     if report.smoke:
         from dsguard.output.smoke import smoke_lines  # it builds on this module
 
@@ -64,7 +88,8 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
     )
 
 
-def _header(dataset: DatasetSummary, skipped_rules: Sequence[str]) -> Iterator[Text]:
+def header_lines(report: Report) -> Iterator[Text]:
+    dataset, skipped_rules = report.dataset, report.summary.skipped_rules
     counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
     yield line((dataset.format, "bold"), " · ", counts)
     passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
@@ -76,7 +101,7 @@ def _header(dataset: DatasetSummary, skipped_rules: Sequence[str]) -> Iterator[T
         yield line((f"  {remark}", "dim"))
 
 
-def _forecast(forecast: Forecast) -> Iterator[Text]:
+def forecast_lines(forecast: Forecast) -> Iterator[Text]:
     kept = f"{counted(forecast.images, '{image|images}')} and {counted(forecast.boxes, '{box|boxes}')}"
     verb = (
         f"would stop on {listed(forecast.stopped_by)}. Past that, it would train"
@@ -127,10 +152,13 @@ def _fixable(report: Report) -> Iterator[Text]:
         yield line(f"{counted(unsafely, '{finding|findings}')} can be fixed by `dsguard fix --unsafe`")
 
 
-def _verdict(report: Report, seconds: float) -> Text:
-    summary = report.summary
+def totals(summary: Summary) -> str:
     counts = [counted(summary.errors, "{error|errors}"), counted(summary.warnings, "{warning|warnings}")]
     if summary.notes:
         counts.append(counted(summary.notes, "{note|notes}"))
-    colour = "red" if not report.ok else "yellow" if summary.warnings else "green"
-    return line((", ".join(counts), f"bold {colour}"), (f" in {seconds:.1f} s", "dim"))
+    return ", ".join(counts) + (f" ({summary.known:,} known)" if summary.known else "")
+
+
+def _verdict(report: Report, seconds: float) -> Text:
+    colour = "red" if not report.ok else "yellow" if report.summary.warnings else "green"
+    return line((totals(report.summary), f"bold {colour}"), (f" in {seconds:.1f} s", "dim"))

@@ -1,0 +1,23 @@
+"""The console that commands print their text on."""
+
+import sys
+from typing import Any
+
+from rich.console import Console
+
+from dsguard.cli.streams import accept_any_text, is_plain, writing_output
+
+
+class OutputConsole(Console):
+    """It takes nothing for markup. NO_COLOR also turns off bold and dim, which rich would keep."""
+
+    def __init__(self) -> None:
+        accept_any_text(sys.stdout)
+        super().__init__(color_system=None if is_plain() else "auto", highlight=False, markup=False, emoji=False)
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        with writing_output():
+            super().print(*objects, **options)
+
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which says that the data has errors

@@ -1,0 +1,80 @@
+"""A report as SARIF 2.1.0, within what GitHub's code scanning accepts."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from dsguard import __version__
+from dsguard.model.report import Finding, Report
+from dsguard.model.wording import first_sentence
+from dsguard.output.pipelines import explanation, omission, overview
+from dsguard.output.places import Place, Places
+from dsguard.rules import RULES
+from dsguard.rules.registry import Rule
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_BASE = "SRCROOT"
+
+Json = dict[str, Any]
+
+
+def as_sarif(report: Report, places: Places) -> str:
+    rules = list(report.summary.by_rule)
+    notifications = [{"level": "note", "message": _message(overview(report))}]
+    omissions = filter(None, map(omission, report.sections))
+    notifications += [{"level": "warning", "message": _message([text])} for text in omissions]
+    run = {
+        "tool": {"driver": {"name": "dsguard", "version": __version__, "rules": [_rule(RULES[r]) for r in rules]}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
+        "originalUriBaseIds": {_BASE: {"uri": places.base}},
+        "results": [_result(report, each, places.of(each), rules.index(each.rule)) for each in report.findings],
+        "properties": {"summary": report.summary, "truncated": report.truncated},
+    }
+    log = {"version": "2.1.0", "$schema": _SCHEMA, "runs": [run]}
+    return msgspec.json.format(msgspec.json.encode(log), indent=2).decode()
+
+
+def _message(lines: list[str]) -> Json:
+    """`{0}` would be a placeholder, and `[text](target)` a link. Viewers honour no escape for that, so it is split."""
+    return {"text": "\n".join(lines).replace("{", "{{").replace("}", "}}").replace("](", "] (")}
+
+
+def _rule(rule: Rule) -> Json:
+    return {
+        "id": rule.name,
+        "shortDescription": _message([first_sentence(rule.summary)]),
+        "fullDescription": _message([rule.summary]),
+        "help": _message([rule.consequence, f"Fix: {rule.hint}"]),
+        "defaultConfiguration": {"level": rule.severity},
+    }
+
+
+def _result(report: Report, finding: Finding, place: Place, rule_index: int) -> Json:
+    """GitHub refuses a whole log for one result with no location, so each has one."""
+    physical: Json = {"artifactLocation": _artifact(place.path)}
+    fingerprints = {"dsguard/v1": finding.fingerprint}
+    if place.line:
+        physical["region"] = {"startLine": place.line}
+    else:  # GitHub tells alerts apart by this key alone, and its upload works it out only from a line
+        fingerprints["primaryLocationLineHash"] = finding.fingerprint
+    location: Json = {"physicalLocation": physical}
+    if finding.pointer:
+        location["logicalLocations"] = [{"fullyQualifiedName": finding.pointer, "kind": "object"}]
+    return {
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": _message(explanation(report, finding, place)),
+        "locations": [location],
+        "partialFingerprints": fingerprints,
+    }
+
+
+def _artifact(path: str) -> Json:
+    """A remote file's URI is relative too: GitHub refuses any scheme but `file`."""
+    if os.path.isabs(path):
+        return {"uri": Path(path).as_uri()}
+    return {"uri": quote(os.fsencode(path)), "uriBaseId": _BASE}
