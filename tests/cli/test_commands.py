@@ -6,15 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
-from dsguard.cli.app import app
 from dsguard.rules import RULES
 from tests import builders as b
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+from tests.cli.support import run
 
 
 def test_sound_data_takes_two_lines(tmp_path):
@@ -55,6 +50,8 @@ def test_text_from_a_dataset_stays_text(tmp_path):
         ["check", ""],
         ["check", ".", "--map", "Van"],
         ["check", ".", "--max-findings", "-1"],
+        ["check", ".", "--baseline", "absent.json"],
+        ["check", ".", "--baseline", "known.json", "--no-baseline"],
         ["convert", "kitti", "cocoo"],
         ["convert", "kitti", "coco", ".", "out", "--image-size", "big"],
     ],
@@ -100,6 +97,8 @@ def test_a_terminal_without_unicode(tmp_path):
     root = b.build("voc", tmp_path, b.voc(name="自行车"))
     done = python("-m", "dsguard", "check", root, "--classes", ",".join(b.NAMES), PYTHONIOENCODING="ascii")
     assert (done.returncode, done.stderr) == (1, "")
+    assert done.stdout.startswith("voc | 8 images | ")
+    assert "\\u81ea\\u884c\\u8f66 is not listed" in done.stdout
 
 
 def test_smoke_without_the_extra(tmp_path):
@@ -117,6 +116,16 @@ def test_fix_lists_its_changes_and_checks_the_copy(tmp_path):
     assert (done.exit_code, done.stdout.splitlines()[0]) == (1, "fix[inverted-box] corners swapped: 1")
     done = run("fix", source, tmp_path / "out", "--unsafe", "--output", "json")
     assert (done.exit_code, json.loads(done.stdout)["changes"]) == (0, {"inverted-box": 1, "missing-image": 1})
+
+
+def test_the_configs_baseline_can_be_written_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(b.build("kitti", tmp_path, b.kitti(box=(130, 63, 93, 96))))
+    b.put(tmp_path / "dsguard.toml", 'baseline = "known.json"')
+    b.put(tmp_path / "known.json", "")  # as the shell leaves it for `> known.json`
+    b.put(tmp_path / "known.json", run("check", ".", "--output", "json", "--no-baseline").stdout)
+    done = run("check", ".")
+    assert (done.exit_code, "inverted" in done.stdout, "known.json" in done.stdout) == (0, False, False)
+    assert done.stdout.splitlines()[-1].startswith("0 errors, 0 warnings (1 known) in ")
 
 
 def test_rules_and_their_pages():
