@@ -1,5 +1,6 @@
 """The console that commands print their text on."""
 
+import shutil
 import sys
 from typing import Any
 
@@ -14,6 +15,8 @@ class OutputConsole(Console):
     def __init__(self) -> None:
         accept_any_text(sys.stdout)
         super().__init__(color_system=None if is_plain() else "auto", highlight=False, markup=False, emoji=False)
+        if self.is_dumb_terminal:  # which rich takes to be 80 columns wide
+            self.size = shutil.get_terminal_size()
 
     def print(self, *objects: Any, **options: Any) -> None:
         with writing_output():

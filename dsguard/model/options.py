@@ -17,6 +17,8 @@ from dsguard.model.wording import nearest
 
 PathLike = str | os.PathLike[str]
 Classes = str | os.PathLike[str] | Iterable[str]
+BaselineFile = PathLike | Literal[False]
+"""False for none, whatever the config names."""
 RuleNames = str | Iterable[str]
 VocOrigin = str | int
 """`"auto"`, 0 or 1."""
@@ -50,12 +52,11 @@ class CheckOptions:
     severities: Mapping[str, Severity] = field(default_factory=dict)
     thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     config_file: str | None = None
-    baseline: PathLike | Literal[False] | None = None
-    """False overrides the config's."""
+    baseline: BaselineFile | None = None
 
     @cached_property
     def _known(self) -> Baseline | None:
-        return None if self.baseline is None or self.baseline is False else read_baseline(self.baseline)
+        return read_baseline(self.baseline) if self.baseline else None
 
     def load_baseline(self) -> Baseline | None:
         """The file is read once. Call this before any slow work, since it raises if the file will not do."""

@@ -83,11 +83,11 @@ def dsguard_into(stdout, *arguments):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
 @pytest.mark.parametrize("output", ["text", "json"])
-def test_a_closed_pipe_keeps_the_exit_status(output, tmp_path):
+def test_a_closed_pipe_keeps_the_exit_status(output):
     reading, writing = os.pipe()
     os.close(reading)
     with open(writing, "wb") as pipe:
-        assert dsguard_into(pipe, "check", b.build("voc", tmp_path), "--output", output) == (0, "")
+        assert dsguard_into(pipe, "rules", "--output", output) == (0, "")
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
