@@ -75,12 +75,12 @@ def dvc_commands():
     [lambda: recipe("In a shell or Slurm job"), lambda: recipe("In a Slurm job of its own"), dvc_commands],
     ids=["job", "jobs", "dvc"],
 )
-def test_training_starts_on_sound_data_only(script, project):
-    shell(script())
-    (project / "trained").unlink()
+def test_training_starts_only_after_a_pass(script, project, tmp_path):
     INVERTED(project / "data")
     done = shell(script())
     assert ("error[inverted-box]" in done.stdout + done.stderr, (project / "trained").exists()) == (True, False)
+    b.put(tmp_path / "bin/dsguard", "#!/bin/sh\nexit 0\n")
+    assert (shell(script()).returncode, (project / "trained").exists()) == (0, True)
 
 
 def test_github_actions(project):
