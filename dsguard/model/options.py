@@ -4,8 +4,11 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
+from dsguard.model.baseline import Baseline, read_baseline
 from dsguard.model.boxes import TrainSize
 from dsguard.model.classes import ClassChoice
 from dsguard.model.errors import UsageError
@@ -14,6 +17,8 @@ from dsguard.model.wording import nearest
 
 PathLike = str | os.PathLike[str]
 Classes = str | os.PathLike[str] | Iterable[str]
+BaselineFile = PathLike | Literal[False]
+"""False for none, whatever the config names."""
 RuleNames = str | Iterable[str]
 VocOrigin = str | int
 """`"auto"`, 0 or 1."""
@@ -47,7 +52,15 @@ class CheckOptions:
     severities: Mapping[str, Severity] = field(default_factory=dict)
     thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     config_file: str | None = None
-    baseline: PathLike | None = None
+    baseline: BaselineFile | None = None
+
+    @cached_property
+    def _known(self) -> Baseline | None:
+        return read_baseline(self.baseline) if self.baseline else None
+
+    def load_baseline(self) -> Baseline | None:
+        """The file is read once. Call this before any slow work, since it raises if the file will not do."""
+        return self._known
 
 
 @dataclass(frozen=True)

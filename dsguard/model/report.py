@@ -19,9 +19,11 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 def _as_json(document: msgspec.Struct) -> str:
     try:
-        return msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
+        text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
     except UnicodeEncodeError:  # half a surrogate pair, which JSON can spell and UTF-8 cannot
-        return json.dumps(msgspec.to_builtins(document), indent=2)
+        text = json.dumps(msgspec.to_builtins(document), indent=2)
+    # The same values, spelled so that a CI runner does not take them for commands in its log.
+    return text.replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b")
 
 
 class Severity(StrEnum):
@@ -30,6 +32,14 @@ class Severity(StrEnum):
     ERROR = "error"
     WARNING = "warning"
     NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        """The worst comes first."""
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -84,7 +94,7 @@ class DatasetSummary(msgspec.Struct, frozen=True):
 
 
 class Summary(msgspec.Struct, frozen=True):
-    """Exact counts, however many findings are listed."""
+    """Exact counts, however many findings are listed. Those of the baseline count in `known` alone."""
 
     errors: Count
     warnings: Count
@@ -93,6 +103,7 @@ class Summary(msgspec.Struct, frozen=True):
     skipped_rules: list[str]
     fixable: Count
     fixable_unsafely: Count
+    known: Count
 
 
 class Forecast(msgspec.Struct, frozen=True):
@@ -181,6 +192,8 @@ class Report:
     changes: dict[str, int] | None = None
     """From `fix`: how many findings of each rule were acted on. `edits` lists them."""
     edits: list[Change] | None = None
+    root: str | None = None
+    """The folder, archive or URL that holds the findings' files. None if they no longer exist."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -195,16 +208,20 @@ class Report:
     def ok(self) -> bool:
         return not (self.summary.errors or (self.strict and self.summary.warnings))
 
+    @property
+    def failing(self) -> tuple[Severity, ...]:
+        """The severities that fail this check."""
+        return (Severity.ERROR, Severity.WARNING) if self.strict else (Severity.ERROR,)
+
     def raise_for_errors(self) -> None:
         """Raise `DatasetError` unless the check passed."""
         if not self.ok:
             raise self.as_error("the dataset did not pass its check")
 
     def as_error(self, reason: str) -> DatasetError:
-        failing = (Severity.ERROR, Severity.WARNING) if self.strict else (Severity.ERROR,)
         lines = [reason]
         for section in self.sections:
-            if section.severity in failing:
+            if section.severity in self.failing:
                 lines.append(f"{section.severity}[{section.rule}] {section.headline}")
                 lines += [f"  {finding.place}  {finding.message}" for finding in section.findings[:3]]
         return DatasetError("\n".join(map(printable, lines)), self)
