@@ -50,10 +50,9 @@ def duplicate_box(context: Context) -> Found:
         shapes = dict(zip(np.flatnonzero(pairs).tolist(), details.to_pylist(), strict=True))
         is_plain[repeats] = [shapes[row] == shapes[first[row]] for row in np.flatnonzero(repeats).tolist()]
     message = "{who} at {box} repeats {other}"
-    yield Hits.annotations(repeats & is_plain, message, values=values)
-    yield Hits.annotations(
-        repeats & ~is_plain, message + ", with another mask or other keypoints", values=values, kind="near"
-    )
+    yield Hits.annotations(repeats & is_plain, message, values=values, partners=first)
+    message += ", with another mask or other keypoints"
+    yield Hits.annotations(repeats & ~is_plain, message, values=values, kind="near", partners=first)
 
 
 @rule("conflicting-labels", Severity.WARNING, "{box is|boxes are} labelled with two classes")
@@ -71,7 +70,7 @@ def conflicting_labels(context: Context) -> Found:
     conflicts = context.objects & (labels != NO_ROW) & (other != NO_ROW) & (other != labels)
     values = {"other": lambda row: f"{names[other[row]]} at {_place_of(context, int(first[row]))}"}
     conflicts &= _first_with_same_label(context) == NO_ROW
-    yield Hits.annotations(conflicts, "{who} at {box} is also {other}", values=values)
+    yield Hits.annotations(conflicts, "{who} at {box} is also {other}", values=values, partners=first)
 
 
 @rule(

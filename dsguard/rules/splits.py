@@ -74,11 +74,9 @@ def duplicate_image(context: Context) -> Found:
     )
     listed_twice = np.zeros(len(images), bool)
     listed_twice[first != NO_ROW] = same_file
-    yield Hits.images(listed_twice, "{path} is listed twice", whole_file=True)
-    values = {"other": lambda row: paths[int(first[row])].as_py()}
-    yield Hits.images(
-        (first != NO_ROW) & ~listed_twice, "{path} has the same bytes as {other}", values=values, whole_file=True
-    )
+    yield Hits.images(listed_twice, "{path} is listed twice", whole_file=True, partners=first)
+    message, values = "{path} has the same bytes as {other}", {"other": lambda row: paths[int(first[row])].as_py()}
+    yield Hits.images((first != NO_ROW) & ~listed_twice, message, values=values, whole_file=True, partners=first)
 
 
 @rule("split-leak", Severity.ERROR, "{leak|leaks} from training into evaluation", is_dataset_wide=True)
@@ -112,11 +110,11 @@ def split_leak(context: Context) -> Found:
     def splits_of(row: int) -> str:
         return " and ".join([data.images["split"][row].as_py(), *(data.images["other_splits"][row].as_py() or ())])
 
-    yield Hits.images(in_both, "it is listed in {splits}", values={"splits": splits_of}, whole_file=True)
+    message, itself = "it is listed in {splits}", np.arange(len(data.images))
+    yield Hits.images(in_both, message, values={"splits": splits_of}, whole_file=True, partners=itself)
+    message = "{path}, in {split}, is the training image {twin}"
     values = {"twin": lambda row: paths[int(twins[row])].as_py()}
-    yield Hits.images(
-        twins != NO_ROW, "{path}, in {split}, is the training image {twin}", values=values, whole_file=True
-    )
+    yield Hits.images(twins != NO_ROW, message, values=values, whole_file=True, partners=twins)
 
 
 @rule(
@@ -149,7 +147,7 @@ def near_duplicate_leak(context: Context) -> Found:
         return
     pictures = columns.bytes_end_to_end(images["thumbnail"]).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)
     slot, paths = np.cumsum(has_picture) - 1, images["path"].to_pylist()
-    found, folds = dict[int, str](), _folds(context)
+    found, twins, folds = dict[int, str](), np.full(len(images), NO_ROW), _folds(context)
     for query, entry, flip in similarity.likely_copies(pictures[slot[queries]], pictures[slot[known]]):
         row, twin = int(queries[query]), int(known[entry])
         if folds[row] != folds[twin]:
@@ -157,16 +155,16 @@ def near_duplicate_leak(context: Context) -> Found:
         likeness = similarity.compare(similarity.flipped(pictures[slot[row]], flip), pictures[slot[twin]])
         is_alike = likeness.correlation >= limits["min-frame-likeness"] and likeness.worst_spot <= _FRAME_DIFFERENCE
         if likeness.worst_spot <= limits["max-difference"] and likeness.is_even:
-            found[row] = f"{flip} copy of {paths[twin]}"
+            twins[row], found[row] = twin, f"{flip} copy of {paths[twin]}"
         elif is_alike and _boxes_agree(context, row, twin, similarity.FLIPS[flip]):
-            found[row] = f"{flip} twin of {paths[twin]}, with boxes in the same places"
+            twins[row], found[row] = twin, f"{flip} twin of {paths[twin]}, with boxes in the same places"
     for row, twin in _numbered_neighbours(paths, queries, known):
         if row not in found and folds[row] == folds[twin] and _boxes_agree(context, row, twin):
             likeness = similarity.compare(pictures[slot[row]], pictures[slot[twin]])
             if likeness.correlation >= limits["min-neighbour-likeness"]:
-                found[row] = f"a frame next to {paths[twin]}"
-    is_leak = np.isin(np.arange(len(images)), list(found))
-    yield Hits.images(is_leak, "{path}, in {split}, is {twin}", values={"twin": found.get}, whole_file=True)
+                twins[row], found[row] = twin, f"a frame next to {paths[twin]}"
+    message = "{path}, in {split}, is {twin}"
+    yield Hits.images(twins != NO_ROW, message, values={"twin": found.get}, whole_file=True, partners=twins)
 
 
 def _numbered_neighbours(paths: list[str], queries: Rows, known: Rows) -> Iterator[tuple[int, int]]:
