@@ -4,10 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from dsguard.api import check, convert, fix, load, smoke_train
+    from dsguard.api import check, convert, fix, load, smoke_train, stats
     from dsguard.model.dataset import Dataset
     from dsguard.model.errors import DatasetError, DsguardError, UsageError
     from dsguard.model.report import ConversionResult, Finding, Report
+    from dsguard.model.statistics import Statistics
 
 __version__ = "0.1.0"
 __all__ = [
@@ -17,16 +18,24 @@ __all__ = [
     "DsguardError",
     "Finding",
     "Report",
+    "Statistics",
     "UsageError",
     "check",
     "convert",
     "fix",
     "load",
     "smoke_train",
+    "stats",
 ]
 
 # Imported on first use, so that `dsguard --help` and worker processes load only what they need.
-_HOMES = ("dsguard.model.errors", "dsguard.model.report", "dsguard.model.dataset", "dsguard.api")
+_HOMES = (
+    "dsguard.model.errors",
+    "dsguard.model.report",
+    "dsguard.model.statistics",
+    "dsguard.model.dataset",
+    "dsguard.api",
+)
 
 
 def __getattr__(name: str) -> object:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -34,7 +35,14 @@ from dsguard.rules.fixes import Fix, fix_for
 _MOST_PASSES = 8
 
 
-def repair_dataset(
+class RepairedCopy(NamedTuple):
+    inspection: Inspection
+    report: Report
+    source_root: str
+
+
+@contextmanager
+def repaired(
     source: PathLike,
     destination: Path | None,
     read: ReadOptions,
@@ -42,8 +50,8 @@ def repair_dataset(
     unsafe: bool,
     overwrite: bool,
     runner: Runner,
-) -> Report:
-    """With no destination, the copy is made in a temporary folder and thrown away."""
+) -> Iterator[RepairedCopy]:
+    """The copy's files can be read within the block. Then it moves to `destination`, or with none is thrown away."""
     if destination is not None:
         check_destination(destination, [source, read.images], overwrite)
     scanned: dict[str, ImageFacts] = {}
@@ -78,7 +86,8 @@ def repair_dataset(
                 manifest = _with_origin_kept(manifest, inspection.data, copy, read, runner)
         write_manifest(root, msgspec.structs.replace(manifest, changes=[*earlier.changes, *changes]))
         final = run_rules(load_dataset(copy, read, runner, scanned), options, runner)
-        return replace(final.report(), changes=dict(Counter(change.rule for change in changes)), edits=changes)
+        report = replace(final.report(), changes=dict(Counter(change.rule for change in changes)), edits=changes)
+        yield RepairedCopy(final, report, data.root)
 
 
 def _with_origin_kept(manifest: Manifest, before: Dataset, copy: Path, read: ReadOptions, runner: Runner) -> Manifest:

@@ -7,6 +7,7 @@ import msgspec
 
 from dsguard.api.config import Settings
 from dsguard.model.report import ConversionResult, ReportDocument, Severity
+from dsguard.model.statistics import Statistics
 from dsguard.output.rule_pages import markdown_reference
 from dsguard.rules import RULES
 from dsguard.targets import TARGETS
@@ -41,6 +42,7 @@ def generated_files() -> dict[str, str]:
     schemas = {
         "report": schema_of(ReportDocument),
         "conversion": schema_of(ConversionResult),
+        "statistics": schema_of(Statistics),
         "config": config_schema(),
     }
     texts = {f"schemas/{name}.schema.json": json.dumps(schema, indent=2) + "\n" for name, schema in schemas.items()}

@@ -1,13 +1,18 @@
 """`dsguard.check` and `dsguard.load`."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
-from dsguard.api.arguments import resolve
+from dsguard.api.arguments import Resolved, resolve
 from dsguard.checking import inspect_dataset, run_rules
 from dsguard.loading import load_dataset
 from dsguard.model.dataset import Dataset
 from dsguard.model.options import CheckOptions, Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
+from dsguard.output.html import page_for
+
+if TYPE_CHECKING:
+    from dsguard.smoke import SmokeOptions
 
 
 def check(
@@ -42,17 +47,31 @@ def check(
     report. Raises `UsageError` if the check cannot run at all.
     """
     settings = resolve(config, locals())
-    if smoke:
-        from dsguard.smoke import require_torch
-
-        require_torch()
-    with settings.runner(progress) as runner:
-        inspection = inspect_dataset(path, settings.read, settings.check, runner)
     if not smoke:
-        return inspection.report()
-    from dsguard.smoke import SmokeOptions, run_smoke
+        return run_check(path, settings, None, html, progress)
+    from dsguard.smoke import SmokeOptions, require_torch
 
-    return run_smoke(inspection, SmokeOptions(), runner.progress)
+    require_torch()
+    return run_check(path, settings, SmokeOptions(), html, progress)
+
+
+def run_check(
+    path: PathLike, settings: Resolved, smoke: "SmokeOptions | None", html: PathLike | None, progress: bool
+) -> Report:
+    """The check, then the smoke stage and the page if they are wanted. No worker outlives the part that it serves."""
+    with page_for(html, path, settings.read.images) as page:
+        with settings.runner(progress) as runner:
+            inspection = inspect_dataset(path, settings.read, settings.check, runner)
+        if smoke is None:
+            report = inspection.report()
+        else:
+            from dsguard.smoke import run_smoke  # here, so that a plain check does not load the stage
+
+            report = run_smoke(inspection, smoke, runner.progress)
+        if page:
+            with settings.runner(progress) as runner:
+                page.show_report(inspection, report, runner)
+    return report
 
 
 def load(

@@ -7,6 +7,7 @@ from dsguard.api.arguments import resolve
 from dsguard.model.errors import UsageError
 from dsguard.model.options import Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
+from dsguard.output.html import page_for
 
 
 def fix(
@@ -45,8 +46,14 @@ def fix(
     settings = resolve(config, locals())
     if destination is None and not dry_run:
         raise UsageError("name a folder for the repaired copy, or pass --dry-run")
-    from dsguard.repair import repair_dataset
+    from dsguard.repair import repaired
 
     folder = None if dry_run or destination is None else Path(destination)
-    with settings.runner(progress) as runner:
-        return repair_dataset(source, folder, settings.read, settings.check, unsafe, overwrite, runner)
+    with (
+        page_for(html, source, settings.read.images, copy=folder) as page,
+        settings.runner(progress) as runner,
+        repaired(source, folder, settings.read, settings.check, unsafe, overwrite, runner) as copy,
+    ):
+        if page:  # a dry run's images are links into the source
+            page.show_report(copy.inspection, copy.report, runner, copy.source_root)
+    return copy.report

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from dsguard.api.arguments import resolve
-from dsguard.checking import inspect_dataset
+from dsguard.api.checks import run_check
 from dsguard.model.errors import UsageError
 from dsguard.model.options import Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
@@ -85,11 +85,7 @@ def smoke_train(
         require_processes()  # the command has an interpreter of its own, and torch need only be there
     else:
         require_torch()
-    with settings.runner(progress) as runner:
-        inspection = inspect_dataset(path, settings.read, settings.check, runner)
-    from dsguard.smoke.stage import run_smoke  # here, so that a plain check does not load the stage
-
-    return run_smoke(inspection, options, runner.progress)
+    return run_check(path, settings, options, html, progress)
 
 
 def _words(command: str | Sequence[PathLike]) -> list[str]:

@@ -15,6 +15,7 @@ from dsguard.cli.explain import explain
 from dsguard.cli.fix import fix
 from dsguard.cli.rules import rules
 from dsguard.cli.smoke import smoke
+from dsguard.cli.stats import stats
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -26,6 +27,7 @@ app.command()(check)
 app.command()(smoke)
 app.command()(convert)
 app.command()(fix)
+app.command()(stats)
 app.command()(explain)
 app.command()(rules)
 app.command()(doctor)

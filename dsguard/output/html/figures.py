@@ -1,0 +1,194 @@
+"""A finding's figures: its image with the offending box, a close-up if that is tiny, and the other half of a pair."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dsguard.model import columns
+from dsguard.model.boxes import NOMINAL_SIDE, Convention
+from dsguard.model.columns import NO_ROW
+from dsguard.model.dataset import Dataset
+from dsguard.model.files import base_name
+from dsguard.model.options import PathLike
+from dsguard.model.report import Subject
+from dsguard.model.schemas import MASK_EXTENT, TableName
+from dsguard.model.wording import number
+from dsguard.output.html.geometry import FIGURE_WIDTH, Rect
+from dsguard.output.html.pictures import Cut, why_not_shown
+from dsguard.output.html.subjects import Facets, rows_of
+
+_MOST_OTHER_BOXES = 1000
+_ASPECT_RATIOS = (1.2, 3.5)  # a figure is padded to lie between these, so that a row of them lines up
+# Fractions of the figure's longer side.
+_TINY, _THIN, _LONGEST_THIN, _MARGIN = 0.08, 0.01, 0.2, 0.03
+_CLOSE_UP_CONTEXT = 3
+_SMALLEST_CLOSE_UP = 32  # pixels
+_MASK_TOLERANCE = 2  # pixels
+
+
+class Mark(NamedTuple):
+    kind: Literal["offender", "partner", "mask", "declared", "close-up"]
+    rect: Rect
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """Its rectangles are in its own units."""
+
+    height: float
+    frame: Rect
+    """Where the picture goes, or the blank that stands in for it."""
+    cut: Cut | None
+    other_boxes: list[Rect]
+    marks: list[Mark]
+    caption: str
+    notes: Sequence[str] = ()
+    is_close_up: bool = False
+
+    @property
+    def aspect_ratio(self) -> float:
+        return round(FIGURE_WIDTH / self.height, 3)
+
+    def without_picture(self) -> "Figure":
+        return replace(self, cut=None, notes=[*self.notes, "The image could not be read again"])
+
+
+@dataclass(frozen=True)
+class _Scene:
+    """One image and what lies on it, in its pixels."""
+
+    frame: Rect
+    cut: Cut | None
+    other_boxes: list[Rect]
+    marks: list[Mark]
+
+    def figure(self, view: Rect, caption: str, notes: Sequence[str] = (), is_close_up: bool = False) -> Figure:
+        others = [rect.seen_in(view) for rect in self.other_boxes if rect.touches(view)]
+        marks = [mark._replace(rect=mark.rect.seen_in(view)) for mark in self.marks if mark.rect.touches(view)]
+        height = view.seen_in(view).height
+        return Figure(height, self.frame.seen_in(view), self.cut, others, marks, caption, notes, is_close_up)
+
+    @property
+    def view(self) -> Rect:
+        """The frame and the marks, though never so much that the frame is lost in it."""
+        reach = self.frame.resized(3 * self.frame.width, 3 * self.frame.height)
+        view = Rect.around([self.frame, *(mark.rect.clamped(reach) for mark in self.marks if mark.rect.touches(reach))])
+        if view != self.frame:
+            view = view.padded(_MARGIN * view.long_side)
+        narrowest, widest = _ASPECT_RATIOS
+        return view.resized(max(view.width, view.height * narrowest), max(view.height, view.width / widest))
+
+    def close_up_window(self) -> Rect | None:
+        view = self.view
+        box = next((mark.rect for mark in self.marks if mark.kind == "offender" and mark.rect.touches(view)), None)
+        if box is None:
+            return None
+        short, long = (side / view.long_side for side in sorted((box.width, box.height)))
+        side = max(_CLOSE_UP_CONTEXT * box.long_side, min(_SMALLEST_CLOSE_UP, view.long_side / 4), view.long_side / 40)
+        return box.resized(side, side) if long < _TINY or (short < _THIN and long < _LONGEST_THIN) else None
+
+    def cropped_to(self, window: Rect) -> "_Scene":
+        whole_pixels = Rect(math.floor(window.x0), math.floor(window.y0), math.ceil(window.x1), math.ceil(window.y1))
+        part = whole_pixels.clamped(self.frame)
+        cut = self.cut._replace(part=part) if self.cut and part.width and part.height else None
+        return replace(self, frame=part, cut=cut, marks=[mark._replace(label="") for mark in self.marks])
+
+
+class Illustrator:
+    def __init__(self, data: Dataset, facets: Facets, image_folders: Sequence[PathLike]) -> None:
+        self._data, self._facets, self._image_folders = data, facets, image_folders
+
+    def can_draw(self, subject: Subject) -> bool:
+        """Of an image that is missing there is nothing to see, unless the finding is about one of its boxes."""
+        image = self._facets.image_of(subject.table, subject.row)
+        if image == NO_ROW or subject.table == TableName.ANNOTATIONS:
+            return image != NO_ROW
+        return self._data.images["path"][image].is_valid or not self._data.source.has_images
+
+    def figures(self, subject: Subject) -> list[Figure]:
+        rows = rows_of(subject)
+        images = [self._facets.image_of(subject.table, row) for row in rows]
+        splits = [self._facets.splits_of_image(image) if image != NO_ROW else [] for image in images]
+        if subject.table == TableName.IMAGES:
+            if subject.partner == subject.row:  # one image in two splits
+                splits = [splits[0][1:], splits[0][:1]]
+            return [each for image, names in zip(images, splits, strict=True) for each in self._draw(image, names, [])]
+        if len(set(images) - {NO_ROW}) == 1:
+            return list(self._draw(images[0], splits[0], [r for r, i in zip(rows, images, strict=True) if i != NO_ROW]))
+        return [next(self._draw(image, names, [row])) for row, image, names in zip(rows, images, splits, strict=True)]
+
+    def _draw(self, image: int, splits: Sequence[str], marked: Sequence[int]) -> Iterator[Figure]:
+        """`marked` is the offending annotation, then its partner."""
+        record = {name: self._data.images[name][image].as_py() for name in ("path", "file_name", "file")}
+        name = base_name(next(filter(None, record.values()), ""))
+        caption = " · ".join(filter(None, [", ".join(splits), name]))
+        scene, notes = self._scene(image, marked)
+        view, window = scene.view, scene.close_up_window()
+        if any(mark.kind == "offender" and not mark.rect.touches(view) for mark in scene.marks):
+            notes.append("The box lies too far outside to be drawn")
+        if window is None:
+            yield scene.figure(view, caption, notes)
+        else:
+            yield replace(scene, marks=[Mark("close-up", window), *scene.marks]).figure(view, caption, notes)
+            yield scene.cropped_to(window).figure(window, "close-up", is_close_up=True)
+
+    def _scene(self, image: int, marked: Sequence[int]) -> tuple[_Scene, list[str]]:
+        data, why_blank = self._data, why_not_shown(self._data, image, self._image_folders)
+        notes = [why_blank] if why_blank else []
+        rows = [row for row in data.rows_by_image[image].tolist() if row not in marked]
+        others = list(filter(None, map(self._box, rows[:_MOST_OTHER_BOXES])))
+        if len(rows) > _MOST_OTHER_BOXES:
+            notes.append(f"{_MOST_OTHER_BOXES:,} of its {len(rows) + len(marked):,} boxes are drawn")
+        marks = list(self._marks(marked))
+        if marked and self._box(marked[0]) is None:
+            notes.append("The box has no four finite numbers to draw")
+
+        labelled, actual = self._size(image, ""), self._size(image, "actual_")
+        frame = actual or labelled
+        if labelled and frame != labelled:
+            marks.insert(0, Mark("declared", labelled, f"declared {number(labelled.x1)}x{number(labelled.y1)}"))
+        if frame is None:
+            notes.append("Its size is unknown")
+            frame = self._stand_in([*others, *(mark.rect for mark in marks)])
+        path, orientation = (data.images[name][image].as_py() for name in ("path", "orientation"))
+        cut = None if why_blank else Cut(path, frame, frame, is_turned=(orientation or 1) > 1)
+        return _Scene(frame, cut, others, marks), notes
+
+    def _size(self, image: int, prefix: str) -> Rect | None:
+        width, height = (self._data.images[prefix + side][image].as_py() or 0 for side in ("width", "height"))
+        return Rect(0, 0, width, height) if 1 <= min(width, height) <= max(width, height) < 2**53 else None
+
+    def _stand_in(self, boxes: Sequence[Rect]) -> Rect:
+        """A frame for an image of unknown size."""
+        if self._data.source.convention is Convention.NORMALISED or not boxes:
+            return Rect(0, 0, NOMINAL_SIDE, NOMINAL_SIDE)
+        extent = Rect.around(boxes)
+        return Rect(0, 0, *(max(1, end * (1 + _MARGIN)) for end in (extent.x1, extent.y1)))
+
+    def _box(self, row: int) -> Rect | None:
+        boxes = self._data.boxes
+        if not boxes.known[row] or boxes.non_finite[row]:
+            return None
+        return Rect.around([Rect(*(float(side[row]) for side in boxes.corners))])
+
+    def _marks(self, marked: Sequence[int]) -> Iterator[Mark]:
+        """The offender last, so that it is drawn on top."""
+        for row in marked[1:]:
+            if partner := self._box(row):
+                yield Mark("partner", partner, self._label(row))
+        for row in marked[:1]:
+            box, record = self._box(row), self._data.annotations.slice(row, 1)
+            mask = Rect(*(float(columns.floats(record[name])[0]) for name in MASK_EXTENT))
+            if box and np.isfinite(mask).all() and not np.allclose(mask, box, rtol=0, atol=_MASK_TOLERANCE):
+                yield Mark("mask", mask, "mask")
+            if box:
+                yield Mark("offender", box, self._label(row))
+
+    def _label(self, row: int) -> str:
+        if self._data.is_region[row]:
+            return "ignore region"
+        return self._facets.class_of(TableName.ANNOTATIONS, row) or "no class"

@@ -1,0 +1,59 @@
+"""Rectangles in an image's pixels, and where they fall in a figure."""
+
+from collections.abc import Iterable
+from typing import NamedTuple, Self
+
+FIGURE_WIDTH = 1000
+"""In a figure's own units, whatever it shows."""
+
+
+class Rect(NamedTuple):
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    @classmethod
+    def around(cls, rects: Iterable["Rect"]) -> Self:
+        """It also puts an inverted rectangle's corners in order."""
+        x0, y0, x1, y1 = zip(*rects, strict=True)
+        return cls(min(x0 + x1), min(y0 + y1), max(x0 + x1), max(y0 + y1))
+
+    @property
+    def width(self) -> float:
+        return self.x1 - self.x0
+
+    @property
+    def height(self) -> float:
+        return self.y1 - self.y0
+
+    @property
+    def long_side(self) -> float:
+        return max(self.width, self.height)
+
+    def resized(self, width: float, height: float) -> "Rect":
+        """About its centre."""
+        x, y = self.x0 + self.width / 2, self.y0 + self.height / 2
+        return Rect(x - width / 2, y - height / 2, x + width / 2, y + height / 2)
+
+    def padded(self, margin: float) -> "Rect":
+        return Rect(self.x0 - margin, self.y0 - margin, self.x1 + margin, self.y1 + margin)
+
+    def clamped(self, bounds: "Rect") -> "Rect":
+        x0, x1 = (min(max(x, bounds.x0), bounds.x1) for x in (self.x0, self.x1))
+        y0, y1 = (min(max(y, bounds.y0), bounds.y1) for y in (self.y0, self.y1))
+        return Rect(x0, y0, x1, y1)
+
+    def touches(self, other: "Rect") -> bool:
+        return self.x0 <= other.x1 and other.x0 <= self.x1 and self.y0 <= other.y1 and other.y0 <= self.y1
+
+    def seen_in(self, view: "Rect") -> "Rect":
+        """In the units of a figure that shows `view`. What is far out of sight is brought to just out of sight."""
+        x0, y0, x1, y1 = self.clamped(view.padded(view.width / 10))
+        offsets = x0 - view.x0, y0 - view.y0, x1 - view.x0, y1 - view.y0
+        return Rect(*(round(offset / view.width * FIGURE_WIDTH, 1) for offset in offsets))
+
+    @property
+    def outline(self) -> str:
+        """An SVG path. Unlike a `<rect>`, it is still drawn when it has no area."""
+        return f"M{self.x0:g} {self.y0:g}H{self.x1:g}V{self.y1:g}H{self.x0:g}Z"

@@ -1,0 +1,155 @@
+"""Which findings the page lists, and which of those it draws. Each rule gets its turn until the bytes are spent."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice, zip_longest
+from typing import TypeVar
+
+import numpy as np
+
+from dsguard.model.dataset import Dataset
+from dsguard.model.options import PathLike
+from dsguard.model.report import Finding, Section, Subject
+from dsguard.output.html.figures import Figure, Illustrator
+from dsguard.output.html.pictures import Cut, embed
+from dsguard.output.html.subjects import Facets, find_subjects
+from dsguard.parallel import Runner
+
+Item = TypeVar("Item")
+
+# The counts keep a browser responsive. The bytes leave 2 MB of the page's 10 for everything else.
+MOST_LISTED, TEXT_BYTES = 3000, 1_500_000
+MOST_DRAWN, PICTURE_BYTES = 500, 6_500_000
+
+
+@dataclass
+class Entry:
+    """A finding as the page shows it."""
+
+    finding: Finding
+    position: int
+    """In its section."""
+    message: str
+    hint: str | None
+    """If it is not its group's."""
+    subject: Subject | None
+    splits: tuple[str, ...]
+    classes: tuple[str, ...]
+    figures: list[Figure] = field(default_factory=list)
+    is_listed: bool = False
+    lacks_room_for_figures: bool = False
+
+
+@dataclass(frozen=True)
+class Group:
+    section: Section
+    hint: str | None
+    entries: list[Entry]
+
+    @property
+    def unlisted(self) -> int:
+        return self.section.count - len(self.entries)
+
+    @property
+    def undrawn(self) -> int:
+        return sum(entry.lacks_room_for_figures for entry in self.entries)
+
+
+@dataclass(frozen=True)
+class Listing:
+    groups: list[Group]
+    pictures: dict[Cut, str]
+    """As `data:` URLs. Findings in one image share its picture."""
+
+
+def list_findings(
+    data: Dataset,
+    sections: Sequence[Section],
+    image_folders: Sequence[PathLike],
+    bytes_of: Callable[[Entry], int],
+    runner: Runner,
+) -> Listing:
+    facets = Facets(data)
+    groups = [_candidates(data, facets, section) for section in sections]
+    # Within a rule, each split and class gets its turn too, so that no filter comes up empty for want of room.
+    by_rule = _grouped((entry for group in groups for entry in group.entries), lambda entry: entry.finding.rule)
+    queue = _in_turns(_in_turns(_grouped(own, lambda e: (e.finding.severity, e.splits, e.classes))) for own in by_rule)
+    listed, room = [], TEXT_BYTES
+    for entry in islice(queue, MOST_LISTED):
+        if (room := room - bytes_of(entry)) < 0:
+            break
+        entry.is_listed = True
+        listed.append(entry)
+    pictures = _illustrate(data, listed, Illustrator(data, facets, image_folders), bytes_of, runner)
+    return Listing([replace(group, entries=_as_shown(group.entries)) for group in groups], pictures)
+
+
+def _as_shown(entries: Sequence[Entry]) -> list[Entry]:
+    return sorted((entry for entry in entries if entry.is_listed), key=lambda each: (not each.figures, each.position))
+
+
+def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return list(groups.values())
+
+
+def _in_turns(queues: Iterable[Iterable[Item]]) -> Iterator[Item]:
+    """The first of each, then the second of each, and so on."""
+    return (item for turn in zip_longest(*queues) for item in turn if item is not None)
+
+
+def _candidates(data: Dataset, facets: Facets, section: Section) -> Group:
+    """No more findings than the page could list, spread evenly over those that the report holds."""
+    held = len(section.findings)
+    positions = np.linspace(0, held - 1, min(held, MOST_LISTED)).round().astype(int).tolist()
+    subjects = {position: section.subjects[position] for position in positions}
+    unknown = [position for position, subject in subjects.items() if subject is None]
+    subjects.update(zip(unknown, find_subjects(data, [section.findings[at] for at in unknown]), strict=True))
+    hints = Counter(section.findings[position].hint for position in positions)
+    usual_hint = max(hints, key=hints.__getitem__, default=None)
+    entries = []
+    for position, subject in subjects.items():
+        finding = section.findings[position]
+        message = finding.message.removesuffix(f". {section.consequence}")
+        hint = None if finding.hint == usual_hint else finding.hint
+        splits, classes = facets.splits(finding, subject), facets.classes(subject)
+        entries.append(Entry(finding, position, message, hint, subject, splits, classes))
+    return Group(section, usual_hint, entries)
+
+
+def _illustrate(
+    data: Dataset, entries: Sequence[Entry], illustrator: Illustrator, bytes_of: Callable[[Entry], int], runner: Runner
+) -> dict[Cut, str]:
+    """Give figures to the first entries, and return their pictures. Images are decoded only while there is room."""
+    drawable = [(entry, entry.subject) for entry in entries if entry.subject and illustrator.can_draw(entry.subject)]
+    for entry, _ in drawable:
+        entry.lacks_room_for_figures = True
+    drafts = [(entry, illustrator.figures(subject)) for entry, subject in drawable[:MOST_DRAWN]]
+    cuts_by_path: defaultdict[str, dict[Cut, None]] = defaultdict(dict)
+    for cut in (figure.cut for _, figures in drafts for figure in figures if figure.cut):
+        cuts_by_path[cut.path][cut] = None
+    tasks = [list(cuts) for cuts in cuts_by_path.values()]
+
+    pictures: dict[Cut, str] = {}
+    by_path: dict[str, dict[Cut, str]] = {}
+    room = PICTURE_BYTES
+    with closing(runner.map(partial(embed, data.source.storage), tasks, "Drawing pictures")) as results:
+        for entry, figures in drafts:
+            cuts = [figure.cut for figure in figures if figure.cut]
+            for cut in cuts:
+                if cut.path not in by_path:  # the tasks are in the order in which their images are first needed
+                    by_path[cut.path] = next(results)
+            urls = {cut: by_path[cut.path][cut] for cut in cuts if by_path[cut.path]}
+            figures = [each.without_picture() if each.cut and each.cut not in urls else each for each in figures]
+            room -= bytes_of(replace(entry, figures=figures)) - bytes_of(entry)
+            room -= sum(len(url) for cut, url in urls.items() if cut not in pictures)
+            if room < 0:
+                break
+            entry.figures, entry.lacks_room_for_figures = figures, False
+            pictures |= urls
+    return pictures

@@ -1,0 +1,47 @@
+"""A page from before the work, when its file is checked, until after it, when that is written."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from dsguard.checking import Inspection
+from dsguard.model.options import PathLike
+from dsguard.model.report import Report
+from dsguard.model.statistics import Statistics
+from dsguard.output.html.file import PageFile
+from dsguard.parallel import Runner
+
+
+@dataclass
+class Page:
+    name: str
+    """The dataset's, without the folders above it: the page is made to be sent to others."""
+    image_folders: list[PathLike]
+    """Where pictures may come from, beside the dataset's root."""
+    content: str = ""
+
+    def show_report(self, inspection: Inspection, report: Report, runner: Runner, *image_folders: PathLike) -> None:
+        from dsguard.output.html.rendering import report_page
+
+        self.content = report_page(self.name, inspection, report, [*self.image_folders, *image_folders], runner)
+
+    def show_statistics(self, statistics: Statistics) -> None:
+        from dsguard.output.html.rendering import statistics_page
+
+        self.content = statistics_page(self.name, statistics)
+
+
+@contextmanager
+def page_for(
+    html: PathLike | None, source: PathLike, images: PathLike | None, copy: PathLike | None = None
+) -> Iterator[Page | None]:
+    """None if no page is wanted. `copy` is the folder that the block writes a copy of `source` to."""
+    if html is None:
+        yield None
+        return
+    file = PageFile(html, [folder for folder in (source, images, copy) if folder is not None])
+    file.check(future_folder=copy)
+    page = Page(os.path.basename(os.path.abspath(source)), [] if images is None else [images])
+    yield page
+    file.write(page.content)

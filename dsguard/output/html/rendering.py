@@ -1,0 +1,126 @@
+"""Filling in the templates. Every value passes through `_as_text` and is then escaped, so data stays text."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import xxhash
+from markupsafe import Markup, escape
+
+from dsguard import __version__
+from dsguard.checking import Inspection
+from dsguard.model.options import PathLike
+from dsguard.model.report import Report
+from dsguard.model.statistics import Statistics
+from dsguard.model.wording import counted, listed, printable, shortened
+from dsguard.output import charts
+from dsguard.output.html import wording
+from dsguard.output.html.geometry import FIGURE_WIDTH
+from dsguard.output.html.listing import list_findings
+from dsguard.output.html.pictures import Cut
+from dsguard.output.smoke import smoke_lines
+from dsguard.output.terminal import contents
+from dsguard.parallel import Runner
+from dsguard.statistics import describe
+
+# With these, nothing that a dataset holds can make the page large.
+_LONGEST_TEXT, _LONGEST_NAME = 1000, 80
+_MOST_CLASSES, _MOST_SPLITS = 1500, 12
+
+
+def report_page(
+    name: str, inspection: Inspection, report: Report, image_folders: Sequence[PathLike], runner: Runner
+) -> str:
+    card = _environment().get_template("finding.html.jinja").module.card  # type: ignore[attr-defined]
+    listing = list_findings(
+        inspection.data, report.sections, image_folders, lambda entry: len(card(entry).encode()), runner
+    )
+    return _render(
+        "report.html.jinja",
+        name,
+        describe(inspection.context, report.dataset),
+        report=report,
+        verdict=wording.verdict(report),
+        omissions=list(wording.omissions(report, listing.groups, inspection.options.hidden)),
+        repairs=wording.repairs(report),
+        smoke_facts=report.smoke and smoke_lines(report.smoke)[0].plain.partition(" · ")[2],
+        groups=listing.groups,
+        pictures={cut: Markup(url) for cut, url in listing.pictures.items()},
+    )
+
+
+def statistics_page(name: str, statistics: Statistics) -> str:
+    return _render("statistics.html.jinja", name, statistics)
+
+
+def _render(template: str, name: str, statistics: Statistics, **values: Any) -> str:
+    dataset, script = statistics.dataset, _asset("page.js")
+    return (
+        _environment()
+        .get_template(template)
+        .render(
+            values,
+            name=name,
+            contents=contents(
+                dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits
+            ),
+            statistics=statistics,
+            style=_asset("page.css"),
+            script=script,
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
+    )
+
+
+def _asset(name: str) -> Markup:
+    return Markup((files("dsguard.output.html") / "assets" / name).read_text("utf-8"))
+
+
+def _as_text(value: object, limit: int = _LONGEST_TEXT) -> object:
+    is_plain_text = isinstance(value, str) and not isinstance(value, Markup)
+    return shortened(printable(str(value)[: limit + 1]), limit) if is_plain_text else value
+
+
+def _with_code(sentence: str) -> Markup:
+    """Our own prose, in which backticks mark code."""
+    parts = str(_as_text(sentence)).split("`")
+    if len(parts) % 2 == 0:
+        return escape("`".join(parts))
+    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def _picture_id(cut: Cut) -> str:
+    return "p" + xxhash.xxh3_64_hexdigest(ascii(cut).encode())
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dsguard.output.html"),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        name=lambda text: _as_text(text, _LONGEST_NAME),
+        prose=_with_code,
+        thousands="{:,}".format,
+        percentage=lambda fraction: f"{fraction:.2%}",
+        counted=counted,
+        listed=listed,
+        picture_id=_picture_id,
+    )
+    environment.globals.update(
+        charts=charts,
+        version=__version__,
+        figure_width=FIGURE_WIDTH,
+        most_classes=_MOST_CLASSES,
+        most_splits=_MOST_SPLITS,
+    )
+    return environment

@@ -1,0 +1,68 @@
+"""The sentences with which the page sums up a report."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from dsguard.model.report import Report
+from dsguard.model.wording import counted, listed
+from dsguard.output.html.listing import Group
+from dsguard.output.html.pictures import LINKED_FROM_OUTSIDE
+
+
+class Verdict(NamedTuple):
+    tone: Literal["error", "warning", "pass"]
+    word: str
+    counts: str
+    meaning: str
+
+
+def verdict(report: Report) -> Verdict:
+    summary = report.summary
+    parts = [counted(summary.errors, "{error|errors}"), counted(summary.warnings, "{warning|warnings}")]
+    if summary.notes:
+        parts.append(counted(summary.notes, "{note|notes}"))
+    counts = ", ".join(parts)
+    if summary.errors:
+        return Verdict("error", "Failed", counts, f"Errors crash or spoil training. {_fixable(report)}")
+    if not report.ok:
+        return Verdict("error", "Failed", counts, f"With --strict, warnings fail too. {_fixable(report)}")
+    if summary.warnings:
+        return Verdict("warning", "Passed", counts, f"Warnings are probably mistakes. {_fixable(report)}")
+    return Verdict("pass", "Passed", counts, _fixable(report))
+
+
+def _fixable(report: Report) -> str:
+    safely, unsafely = report.summary.fixable, report.summary.fixable_unsafely
+    if not (safely or unsafely):
+        return ""
+    command = "dsguard fix" if safely else "dsguard fix --unsafe"
+    more = f", and {unsafely:,} more with `--unsafe`" if safely and unsafely else ""
+    return f"`{command}` can mend {counted(safely or unsafely, '{finding|findings}')}{more}."
+
+
+def repairs(report: Report) -> Counter[tuple[str, str]]:
+    """By rule and action."""
+    return Counter((change.rule, change.action) for change in report.edits or ())
+
+
+def omissions(report: Report, groups: Sequence[Group], hidden_rules: frozenset[str]) -> Iterator[str]:
+    """What a reader might take to be on the page, and is not."""
+    shown, unlisted = sum(len(group.entries) for group in groups), sum(group.unlisted for group in groups)
+    if unlisted:
+        yield (
+            f"The page lists {shown:,} of the {shown + unlisted:,} findings, and its filters see only those. "
+            "Every count is exact, and `--output json --max-findings 0` lists them all."
+        )
+    if undrawn := sum(group.undrawn for group in groups):
+        yield (
+            f"{counted(undrawn, 'listed {finding has|findings have}')} no picture, to keep the page small and quick. "
+            "`--select RULE` gives one rule all the room."
+        )
+    figures = (figure for group in groups for entry in group.entries for figure in entry.figures)
+    if any(LINKED_FROM_OUTSIDE in figure.notes for figure in figures):
+        yield "Images that are links out of the dataset are not shown, unless `--images` names their folder."
+    if skipped := report.summary.skipped_rules:
+        yield f"No image was opened, so these rules were skipped: {listed(skipped, 20)}."
+    if hidden_rules:
+        yield f"These rules were turned off: {listed(sorted(hidden_rules), 8)}."
