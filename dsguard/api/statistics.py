@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 
 from dsguard.api.arguments import resolve
-from dsguard.checking import Inspection
 from dsguard.loading import load_dataset
-from dsguard.model.options import CheckOptions, Classes, PathLike, VocOrigin
+from dsguard.model.options import Classes, PathLike, VocOrigin
 from dsguard.model.statistics import Statistics
 from dsguard.output.html import page_for
-from dsguard.rules.context import Context
 
 
 def stats(
@@ -36,14 +34,10 @@ def stats(
     Raises `UsageError` if it cannot run at all.
     """
     settings = resolve(config, locals())
-    from dsguard.statistics import describe
+    from dsguard.statistics import describe_unchecked
 
-    # What a config says of rules and baselines has no bearing on the figures.
-    given = settings.check
-    options = CheckOptions(given.classes, train_size=given.train_size, config_file=given.config_file)
     with page_for(html, path, settings.read.images) as page, settings.runner(progress) as runner:
-        context = Context(load_dataset(path, settings.read, runner), options, thresholds={})
-        statistics = describe(context, Inspection(context, violations=[], skipped_rules=[]).report().dataset)
+        statistics = describe_unchecked(load_dataset(path, settings.read, runner), settings.check)
         if page:
             page.show_statistics(statistics)
     return statistics

@@ -105,7 +105,7 @@ def class_table(statistics: Statistics, most_splits: int | None = None) -> Class
 def charts(statistics: Statistics) -> Iterator[Chart]:
     yield _too_small(statistics.too_small)
     yield _histogram("Box sizes", "the side of a square of the same area, in pixels", statistics.box_sizes, _rounded)
-    meaning = "the same, as a share of the image's"
+    meaning = "the size of each box as a share of its image's"
     yield _histogram("Relative box sizes", meaning, statistics.relative_box_sizes, lambda x: f"{_rounded(100 * x)}%")
     yield _histogram("Aspect ratios", "width to height, from tall to wide", statistics.aspect_ratios, _ratio)
     yield _histogram("Boxes per image", "crowds included", statistics.boxes_per_image, _rounded, _whole_span)

@@ -25,7 +25,7 @@ _ASPECT_RATIOS = (1.2, 3.5)  # a figure is padded to lie between these, so that 
 # Fractions of the figure's longer side.
 _TINY, _THIN, _LONGEST_THIN, _MARGIN = 0.08, 0.01, 0.2, 0.03
 _CLOSE_UP_CONTEXT = 3
-_SMALLEST_CLOSE_UP = 32  # pixels
+_SMALLEST_CLOSE_UP = 48  # pixels
 _MASK_TOLERANCE = 2  # pixels
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
@@ -30,6 +31,7 @@ from dsguard.statistics import describe
 # With these, nothing that a dataset holds can make the page large.
 _LONGEST_TEXT, _LONGEST_NAME = 1000, 80
 _MOST_CLASSES, _MOST_SPLITS = 1500, 12
+_CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z][a-z-]*)")
 
 
 def report_page(
@@ -86,11 +88,9 @@ def _as_text(value: object, limit: int = _LONGEST_TEXT) -> object:
 
 
 def _with_code(sentence: str) -> Markup:
-    """Our own prose, in which backticks mark code."""
-    parts = str(_as_text(sentence)).split("`")
-    if len(parts) % 2 == 0:
-        return escape("`".join(parts))
-    return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+    """Our own prose, with its flags and what it has in backticks set as code."""
+    escaped = escape(_as_text(sentence))
+    return Markup(_CODE.sub(lambda found: f"<code>{found[1] or found[2]}</code>", str(escaped)))
 
 
 def _picture_id(cut: Cut) -> str:
