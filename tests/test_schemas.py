@@ -29,6 +29,7 @@ def test_generated_file_is_current(path):
 @pytest.mark.parametrize("dataset", sorted(SAMPLES.glob("*/*/")), ids=lambda path: "-".join(path.parts[-2:]))
 def test_real_output_matches(dataset, tmp_path):
     validator("report").validate(json.loads(dsguard.check(dataset, max_findings=1, target="mmdet").to_json()))
+    validator("statistics").validate(json.loads(dsguard.stats(dataset).to_json()))
     result = dsguard.convert(dataset, tmp_path / "out", to="coco", skip_invalid=True)
     validator("conversion").validate(json.loads(result.to_json()))
     for file in tmp_path.glob("out/annotations/*.json"):

@@ -27,8 +27,7 @@ def _caveats(data: Dataset) -> list[str]:
         caveats.append("labels only, so background images that no file names are not counted")
     # What could not be read at all is counted in `left_out`.
     faults = (fault for fault in data.source.faults if not (fault.loses_records or fault.mendable))
-    if rules := sorted(
-        {each.rule for each in faults if (each.severity or RULES[each.rule].severity) is Severity.ERROR}
-    ):
-        caveats.append(f"`dsguard check` reports {listed(rules)}, which may change the figures")
+    rules = {fault.rule for fault in faults if (fault.severity or RULES[fault.rule].severity) is not Severity.NOTE}
+    if rules:
+        caveats.append(f"`dsguard check` reports {listed(sorted(rules))}, which may change the figures")
     return caveats

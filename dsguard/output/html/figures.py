@@ -9,14 +9,14 @@ import numpy as np
 
 from dsguard.model import columns
 from dsguard.model.boxes import NOMINAL_SIDE, Convention
-from dsguard.model.columns import NO_ROW
+from dsguard.model.columns import NO_ROW, Floats
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import base_name
 from dsguard.model.options import PathLike
 from dsguard.model.report import Subject
 from dsguard.model.schemas import MASK_EXTENT, TableName
 from dsguard.model.wording import number
-from dsguard.output.html.geometry import FIGURE_WIDTH, Rect
+from dsguard.output.html.geometry import FIGURE_WIDTH, Rect, outlines
 from dsguard.output.html.pictures import Cut, why_not_shown
 from dsguard.output.html.subjects import Facets, rows_of
 
@@ -43,7 +43,8 @@ class Figure:
     frame: Rect
     """Where the picture goes, or the blank that stands in for it."""
     cut: Cut | None
-    other_boxes: list[Rect]
+    other_boxes: str
+    """As an SVG path."""
     marks: list[Mark]
     caption: str
     notes: Sequence[str] = ()
@@ -63,13 +64,12 @@ class _Scene:
 
     frame: Rect
     cut: Cut | None
-    other_boxes: list[Rect]
+    other_boxes: Floats
     marks: list[Mark]
 
     def figure(self, view: Rect, caption: str, notes: Sequence[str] = (), is_close_up: bool = False) -> Figure:
-        others = [rect.seen_in(view) for rect in self.other_boxes if rect.touches(view)]
         marks = [mark._replace(rect=mark.rect.seen_in(view)) for mark in self.marks if mark.rect.touches(view)]
-        height = view.seen_in(view).height
+        height, others = view.seen_in(view).height, outlines(self.other_boxes, view)
         return Figure(height, self.frame.seen_in(view), self.cut, others, marks, caption, notes, is_close_up)
 
     @property
@@ -101,25 +101,28 @@ class _Scene:
 class Illustrator:
     def __init__(self, data: Dataset, facets: Facets, image_folders: Sequence[PathLike]) -> None:
         self._data, self._facets, self._image_folders = data, facets, image_folders
+        self._is_drawable = data.boxes.known & ~data.boxes.non_finite
+
+    def has_image_file(self, subject: Subject | None) -> bool:
+        image = self._facets.image_of(subject.table, subject.row) if subject else NO_ROW
+        return image != NO_ROW and self._data.images["path"][image].is_valid
 
     def can_draw(self, subject: Subject) -> bool:
         """Of an image that is missing there is nothing to see, unless the finding is about one of its boxes."""
-        image = self._facets.image_of(subject.table, subject.row)
-        if image == NO_ROW or subject.table == TableName.ANNOTATIONS:
-            return image != NO_ROW
-        return self._data.images["path"][image].is_valid or not self._data.source.has_images
+        if subject.table == TableName.IMAGES:
+            return self.has_image_file(subject) or not self._data.source.has_images
+        return self._facets.image_of(subject.table, subject.row) != NO_ROW
 
     def figures(self, subject: Subject) -> list[Figure]:
-        rows = rows_of(subject)
-        images = [self._facets.image_of(subject.table, row) for row in rows]
-        splits = [self._facets.splits_of_image(image) if image != NO_ROW else [] for image in images]
-        if subject.table == TableName.IMAGES:
-            if subject.partner == subject.row:  # one image in two splits
-                splits = [splits[0][1:], splits[0][:1]]
-            return [each for image, names in zip(images, splits, strict=True) for each in self._draw(image, names, [])]
-        if len(set(images) - {NO_ROW}) == 1:
-            return list(self._draw(images[0], splits[0], [r for r, i in zip(rows, images, strict=True) if i != NO_ROW]))
-        return [next(self._draw(image, names, [row])) for row, image, names in zip(rows, images, splits, strict=True)]
+        splits_of = self._facets.splits_of_image
+        if subject.table == TableName.IMAGES and subject.partner == subject.row:  # one image in two splits
+            first, *others = splits_of(subject.row)
+            return [*self._draw(subject.row, others, []), *self._draw(subject.row, [first], [])]
+        marked_in: dict[int, list[int]] = {}
+        for row in rows_of(subject):
+            if (image := self._facets.image_of(subject.table, row)) != NO_ROW:
+                marked_in.setdefault(image, []).extend([row] if subject.table == TableName.ANNOTATIONS else [])
+        return [each for image, marked in marked_in.items() for each in self._draw(image, splits_of(image), marked)]
 
     def _draw(self, image: int, splits: Sequence[str], marked: Sequence[int]) -> Iterator[Figure]:
         """`marked` is the offending annotation, then its partner."""
@@ -139,12 +142,13 @@ class Illustrator:
     def _scene(self, image: int, marked: Sequence[int]) -> tuple[_Scene, list[str]]:
         data, why_blank = self._data, why_not_shown(self._data, image, self._image_folders)
         notes = [why_blank] if why_blank else []
-        rows = [row for row in data.rows_by_image[image].tolist() if row not in marked]
-        others = list(filter(None, map(self._box, rows[:_MOST_OTHER_BOXES])))
+        rows = np.setdiff1d(data.rows_by_image[image], marked)
+        drawn = rows[self._is_drawable[rows]][:_MOST_OTHER_BOXES]
+        others = np.column_stack([side[drawn] for side in data.boxes.corners])
         if len(rows) > _MOST_OTHER_BOXES:
-            notes.append(f"{_MOST_OTHER_BOXES:,} of its {len(rows) + len(marked):,} boxes are drawn")
+            notes.append(f"Boxes drawn: {len(drawn) + len(marked):,} of {len(rows) + len(marked):,}")
         marks = list(self._marks(marked))
-        if marked and self._box(marked[0]) is None:
+        if marked and not self._is_drawable[marked[0]]:
             notes.append("The box has no four finite numbers to draw")
 
         labelled, actual = self._size(image, ""), self._size(image, "actual_")
@@ -153,7 +157,7 @@ class Illustrator:
             marks.insert(0, Mark("declared", labelled, f"declared {number(labelled.x1)}x{number(labelled.y1)}"))
         if frame is None:
             notes.append("Its size is unknown")
-            frame = self._stand_in([*others, *(mark.rect for mark in marks)])
+            frame = self._stand_in([*map(Rect._make, others.tolist()), *(mark.rect for mark in marks)])
         path, orientation = (data.images[name][image].as_py() for name in ("path", "orientation"))
         cut = None if why_blank else Cut(path, frame, frame, is_turned=(orientation or 1) > 1)
         return _Scene(frame, cut, others, marks), notes
@@ -170,10 +174,8 @@ class Illustrator:
         return Rect(0, 0, *(max(1, end * (1 + _MARGIN)) for end in (extent.x1, extent.y1)))
 
     def _box(self, row: int) -> Rect | None:
-        boxes = self._data.boxes
-        if not boxes.known[row] or boxes.non_finite[row]:
-            return None
-        return Rect.around([Rect(*(float(side[row]) for side in boxes.corners))])
+        corners = (float(side[row]) for side in self._data.boxes.corners)
+        return Rect.around([Rect(*corners)]) if self._is_drawable[row] else None
 
     def _marks(self, marked: Sequence[int]) -> Iterator[Mark]:
         """The offender last, so that it is drawn on top."""

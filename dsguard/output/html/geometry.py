@@ -3,6 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
+import numpy as np
+
+from dsguard.model.columns import Floats
+
 FIGURE_WIDTH = 1000
 """In a figure's own units, whatever it shows."""
 
@@ -56,4 +60,18 @@ class Rect(NamedTuple):
     @property
     def outline(self) -> str:
         """An SVG path. Unlike a `<rect>`, it is still drawn when it has no area."""
-        return f"M{self.x0:g} {self.y0:g}H{self.x1:g}V{self.y1:g}H{self.x0:g}Z"
+        return _outline(*self)
+
+
+def _outline(x0: float, y0: float, x1: float, y1: float) -> str:
+    return f"M{x0} {y0}H{x1}V{y1}H{x0}Z"
+
+
+def outlines(boxes: Floats, view: Rect) -> str:
+    """One SVG path for all of the boxes that `view` shows, of which there can be many. Each row holds four corners."""
+    margin, height = FIGURE_WIDTH / 10, view.seen_in(view).height
+    seen = (boxes - [view.x0, view.y0, view.x0, view.y0]) / view.width * FIGURE_WIDTH
+    low, high = np.minimum(seen[:, :2], seen[:, 2:]), np.maximum(seen[:, :2], seen[:, 2:])
+    is_in_sight = ((high >= 0) & (low <= [FIGURE_WIDTH, height])).all(axis=1)
+    rows = seen[is_in_sight].clip(-margin, FIGURE_WIDTH + margin).round().astype(int)
+    return "".join(map(_outline, *rows.T.tolist()))

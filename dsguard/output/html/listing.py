@@ -30,8 +30,6 @@ class Entry:
     """A finding as the page shows it."""
 
     finding: Finding
-    position: int
-    """In its section."""
     message: str
     hint: str | None
     """If it is not its group's."""
@@ -73,22 +71,31 @@ def list_findings(
     runner: Runner,
 ) -> Listing:
     facets = Facets(data)
+    illustrator = Illustrator(data, facets, image_folders)
     groups = [_candidates(data, facets, section) for section in sections]
-    # Within a rule, each split and class gets its turn too, so that no filter comes up empty for want of room.
-    by_rule = _grouped((entry for group in groups for entry in group.entries), lambda entry: entry.finding.rule)
-    queue = _in_turns(_in_turns(_grouped(own, lambda e: (e.finding.severity, e.splits, e.classes))) for own in by_rule)
     listed, room = [], TEXT_BYTES
-    for entry in islice(queue, MOST_LISTED):
+    for entry in islice(_by_priority(groups, illustrator), MOST_LISTED):
         if (room := room - bytes_of(entry)) < 0:
             break
         entry.is_listed = True
         listed.append(entry)
-    pictures = _illustrate(data, listed, Illustrator(data, facets, image_folders), bytes_of, runner)
+    pictures = _illustrate(data, listed, illustrator, bytes_of, runner)
     return Listing([replace(group, entries=_as_shown(group.entries)) for group in groups], pictures)
 
 
 def _as_shown(entries: Sequence[Entry]) -> list[Entry]:
-    return sorted((entry for entry in entries if entry.is_listed), key=lambda each: (not each.figures, each.position))
+    """Those with pictures, then those with blank frames, then the rest, each in the report's order."""
+    listed = (entry for entry in entries if entry.is_listed)
+    return sorted(listed, key=lambda entry: (not entry.figures, not any(figure.cut for figure in entry.figures)))
+
+
+def _by_priority(groups: Sequence[Group], illustrator: Illustrator) -> Iterator[Entry]:
+    """Within a rule each split and class gets its turn too, so that no filter comes up empty for want of room."""
+    queues = []
+    for own in _grouped((entry for group in groups for entry in group.entries), lambda entry: entry.finding.rule):
+        own.sort(key=lambda entry: not illustrator.has_image_file(entry.subject))
+        queues.append(_in_turns(_grouped(own, lambda entry: (entry.finding.severity, entry.splits, entry.classes))))
+    return _in_turns(queues)
 
 
 def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[list[Entry]]:
@@ -118,7 +125,7 @@ def _candidates(data: Dataset, facets: Facets, section: Section) -> Group:
         message = finding.message.removesuffix(f". {section.consequence}")
         hint = None if finding.hint == usual_hint else finding.hint
         splits, classes = facets.splits(finding, subject), facets.classes(subject)
-        entries.append(Entry(finding, position, message, hint, subject, splits, classes))
+        entries.append(Entry(finding, message, hint, subject, splits, classes))
     return Group(section, usual_hint, entries)
 
 
