@@ -45,6 +45,7 @@ class Entry:
 class Group:
     section: Section
     hint: str | None
+    """The one that most of its findings have."""
     entries: list[Entry]
 
     @property
@@ -118,7 +119,7 @@ def _candidates(data: Dataset, facets: Facets, section: Section) -> Group:
     unknown = [position for position, subject in subjects.items() if subject is None]
     subjects.update(zip(unknown, find_subjects(data, [section.findings[at] for at in unknown]), strict=True))
     hints = Counter(section.findings[position].hint for position in positions)
-    usual_hint = max(hints, key=hints.__getitem__, default=None)
+    usual_hint = next((hint for hint, count in hints.items() if 2 * count > len(positions)), None)
     entries = []
     for position, subject in subjects.items():
         finding = section.findings[position]
