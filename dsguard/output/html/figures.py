@@ -178,17 +178,15 @@ class Illustrator:
         return Rect.around([Rect(*corners)]) if self._is_drawable[row] else None
 
     def _marks(self, marked: Sequence[int]) -> Iterator[Mark]:
-        """The offender last, so that it is drawn on top."""
-        for row in marked[1:]:
-            if partner := self._box(row):
-                yield Mark("partner", partner, self._label(row))
+        """The offender last, so that it is drawn on top. Its label speaks for its partner too, which lies under it."""
+        yield from (Mark("partner", partner) for partner in map(self._box, marked[1:]) if partner)
         for row in marked[:1]:
             box, record = self._box(row), self._data.annotations.slice(row, 1)
             mask = Rect(*(float(columns.floats(record[name])[0]) for name in MASK_EXTENT))
             if box and np.isfinite(mask).all() and not np.allclose(mask, box, rtol=0, atol=_MASK_TOLERANCE):
                 yield Mark("mask", mask, "mask")
             if box:
-                yield Mark("offender", box, self._label(row))
+                yield Mark("offender", box, " and ".join(dict.fromkeys(map(self._label, marked))))
 
     def _label(self, row: int) -> str:
         if self._data.is_region[row]:

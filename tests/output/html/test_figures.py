@@ -107,10 +107,12 @@ def test_a_pair_is_shown_side_by_side(fmt, change, rule, captions, tmp_path):
     assert set(entry.splits) == {caption.split()[0] for caption in captions}
 
 
-@pytest.mark.parametrize(("name", "rule"), [("car", "duplicate-box"), ("bicycle", "conflicting-labels")])
-def test_a_repeated_box_is_shown_with_the_first(name, rule, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "rule", "label"), [("car", "duplicate-box", "car"), ("bicycle", "conflicting-labels", "bicycle and car")]
+)
+def test_a_repeated_box_is_shown_with_the_first(name, rule, label, tmp_path):
     entry = entry_of(listed(b.build("kitti", tmp_path, b.kitti(name, (11, 13, 44, 50)))), rule)
-    assert [(mark.kind, mark.label) for mark in entry.figures[0].marks] == [("partner", "car"), ("offender", name)]
+    assert [(mark.kind, mark.label) for mark in entry.figures[0].marks] == [("partner", ""), ("offender", label)]
     assert set(entry.classes) == {"car", name}
 
 
