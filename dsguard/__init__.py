@@ -38,10 +38,12 @@ _HOMES = (
 )
 
 
-def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module 'dsguard' has no attribute {name!r}")
-    return next(getattr(home, name) for home in map(import_module, _HOMES) if hasattr(home, name))
+if not TYPE_CHECKING:  # a type checker that saw it would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'dsguard' has no attribute {name!r}")
+        return next(getattr(home, name) for home in map(import_module, _HOMES) if hasattr(home, name))
 
 
 def __dir__() -> list[str]:

@@ -31,6 +31,7 @@ from dsguard.model.report import Change, Report
 from dsguard.model.schemas import TableName
 from dsguard.parallel import Runner, batches
 from dsguard.rules.fixes import Fix, fix_for
+from dsguard.storage import Place
 
 _MOST_PASSES = 8
 
@@ -52,10 +53,12 @@ def repaired(
     runner: Runner,
 ) -> Iterator[RepairedCopy]:
     """The copy's files can be read within the block. Then it moves to `destination`, or with none is thrown away."""
+    options.load_baseline()
     if destination is not None:
         check_destination(destination, [source, read.images], overwrite)
     scanned: dict[str, ImageFacts] = {}
     data = load_dataset(source, read, runner, scanned)
+    runner.leave_cluster()
     edit = FORMATS[data.format].edit
     if edit is None:
         raise UsageError(f"dsguard does not repair {data.format}: convert it to coco, and fix that")
@@ -73,7 +76,8 @@ def repaired(
         changes: list[Change] = []
         for _ in range(_MOST_PASSES):
             write_manifest(root, manifest)
-            inspection = run_rules(load_dataset(copy, read, runner, scanned), replace(options, max_findings=0), runner)
+            current = load_dataset(copy, read, runner, scanned)
+            inspection = run_rules(current, replace(options, max_findings=0), runner)
             edits, made = _plan(inspection, unsafe, set(changes))
             if not made:
                 break
@@ -84,9 +88,13 @@ def repaired(
                 manifest = msgspec.structs.replace(manifest, voc_origin=1)
             elif inspection.data.format == "voc" and manifest.voc_origin is None:
                 manifest = _with_origin_kept(manifest, inspection.data, copy, read, runner)
+        else:
+            write_manifest(root, manifest)
+            current = load_dataset(copy, read, runner, scanned)
         write_manifest(root, msgspec.structs.replace(manifest, changes=[*earlier.changes, *changes]))
-        final = run_rules(load_dataset(copy, read, runner, scanned), options, runner)
-        report = replace(final.report(), changes=dict(Counter(change.rule for change in changes)), edits=changes)
+        final = run_rules(current, options, runner)
+        counts, kept_at = dict(Counter(change.rule for change in changes)), str(destination) if destination else None
+        report = replace(final.report(), changes=counts, edits=changes, root=kept_at)
         yield RepairedCopy(final, report, data.root)
 
 
@@ -113,10 +121,11 @@ def _only_label_file(data: Dataset) -> str | None:
 
 
 def _for_copy(read: ReadOptions, data: Dataset, root: Path) -> ReadOptions:
-    images = Path(read.images).resolve() if read.images else None
-    if images and images.is_relative_to(data.root):
-        images = root / images.relative_to(data.root)
-    return replace(read, format=data.format, images=images)
+    """The copy is not cached, since its folder is about to move."""
+    folder = None if read.images is None else str(Place.named(read.images).resolved())
+    if folder and Path(folder).is_relative_to(data.root):
+        folder = str(root / Path(folder).relative_to(data.root))
+    return replace(read, format=data.format, images=folder, cache=False)
 
 
 def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool, runner: Runner) -> None:

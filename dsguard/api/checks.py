@@ -7,7 +7,7 @@ from dsguard.api.arguments import Resolved, resolve
 from dsguard.checking import inspect_dataset, run_rules
 from dsguard.loading import load_dataset
 from dsguard.model.dataset import Dataset
-from dsguard.model.options import CheckOptions, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.model.options import BaselineFile, CheckOptions, Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
 from dsguard.output.html import page_for
 
@@ -31,7 +31,7 @@ def check(
     select: RuleNames | None = None,
     ignore: RuleNames | None = None,
     strict: bool | None = None,
-    baseline: PathLike | None = None,
+    baseline: BaselineFile | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     smoke: bool = False,
@@ -69,7 +69,7 @@ def run_check(
 
             report = run_smoke(inspection, smoke, runner.progress)
         if page:
-            with settings.runner(progress) as runner:
+            with settings._replace(scheduler=None).runner(progress) as runner:
                 page.show_report(inspection, report, runner)
     return report
 
@@ -99,4 +99,4 @@ def load(
         if not skip_invalid and any(fault.loses_records for fault in data.source.faults):
             report = run_rules(data, CheckOptions(), runner).report()
             raise report.as_error("part of the dataset cannot be read (skip_invalid=True loads the rest)")
-    return data.with_details()
+        return data.with_details()

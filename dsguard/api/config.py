@@ -91,6 +91,8 @@ def _table_in(path: Path) -> Any:
 
 def _checked(table: Any, folder: Path) -> Settings:
     for key in table if isinstance(table, dict) else ():
+        if key == "scheduler":
+            raise UsageError("a cluster's answers are code that runs here, so only --scheduler can name one")
         known("setting", key, Settings.__struct_encode_fields__)
     rules = table.get("rules") if isinstance(table, dict) else None
     for name, values in rules.items() if isinstance(rules, dict) else ():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dsguard.api.arguments import resolve
 from dsguard.model.errors import UsageError
-from dsguard.model.options import Classes, PathLike, RuleNames, VocOrigin
+from dsguard.model.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
 from dsguard.output.html import page_for
 
@@ -30,7 +30,7 @@ def fix(
     select: RuleNames | None = None,
     ignore: RuleNames | None = None,
     strict: bool | None = None,
-    baseline: PathLike | None = None,
+    baseline: BaselineFile | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     jobs: int | None = None,

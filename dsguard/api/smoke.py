@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dsguard.api.arguments import resolve
 from dsguard.api.checks import run_check
 from dsguard.model.errors import UsageError
-from dsguard.model.options import Classes, PathLike, RuleNames, VocOrigin
+from dsguard.model.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
 from dsguard.model.report import Report
 from dsguard.smoke.options import (
     DEFAULT_BATCH_SIZE,
@@ -49,7 +49,7 @@ def smoke_train(
     select: RuleNames | None = None,
     ignore: RuleNames | None = None,
     strict: bool | None = None,
-    baseline: PathLike | None = None,
+    baseline: BaselineFile | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     jobs: int | None = None,

@@ -1,6 +1,7 @@
 """The `dsguard` command and its subcommands."""
 
-import io
+import atexit
+import gc
 import signal
 import sys
 from typing import Annotated
@@ -16,6 +17,7 @@ from dsguard.cli.fix import fix
 from dsguard.cli.rules import rules
 from dsguard.cli.smoke import smoke
 from dsguard.cli.stats import stats
+from dsguard.cli.streams import accept_any_text
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -53,8 +55,10 @@ def _dsguard(
 
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a class name must not crash a terminal that cannot show it
-            stream.reconfigure(errors="backslashreplace")
+        accept_any_text(stream)
     # A scheduler's SIGTERM unwinds as Ctrl-C does, so that workers end and half-written output is removed.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    # Looking for garbage among the imported modules, at the start and again at the end, takes a quarter of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="dsguard")

@@ -1,6 +1,5 @@
 """`dsguard fix`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -49,5 +48,4 @@ def fix(
         from dsguard.output.changes import print_changes
 
         print_changes(running.console(), report.edits or [], copy, max_findings)
-    # The findings are in the copy, which has moved since it was checked, or is gone.
-    running.finish(replace(report, root=copy), copy or path, output, max_findings)
+    running.finish(report, copy or path, output, max_findings)

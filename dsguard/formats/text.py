@@ -47,7 +47,8 @@ class Oddities:
         if self._first:
             line, pointer = next((place for place in self._first.values() if any(place)), (None, None))
             kind = _MILD_KINDS.get(next(iter(self._first)), "") if len(self._first) == 1 else ""
-            yield Fault("nonstandard-syntax", "; ".join(self._first), path, line, pointer, kind=kind)
+            message, content = "; ".join(self._first), "; ".join(sorted(self._first))
+            yield Fault("nonstandard-syntax", message, path, line, pointer, content=content, kind=kind)
 
 
 def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None = None) -> bytes:

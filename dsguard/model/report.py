@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-def _as_json(document: msgspec.Struct) -> str:
+def as_json(document: msgspec.Struct) -> str:
     try:
         text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
     except UnicodeEncodeError:  # half a surrogate pair, which JSON can spell and UTF-8 cannot
@@ -152,7 +152,7 @@ class ConversionResult(msgspec.Struct, frozen=True):
     carried_over: list[Finding]
 
     def to_json(self) -> str:
-        return _as_json(self)
+        return as_json(self)
 
 
 class Subject(NamedTuple):
@@ -230,7 +230,7 @@ class Report:
         document = ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target)
         if self.changes is not None:
             document = msgspec.structs.replace(document, changes=self.changes, edits=self.edits)
-        return _as_json(document)
+        return as_json(document)
 
     def to_pandas(self) -> "pd.DataFrame":
         """One row per finding."""

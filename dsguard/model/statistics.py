@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from dsguard.model.report import Count, DatasetSummary, _as_json
+from dsguard.model.report import Count, DatasetSummary, as_json
 from dsguard.model.wording import counted
 
 
@@ -92,7 +92,7 @@ class Statistics(msgspec.Struct, frozen=True):
     too_small: TooSmall | None
 
     def to_json(self) -> str:
-        return _as_json(self)
+        return as_json(self)
 
     def __repr__(self) -> str:
         images, boxes = counted(self.total.images, "{image|images}"), counted(self.total.boxes, "{box|boxes}")

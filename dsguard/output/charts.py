@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from dsguard.model.report import DatasetSummary
 from dsguard.model.statistics import Bin, Distribution, ImageSize, Statistics, TooSmall
 from dsguard.model.wording import counted, number
 
 _IMAGE_SIZES_SHOWN = 8
-_PASSED_OVER_SHOWN = 5
 _LEFT_OUT = {
     "unreadable": "{file or record|files or records} could not be read, so every figure may fall short. "
     "`dsguard check` names {it|them}",
@@ -63,14 +61,6 @@ class ClassTable(NamedTuple):
 def percent(share: float) -> str:
     """Never 0% for a few, nor 100% for nearly all."""
     return "<0.1%" if 0 < share < 0.001 else ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
-
-
-def remarks(dataset: DatasetSummary) -> list[str]:
-    passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
-    if len(passed_over) > _PASSED_OVER_SHOWN + 1:
-        rest = len(passed_over) - _PASSED_OVER_SHOWN
-        passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
-    return [*dataset.remarks, *passed_over]
 
 
 def left_out(statistics: Statistics) -> list[str]:

@@ -3,8 +3,9 @@
 from dsguard.model.report import Finding, Report, Section
 from dsguard.model.wording import counted, printable
 from dsguard.output.places import Place
+from dsguard.output.sentences import totals
 from dsguard.output.smoke import smoke_lines
-from dsguard.output.terminal import forecast_lines, header_lines, totals
+from dsguard.output.terminal import forecast_lines, header_lines
 
 
 def overview(report: Report) -> list[str]:

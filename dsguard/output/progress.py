@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from dsguard.model.wording import printable
 
@@ -16,9 +15,11 @@ _SECONDS_BEFORE_SHOWING = 0.3
 def progress_bar(label: str, total: int) -> Iterator[Callable[[int], None]]:
     """A total of 0 is work of unknown length. Nothing is drawn in a pipe or a log file."""
     console = Console(stderr=True)
-    if not (console.is_interactive or console.is_jupyter):
+    if not ((console.is_interactive and console.file.isatty()) or console.is_jupyter):  # FORCE_COLOR is not enough
         yield lambda done: None
         return
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
     label_column = TextColumn("{task.description}", markup=False)
     bar = Progress(
         *(label_column, BarColumn(), TaskProgressColumn(), TimeRemainingColumn()),

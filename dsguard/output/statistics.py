@@ -14,6 +14,7 @@ from dsguard.model.statistics import Statistics
 from dsguard.model.wording import printable
 from dsguard.output import charts
 from dsguard.output.charts import Chart, ClassRow, ClassTable
+from dsguard.output.sentences import remarks
 from dsguard.output.terminal import contents, line, prose, show
 
 _GAP = "  "
@@ -52,7 +53,7 @@ def _header(statistics: Statistics) -> Iterator[Text]:
     dataset = statistics.dataset
     counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
     yield line((dataset.format, "bold"), " · ", counts)
-    yield from (line((f"  {remark}", "dim")) for remark in charts.remarks(dataset))
+    yield from (line((f"  {remark}", "dim")) for remark in remarks(dataset))
 
 
 def _width_of(text: str) -> int:

@@ -9,14 +9,14 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import Change, Finding, Forecast, Report, Section, Severity, Summary
+from dsguard.model.report import Change, Finding, Forecast, Report, Section, Severity
 from dsguard.model.wording import counted, listed, printable
+from dsguard.output.sentences import fixable, remarks, totals
 
 EXAMPLES = 5
 _NOTE_EXAMPLES = 2
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 _WIDEST_PROSE = 110
-_PASSED_OVER_SHOWN = 5
 _WORD = re.compile(r"(?:`[^`]*`|[^ ])+")
 
 
@@ -83,21 +83,16 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
 
         blocks.append(smoke_lines(report.smoke))
     gap = [Text()] if len(blocks) > 1 else []
-    show(
-        console, [*(text for block in blocks for text in (*block, *gap)), *_fixable(report), _verdict(report, seconds)]
-    )
+    advice = map(line, filter(None, [fixable(report.summary)]))
+    show(console, [*(text for block in blocks for text in (*block, *gap)), *advice, _verdict(report, seconds)])
 
 
 def header_lines(report: Report) -> Iterator[Text]:
     dataset, skipped_rules = report.dataset, report.summary.skipped_rules
     counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
     yield line((dataset.format, "bold"), " · ", counts)
-    passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
-    if len(passed_over) > _PASSED_OVER_SHOWN + 1:
-        rest = len(passed_over) - _PASSED_OVER_SHOWN
-        passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
     skipped = [f"labels only, so these rules were skipped: {listed(skipped_rules, 3)}"] if skipped_rules else []
-    for remark in (*dataset.remarks, *passed_over, *skipped):
+    for remark in (*remarks(dataset), *skipped):
         yield line((f"  {remark}", "dim"))
 
 
@@ -141,22 +136,6 @@ def _section(console: Console, section: Section, examples: int | None) -> Iterat
     yield from prose(console, section.consequence, "dim")
     for hint, _ in Counter(finding.hint for finding in section.findings).most_common(0 if is_brief else 3):
         yield from prose(console, hint, label="fix: ")
-
-
-def _fixable(report: Report) -> Iterator[Text]:
-    safely, unsafely = report.summary.fixable, report.summary.fixable_unsafely
-    if safely:
-        more = f", and {unsafely:,} more with --unsafe" if unsafely else ""
-        yield line(f"{counted(safely, '{finding|findings}')} can be fixed by `dsguard fix`{more}")
-    elif unsafely:
-        yield line(f"{counted(unsafely, '{finding|findings}')} can be fixed by `dsguard fix --unsafe`")
-
-
-def totals(summary: Summary) -> str:
-    counts = [counted(summary.errors, "{error|errors}"), counted(summary.warnings, "{warning|warnings}")]
-    if summary.notes:
-        counts.append(counted(summary.notes, "{note|notes}"))
-    return ", ".join(counts) + (f" ({summary.known:,} known)" if summary.known else "")
 
 
 def _verdict(report: Report, seconds: float) -> Text:

@@ -44,7 +44,7 @@ class Fingerprints:
 
 def _portable(path: str) -> str:
     """The way to a file outside the root differs from one machine to the next."""
-    return base_name(path) if path.startswith(("../", "/")) or path[1:3] == ":/" else path
+    return base_name(path) if path.startswith(("../", "/")) or ":/" in path else path
 
 
 def _texts(table: pa.Table, column: str, rows: Rows) -> list[str]:

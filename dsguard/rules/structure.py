@@ -64,6 +64,7 @@ def duplicate_id(context: Context) -> Found:
             spoils=None if is_annotation else shared(first),  # nobody can tell which of them was meant
             mendable=is_annotation,
             kind=name,
+            partners=None if name is TableName.CATEGORIES else first,
         )
 
 

@@ -69,7 +69,7 @@ def _labels(context: Context) -> tuple[Rows, list[str]]:
 
 def _geometry(context: Context) -> dict[str, Floats]:
     """Of the part of each box that is inside its image."""
-    boxes, (x0, y0, x1, y1) = context.boxes, context.clipped_boxes
+    boxes, (x0, y0, x1, y1) = context.boxes, context.boxes.clipped()
     width, height = x1 - x0, y1 - y0
     in_pixels = {
         "size": np.sqrt(width * height),

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 
 import pytest
 
@@ -67,6 +68,11 @@ def test_a_finding_is_new_when_it_gets_worse_and_not_when_it_gets_milder(accept,
     assert dsguard.check(root, baseline=known, strict=True).ok
 
 
+def text_id_of_an_image(root):
+    b.annotation(id=9007)(root)
+    b.rewrite(b.JSON, lambda text: text.replace(": 103,", ': "x",'))(root)
+
+
 def pixels_in(number):
     return b.line(f"labels/train/img_00{number}.txt", 2, "0 90 60 30 30\n")
 
@@ -78,6 +84,8 @@ def pixels_in(number):
         ("coco", b.image(width=5), b.image(width=500), "size-mismatch"),
         ("coco", b.annotation(area=5000), b.annotation(area=9000), "bad-area"),
         ("coco", b.remove(b.JPEG), b.remove("images/train/img_004.jpg"), "missing-image"),
+        ("coco", b.annotation(id="a"), text_id_of_an_image, "unsafe-id"),
+        ("yolo", b.rewrite(b.YOLO, "\ufeff{}".format), b.yolo("2 0,5 0,5 0,2 0,2"), "nonstandard-syntax"),
         ("kitti", b.kitti(box=(130, 63, 93, 96)), b.kitti(box=(131, 63, 93, 96)), "inverted-box"),
         ("yolo", pixels_in(3), pixels_in(4), "wrong-box-convention"),
     ],
@@ -162,8 +170,9 @@ def report_with(**fields):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_bad_baseline_is_refused_before_the_dataset_is_opened(content, message, tmp_path):
+@pytest.mark.parametrize("command", [dsguard.check, partial(dsguard.fix, dry_run=True)], ids=["check", "fix"])
+def test_a_bad_baseline_is_refused_before_the_dataset_is_opened(command, content, message, tmp_path):
     if content is not None:
         b.put(tmp_path / "known.json", content)
     with pytest.raises(dsguard.UsageError, match=message):
-        dsguard.check(tmp_path / "absent", baseline=tmp_path / "known.json")
+        command(tmp_path / "absent", baseline=tmp_path / "known.json")

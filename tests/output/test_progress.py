@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import pytest
@@ -7,8 +8,8 @@ from dsguard.output import progress
 
 
 @pytest.fixture
-def terminal(monkeypatch):
-    monkeypatch.setenv("FORCE_COLOR", "1")
+def terminal(monkeypatch, capsys):
+    monkeypatch.setattr(type(sys.stderr), "isatty", lambda stream: True, raising=False)
     monkeypatch.setenv("TERM", "xterm")
 
 
@@ -26,6 +27,15 @@ def test_long_work_gets_a_bar_on_stderr(capsys, monkeypatch):
 @pytest.mark.usefixtures("terminal")
 def test_short_work_gets_none(capsys, monkeypatch):
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_SHOWING", 3600)
+    with progress.progress_bar("Opening images", 4) as advance:
+        advance(4)
+    assert capsys.readouterr() == ("", "")
+
+
+def test_a_log_gets_none_even_in_colour(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delattr("rich.progress.Progress")
     with progress.progress_bar("Opening images", 4) as advance:
         advance(4)
     assert capsys.readouterr() == ("", "")

@@ -11,7 +11,8 @@ from dsguard.model.wording import shortened
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_IDENTIFYING = ("id", "image_id", "category_id", "bbox", "file_name", "name")
+# Baselines store what is made of these. A record's own id is left out, since each export numbers afresh.
+_IDENTIFYING = ("image_id", "category_id", "bbox", "file_name", "name")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _INT64 = range(-(2**63), 2**63)
 

@@ -120,7 +120,8 @@ class _FileReader:
             self._regions += [(first + position, regions) for position, regions in piece.regions]
             if piece.notes.first_quoted_id is not None and not has_quoted_ids:
                 has_quoted_ids, pointer = True, f"/{key}/{first + piece.notes.first_quoted_id}"
-                self._faults.append(Fault("unsafe-id", f"ids in {key} are text", self._path, None, pointer, kind=key))
+                message = f"ids in {key} are text"
+                self._faults.append(Fault("unsafe-id", message, self._path, None, pointer, content=key, kind=key))
             first += len(piece.table)
         schema = pa.unify_schemas([pa.schema([]), *(piece.table.schema for piece in pieces)])
         table = columns.stack_tables(schema, [piece.table for piece in pieces])
@@ -180,8 +181,9 @@ class _FileReader:
         for image, regions in self._regions:
             notes = Notes()
             if not isinstance(regions, list):
-                message = f"{REGIONS} is {shown(regions)}, not a list"
-                self._faults.append(Fault("malformed-record", message, self._path, None, f"/images/{image}"))
+                message, content = f"{REGIONS} is {shown(regions)}, not a list", f"{REGIONS} {shown(regions)}"
+                pointer = f"/images/{image}"
+                self._faults.append(Fault("malformed-record", message, self._path, None, pointer, content=content))
                 continue
             for position, region in enumerate(regions):
                 fields = Fields(region, "ignore region", position, notes)

@@ -1,5 +1,6 @@
 """Gathering images and shapes into a dataset."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -121,7 +122,8 @@ class Collector:
     def reject(self, place: Place, noun: str, error: Exception, content: object) -> None:
         why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         message = f"the {noun} cannot be read: {why}"
-        self.faults.append(Fault("malformed-record", message, *place, content=repr(content), has_no_row=True))
+        said = json.dumps(content, sort_keys=True, default=str)
+        self.faults.append(Fault("malformed-record", message, *place, content=said, has_no_row=True))
 
     def dataset(self, name: str, **image_columns: Any) -> Dataset:
         used = sorted({record["name"] for record in self._objects}.difference(self.classes))

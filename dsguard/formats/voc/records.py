@@ -81,7 +81,10 @@ class _FileReader:
         is_absent = size is None or not (text_of(size.find("width")) or text_of(size.find("height")))
         if problems:
             message = problems[0] if size is None else "; ".join(problems)
-            self._faults.append(Fault("malformed-record", message, self._path, line, mendable=is_absent))
+            content = f"<size> {'' if size is None else ' '.join(size.itertext())}"
+            self._faults.append(
+                Fault("malformed-record", message, self._path, line, content=content, mendable=is_absent)
+            )
         width, height = sides or (None, None)
         name = text_of(root.find("filename")) or None
         return ImageRecord(name, width, height, line, _as_extra(attributes), bool(problems) and not is_absent)

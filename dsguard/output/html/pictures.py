@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from PIL import Image, ImageOps, features
 
-from dsguard.images.scan import eight_bit, open_image
+from dsguard.images.decoding import eight_bit, open_image
 from dsguard.model.dataset import Dataset
 from dsguard.model.files import Storage
 from dsguard.model.options import PathLike

@@ -18,7 +18,7 @@ from dsguard.model.options import PathLike
 from dsguard.model.report import Report
 from dsguard.model.statistics import Statistics
 from dsguard.model.wording import counted, listed, printable, shortened
-from dsguard.output import charts
+from dsguard.output import charts, sentences
 from dsguard.output.html import wording
 from dsguard.output.html.geometry import FIGURE_WIDTH
 from dsguard.output.html.listing import list_findings
@@ -118,6 +118,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         charts=charts,
+        sentences=sentences,
         version=__version__,
         figure_width=FIGURE_WIDTH,
         most_classes=_MOST_CLASSES,

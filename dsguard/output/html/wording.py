@@ -8,6 +8,7 @@ from dsguard.model.report import Report
 from dsguard.model.wording import counted, listed
 from dsguard.output.html.listing import Group
 from dsguard.output.html.pictures import LINKED_FROM_OUTSIDE
+from dsguard.output.sentences import fixable, totals
 
 
 class Verdict(NamedTuple):
@@ -18,27 +19,15 @@ class Verdict(NamedTuple):
 
 
 def verdict(report: Report) -> Verdict:
-    summary = report.summary
-    parts = [counted(summary.errors, "{error|errors}"), counted(summary.warnings, "{warning|warnings}")]
-    if summary.notes:
-        parts.append(counted(summary.notes, "{note|notes}"))
-    counts = ", ".join(parts)
+    summary, counts = report.summary, totals(report.summary)
+    advice = f"{sentence}." if (sentence := fixable(summary)) else ""
     if summary.errors:
-        return Verdict("error", "Failed", counts, f"Errors crash or spoil training. {_fixable(report)}")
+        return Verdict("error", "Failed", counts, f"Errors crash or spoil training. {advice}")
     if not report.ok:
-        return Verdict("error", "Failed", counts, f"With --strict, warnings fail too. {_fixable(report)}")
+        return Verdict("error", "Failed", counts, f"With --strict, warnings fail too. {advice}")
     if summary.warnings:
-        return Verdict("warning", "Passed", counts, f"Warnings are probably mistakes. {_fixable(report)}")
-    return Verdict("pass", "Passed", counts, _fixable(report))
-
-
-def _fixable(report: Report) -> str:
-    safely, unsafely = report.summary.fixable, report.summary.fixable_unsafely
-    if not (safely or unsafely):
-        return ""
-    command = "dsguard fix" if safely else "dsguard fix --unsafe"
-    more = f", and {unsafely:,} more with `--unsafe`" if safely and unsafely else ""
-    return f"`{command}` can mend {counted(safely or unsafely, '{finding|findings}')}{more}."
+        return Verdict("warning", "Passed", counts, f"Warnings are probably mistakes. {advice}")
+    return Verdict("pass", "Passed", counts, advice)
 
 
 def repairs(report: Report) -> Counter[tuple[str, str]]:

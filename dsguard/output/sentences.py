@@ -1,0 +1,29 @@
+"""What every kind of output says of a report in the same words."""
+
+from dsguard.model.report import DatasetSummary, Summary
+from dsguard.model.wording import counted
+
+_PASSED_OVER_SHOWN = 5
+
+
+def remarks(dataset: DatasetSummary) -> list[str]:
+    passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
+    if len(passed_over) > _PASSED_OVER_SHOWN + 1:
+        rest = len(passed_over) - _PASSED_OVER_SHOWN
+        passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
+    return [*dataset.remarks, *passed_over]
+
+
+def totals(summary: Summary) -> str:
+    counts = [counted(summary.errors, "{error|errors}"), counted(summary.warnings, "{warning|warnings}")]
+    if summary.notes:
+        counts.append(counted(summary.notes, "{note|notes}"))
+    return ", ".join(counts) + (f" ({summary.known:,} known)" if summary.known else "")
+
+
+def fixable(summary: Summary) -> str | None:
+    safely, unsafely = summary.fixable, summary.fixable_unsafely
+    if safely:
+        more = f", and {unsafely:,} more with --unsafe" if unsafely else ""
+        return f"{counted(safely, '{finding|findings}')} can be fixed by `dsguard fix`{more}"
+    return f"{counted(unsafely, '{finding|findings}')} can be fixed by `dsguard fix --unsafe`" if unsafely else None
