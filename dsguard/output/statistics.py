@@ -15,7 +15,7 @@ from dsguard.model.wording import printable
 from dsguard.output import charts
 from dsguard.output.charts import Chart, ClassRow, ClassTable
 from dsguard.output.sentences import remarks
-from dsguard.output.terminal import contents, line, prose, show
+from dsguard.output.terminal import contents, edge_of, line, prose, show
 
 _GAP = "  "
 _LONGEST_BAR = 32
@@ -34,7 +34,7 @@ _ASCII = _Glyphs("#", ".:+*#", box.ASCII)
 
 
 def print_statistics(console: Console, statistics: Statistics) -> None:
-    width = console.width if console.is_terminal else sys.maxsize  # a file or a pager has no edge
+    width = edge_of(console) or sys.maxsize
     glyphs = _ASCII if console.options.ascii_only else _UNICODE
     blocks = [
         _header(statistics),

@@ -21,8 +21,13 @@ def with_car_called(name, root):
     return b.build("coco", root, b.edit_json(lambda d: d["categories"][1].update(name=name), ("train", "val")))
 
 
+class Terminal(io.TextIOWrapper):
+    def isatty(self):
+        return True
+
+
 def in_terminal(statistics, width, encoding="utf-8"):
-    stream = io.TextIOWrapper(io.BytesIO(), encoding, errors="backslashreplace")
+    stream = Terminal(io.BytesIO(), encoding, errors="backslashreplace")
     print_statistics(Console(file=stream, width=width, force_terminal=True, color_system=None), statistics)
     stream.seek(0)
     return stream.read()
