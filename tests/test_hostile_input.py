@@ -131,14 +131,33 @@ def test_files_that_vanish_are_findings(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("misbehave", "says"), [(lambda: os.kill(os.getpid(), signal.SIGSEGV), "SIGSEGV"), (lambda: time.sleep(60), "hang")]
 )
-def test_a_decoder_that_dies_costs_one_finding(misbehave, says, tmp_path, monkeypatch):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_decoder_that_dies_costs_one_finding(misbehave, says, jobs, tmp_path, monkeypatch):
+    monkeypatch.setattr("dsguard.parallel.runner._SECONDS_WORTH_A_POOL", 0)
+    monkeypatch.setattr("dsguard.parallel.runner._SECONDS_TO_MEASURE", 1e-9)
+    monkeypatch.setattr("dsguard.images.scan._LEAST_BATCH", 2)
     decode = decoding._decode
     monkeypatch.setattr(
         decoding, "_decode", lambda content: misbehave() if content == b.encoded(3, "JPEG") else decode(content)
     )
-    monkeypatch.setattr(limits, "DECODING_SECONDS", 2)
-    [finding] = dsguard.check(b.build("coco", tmp_path), jobs=1).findings
+    monkeypatch.setattr(limits, "DECODING_SECONDS", 1)
+    [finding] = dsguard.check(b.build("coco", tmp_path), jobs=jobs).findings
     assert (finding.rule, finding.image, says in finding.message) == ("corrupt-image", b.JPEG, True)
+
+
+def out_of_memory(content):
+    raise MemoryError
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("decode", "error"),
+    [(lambda content: os.kill(os.getpid(), signal.SIGKILL), dsguard.UsageError), (out_of_memory, MemoryError)],
+)
+def test_a_lack_of_memory_is_not_blamed_on_the_image(decode, error, tmp_path, monkeypatch):
+    monkeypatch.setattr(decoding, "_decode_jpeg", decode)
+    with pytest.raises(error):
+        dsguard.check(b.build("coco", tmp_path), jobs=1)
 
 
 def png_header(width, height):

@@ -61,6 +61,14 @@ def test_a_dead_worker_is_a_clear_error():
 
 
 @pytest.mark.usefixtures("_eager_pool")
+def test_the_task_of_a_worker_that_dies_once_is_run_again(tmp_path):
+    once = f"os.path.exists({str(tmp_path / 'died')!r}) or os.mkdir({str(tmp_path / 'died')!r}) or os._exit(1)"
+    task = f"(lambda os, item: item == 5 and ({once}) and 5 or item)(__import__('os'), {{}})"
+    assert evaluated(task, range(9)) == list(range(9))
+    assert (tmp_path / "died").exists()
+
+
+@pytest.mark.usefixtures("_eager_pool")
 def test_a_workers_exception_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         evaluated("1 / ({} - 5)", range(9))

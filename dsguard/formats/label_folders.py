@@ -199,7 +199,7 @@ def join_batches(
 
 def with_corners(data: Dataset, convention: Convention) -> Dataset:
     unknown = ~columns.present(data.annotations[schemas.STATED[0]])
-    corners = (np.ma.array(side, mask=unknown) for side in convention.to_corners(data.stated_boxes))
+    corners = (columns.nullable(side, unknown) for side in convention.to_corners(data.stated_boxes))
     annotations = columns.with_columns(data.annotations, **dict(zip(schemas.CORNERS, corners, strict=True)))
     return replace(data, annotations=annotations).with_source(convention=convention)
 

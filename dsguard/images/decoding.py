@@ -5,7 +5,7 @@ import re
 import struct
 import warnings
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ _DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000",
 _LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _TO_DISPLAY = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+_SHORT_HEADER, _SCAN_HEADER = 2048, 14  # bytes
 _PNG_DEPTH = 24  # the byte that holds it
 
 
@@ -79,6 +80,9 @@ def open_image(content: bytes) -> Image.Image:
 def _decode(content: bytes) -> ImageFacts:
     facts = ImageFacts()
     try:
+        facts = _plain_jpeg_header(content) or facts
+        if facts.encoding and (grey := _decode_jpeg(content)[0]):
+            return _with_pixels(facts, grey, content)
         with open_image(content) as image:
             facts = ImageFacts(*image.size, None, image.format, _mode(image, content))
             if image.width * image.height > limits.IMAGE_PIXELS:
@@ -88,24 +92,41 @@ def _decode(content: bytes) -> ImageFacts:
             grey, complaint = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
             if complaint and _has_lost_pixels(complaint, content):
                 return _rotated(facts, image)._replace(damage=f"is damaged: {complaint}")
-            thumbnail = _thumbnail(grey or eight_bit(image).convert("L"), image.size)
-            facts, stray = _rotated(facts, image), _STRAY_BYTES.search(complaint or "")
-            if facts.orientation in _TO_DISPLAY:
-                thumbnail = thumbnail.transpose(_TO_DISPLAY[facts.orientation])
-            digest = xxhash.xxh3_64_intdigest(content) - 2**63
-            return facts._replace(digest=digest, thumbnail=thumbnail.tobytes(), oddity=stray and f"has {stray[0]}")
+            grey, stray = grey or eight_bit(image).convert("L"), _STRAY_BYTES.search(complaint or "")
+            return _with_pixels(_rotated(facts, image), grey, content)._replace(oddity=stray and f"has {stray[0]}")
     except UnidentifiedImageError:
         is_page = content.lstrip()[:1] == b"<"
         return ImageFacts(damage="is a web page, not an image" if is_page else "is not an image that Pillow reads")
+    except MemoryError:  # the machine's fault, since the limits above hold
+        raise
     except Exception as error:  # decoders raise all sorts on damaged files
-        return facts._replace(damage=f"is damaged: {error or type(error).__name__}")
+        return facts._replace(damage=f"is damaged: {str(error) or type(error).__name__}")
 
 
-def _thumbnail(grey: Image.Image, full_size: tuple[int, int]) -> Image.Image:
-    """A JPEG that is decoded at some eighths of its size ends in a partial pixel, which must not shift the rest."""
-    scale = round(8 * max(grey.size) / max(full_size)) / 8
-    width, height = (min(side, full * scale) for side, full in zip(grey.size, full_size, strict=True))
-    return grey.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, (0, 0, width, height), reducing_gap=3)
+def _plain_jpeg_header(content: bytes) -> ImageFacts | None:
+    """Images that one program wrote share a few short headers, and Pillow is slow to read one."""
+    start_of_scan = content.find(b"\xff\xda", 0, _SHORT_HEADER) if content.startswith(b"\xff\xd8") else -1
+    return _header_facts(content[: start_of_scan + _SCAN_HEADER]) if start_of_scan > 0 else None
+
+
+@lru_cache(maxsize=64)
+def _header_facts(header: bytes) -> ImageFacts | None:
+    with suppress(Exception), open_image(header) as image:  # whatever is wrong shows again in the whole file
+        if image.format == "JPEG" and image.width * image.height <= limits.DECODED_PIXELS:
+            return _rotated(ImageFacts(*image.size, None, image.format, image.mode), image)
+    return None
+
+
+def _with_pixels(facts: ImageFacts, grey: Image.Image, content: bytes) -> ImageFacts:
+    """`grey` is not yet turned as EXIF says, and may be at some eighths of the image's size."""
+    width, height = facts.actual_width or 1, facts.actual_height or 1
+    width, height = (height, width) if facts.orientation in QUARTER_TURNS else (width, height)
+    scale = round(8 * max(grey.size) / max(width, height)) / 8
+    whole = 0, 0, min(grey.width, width * scale), min(grey.height, height * scale)  # the last pixel may be partial
+    thumbnail = grey.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, whole, reducing_gap=3)
+    if facts.orientation in _TO_DISPLAY:
+        thumbnail = thumbnail.transpose(_TO_DISPLAY[facts.orientation])
+    return facts._replace(digest=xxhash.xxh3_64_intdigest(content) - 2**63, thumbnail=thumbnail.tobytes())
 
 
 def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
@@ -145,7 +166,7 @@ def _decode_jpeg(content: bytes) -> tuple[Image.Image | None, str | None]:
         pixels = simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_height=side, min_width=side, strict=True)
     except ValueError as error:
         return None, str(error).removeprefix("Corrupt JPEG data: ").replace("Premature end", "premature end")
-    return Image.fromarray(pixels[..., 0]), None
+    return Image.frombuffer("L", pixels.shape[1::-1], pixels, "raw", "L", 0, 1), None
 
 
 def _has_lost_pixels(complaint: str, content: bytes) -> bool:

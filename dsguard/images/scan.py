@@ -13,9 +13,9 @@ from dsguard.model.files import Storage
 from dsguard.parallel import Runner, batches
 from dsguard.storage import not_really_there, read_each, reason
 
-_LEAST_BATCH, _LARGEST_BATCH = 24, 128
+_LEAST_BATCH, _LARGEST_BATCH = 12, 96
 _BATCHES = 40
-_BYTES_AT_ONCE = 64 * limits.MIB
+_BYTES_AT_ONCE = 32 * limits.MIB
 
 
 def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts], use_cache: bool) -> Dataset:
@@ -48,7 +48,7 @@ def _scan_through_cache(storage: Storage, paths: Sequence[str], runner: Runner) 
 
 
 def _scan(storage: Storage, paths: Sequence[str], runner: Runner) -> Iterator[dict[str, ImageFacts]]:
-    # Each batch costs a process, so they are large, while a small first one shows whether workers are worth starting.
+    # A batch may cost a process, so they are large, while a small first one shows whether workers are worth starting.
     size = min(max(len(paths) // _BATCHES, _LEAST_BATCH), _LARGEST_BATCH)
     work = batches(paths[:_LEAST_BATCH], _LEAST_BATCH) + batches(paths[_LEAST_BATCH:], size)
     return runner.map(partial(_scan_batch, storage), work, "Opening images")

@@ -24,7 +24,7 @@ _DTYPES = {pa.float64(): "f8", pa.int64(): "i8", pa.int32(): "i4", pa.int8(): "i
 
 
 def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
-    """An Arrow array from a numpy array (masked entries are null), a list (None is null) or another array."""
+    """An Arrow array from a numpy array, a list (None is null) or another array."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         needs_encoding = kind == REPEATED_TEXT and not pa.types.is_dictionary(values.type)
         return (values.dictionary_encode() if needs_encoding else values).cast(kind)
@@ -37,7 +37,7 @@ def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
         items = to_arrow([item for row in values for item in row], kind.value_type)
         return pa.ListArray.from_arrays(offsets, items)
     if isinstance(values, np.ndarray) or None not in values:
-        return _from_numpy(values, kind, getattr(values, "mask", None))
+        return _from_numpy(values, kind, None)
     return _from_numpy([value or 0 for value in values], kind, np.array([value is None for value in values]))
 
 
@@ -67,8 +67,9 @@ def _text_array(values: Sequence[Any]) -> pa.Array:
     return pa.Array.from_buffers(TEXT, len(values), [validity, pa.py_buffer(offsets), pa.py_buffer(content)])
 
 
-def nan_as_null(values: Floats) -> pa.Array:
-    return _from_numpy(values, pa.float64(), np.isnan(values))
+def nullable(values: Floats, is_null: Mask | None = None) -> pa.Array:
+    """Null where `is_null`, or else where the value is not finite."""
+    return _from_numpy(values, pa.float64(), ~np.isfinite(values) if is_null is None else is_null)
 
 
 def text_scalar(text: str) -> pa.Scalar:

@@ -193,13 +193,13 @@ class Dataset:
 
     def with_image_sizes(self, width: Floats, height: Floats) -> "Dataset":
         """With the frame of each image's boxes, NaN where unknown. Normalised boxes get their corners from it."""
-        sizes = {"width": np.ma.masked_invalid(width), "height": np.ma.masked_invalid(height)}
+        sizes = {"width": columns.nullable(width), "height": columns.nullable(height)}
         data = replace(self, images=columns.with_columns(self.images, **sizes))
         if self.source.convention is not Convention.NORMALISED or np.isnan(width).all():
             return data
         frames = data._frames()
         unknown = np.isnan(frames[0]) | ~columns.present(self.annotations[STATED[0]])
-        corners = (np.ma.array(side, mask=unknown) for side in data._scaled(*frames))
+        corners = (columns.nullable(side, unknown) for side in data._scaled(*frames))
         return replace(
             data, annotations=columns.with_columns(self.annotations, **dict(zip(CORNERS, corners, strict=True)))
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dsguard.model.columns import REPEATED_TEXT, TEXT
+from dsguard.model.columns import REPEATED_TEXT, TEXT, nullable
 
 
 class TableName(StrEnum):
@@ -111,4 +111,4 @@ def stated_columns(boxes: Sequence[Sequence[float] | None]) -> dict[str, Any]:
     if None not in boxes:
         return dict(zip(STATED, sides, strict=True))
     unknown = np.array([box is None for box in boxes])
-    return {name: np.ma.array(side, mask=unknown) for name, side in zip(STATED, sides, strict=True)}
+    return {name: nullable(side, unknown) for name, side in zip(STATED, sides, strict=True)}

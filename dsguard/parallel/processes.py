@@ -15,10 +15,11 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
 from multiprocessing.connection import Connection, wait
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from dsguard.model.errors import UsageError
 from dsguard.parallel.executor import Item, Result
+from dsguard.parallel.isolation import set_expendable
 
 FORKS = sys.platform == "linux"
 """A forked worker is ready in milliseconds. Only Linux forks safely; elsewhere each imports dsguard again."""
@@ -40,14 +41,20 @@ def _context() -> Any:
     return get_context("loky")
 
 
+class _Job(NamedTuple):
+    ticket: int
+    work: bytes
+    is_first_try: bool = True
+
+
 class Processes:
-    """Raises `OSError` if they cannot be started."""
+    """A worker that dies is replaced, and its task is tried once more. Raises `OSError` if they cannot be started."""
 
     def __init__(self, width: int) -> None:
-        self._workers: list[Any] = []
-        self._idle: list[Connection] = []
-        self._busy: dict[Connection, int] = {}
-        self._waiting: deque[tuple[int, bytes]] = deque()
+        self._width = width
+        self._workers: dict[Connection, Any] = {}
+        self._busy: dict[Connection, _Job] = {}
+        self._waiting: deque[_Job] = deque()
         self._finished: dict[int, bytes] = {}
         self._tickets = count()
         try:
@@ -57,53 +64,64 @@ class Processes:
             self.close()
             raise
 
-    def _start_worker(self) -> None:
-        ours, theirs = multiprocessing.Pipe()
-        self._idle.append(ours)
-        worker = _context().Process(target=_serve, args=(theirs, self._idle if FORKS else ()), daemon=True)
-        with theirs, warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # of other threads, whose locks no task uses
-            worker.start()
-        self._workers.append(worker)
-
     def width(self) -> int:
-        return len(self._workers)
+        return self._width
 
     def submit(self, task: Callable[[Item], Result], item: Item) -> Callable[[], Result]:
         ticket = next(self._tickets)
-        self._waiting.append((ticket, pickle.dumps((task, item))))
+        self._waiting.append(_Job(ticket, pickle.dumps((task, item))))
         return lambda: cast(Result, self._result(ticket))
 
+    def close(self) -> None:
+        for pipe in list(self._workers):
+            self._end_worker(pipe)
+
+    def _start_worker(self) -> None:
+        ours, theirs = multiprocessing.Pipe()
+        inherited = [ours, *self._workers] if FORKS else []
+        worker = _context().Process(target=_serve, args=(theirs, inherited), daemon=True)
+        with theirs, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # of other threads, whose locks no task uses
+            worker.start()
+        self._workers[ours] = worker
+
+    def _end_worker(self, pipe: Connection) -> None:
+        worker = self._workers.pop(pipe)
+        pipe.close()
+        # A forked worker that has only just started would handle SIGTERM as its host program does.
+        worker.kill() if FORKS else worker.terminate()
+        worker.join()
+
     def _result(self, ticket: int) -> Any:
-        try:
+        self._hand_out()
+        while ticket not in self._finished:
+            for pipe in cast(list[Connection], wait(list(self._busy))):
+                job = self._busy.pop(pipe)
+                try:
+                    self._finished[job.ticket] = pipe.recv_bytes()
+                except (EOFError, OSError):
+                    self._replace(pipe, job)
             self._hand_out()
-            while ticket not in self._finished:
-                for pipe in cast(list[Connection], wait(list(self._busy))):
-                    self._finished[self._busy[pipe]] = pipe.recv_bytes()
-                    del self._busy[pipe]
-                    self._idle.append(pipe)
-                self._hand_out()
-        except (EOFError, OSError) as error:
-            raise UsageError("a worker process died, perhaps for lack of memory: try --jobs 1") from error
         raised, result = pickle.loads(self._finished.pop(ticket))
         if raised:
             raise raised
         return result
 
     def _hand_out(self) -> None:
-        while self._idle and self._waiting:
-            pipe = self._idle.pop()
-            self._busy[pipe], work = self._waiting.popleft()
-            pipe.send_bytes(work)
+        for pipe in self._workers:
+            if self._waiting and pipe not in self._busy:
+                job = self._busy[pipe] = self._waiting.popleft()
+                with suppress(OSError):  # the worker is dead, which shows when its result is awaited
+                    pipe.send(job)
 
-    def close(self) -> None:
-        for pipe in (*self._idle, *self._busy):
-            pipe.close()
-        for worker in self._workers:
-            # A forked worker that has only just started would handle SIGTERM as its host program does.
-            worker.kill() if FORKS else worker.terminate()
-        for worker in self._workers:
-            worker.join()
+    def _replace(self, pipe: Connection, job: _Job) -> None:
+        self._end_worker(pipe)
+        if job.is_first_try:
+            with suppress(OSError):
+                self._start_worker()
+                self._waiting.appendleft(job._replace(is_first_try=False))
+                return
+        raise UsageError("a worker process died, perhaps for lack of memory: try --jobs 1")
 
 
 def _serve(pipe: Connection, inherited: Sequence[Connection]) -> None:
@@ -115,7 +133,9 @@ def _serve(pipe: Connection, inherited: Sequence[Connection]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     with suppress(EOFError, OSError):
         while True:
-            pipe.send_bytes(_outcome(pipe.recv_bytes()))
+            job = pipe.recv()
+            set_expendable(job.is_first_try)
+            pipe.send_bytes(_outcome(job.work))
 
 
 def _outcome(work: bytes) -> bytes:

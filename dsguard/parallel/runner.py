@@ -10,9 +10,9 @@ from typing import Protocol, Self
 from dsguard.parallel import processes
 from dsguard.parallel.executor import Executor, Item, Result
 
-_SECONDS_TO_MEASURE = 0.03
+_SECONDS_TO_MEASURE = 0.015
 # Less work than this is done sooner without the workers, which take a while to start.
-_SECONDS_WORTH_A_POOL = 0.3 if processes.FORKS else 2.0
+_SECONDS_WORTH_A_POOL = 0.15 if processes.FORKS else 2.0
 _BYTES_KEPT = 24 << 20
 
 

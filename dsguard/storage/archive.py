@@ -2,7 +2,6 @@
 
 import errno
 import os
-import uuid
 import weakref
 import zipfile
 from contextlib import suppress
@@ -38,7 +37,7 @@ class ZipStorage:
         self._folder, self._name = folder, name
         self._held: tuple[str, bytes] | None = None
         self._copies = LocalCopies()
-        self._identity = uuid.uuid4()
+        self._identity = os.urandom(16)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self._identity, self._folder, self._name)
@@ -109,10 +108,10 @@ class ZipStorage:
         return None
 
 
-_LAST_OPENED: dict[uuid.UUID, ZipStorage] = {}
+_LAST_OPENED: dict[bytes, ZipStorage] = {}
 
 
-def _reopened(identity: uuid.UUID, folder: LocalStorage | RemoteStorage, name: str) -> ZipStorage:
+def _reopened(identity: bytes, folder: LocalStorage | RemoteStorage, name: str) -> ZipStorage:
     """A worker gets the storage with every task, and reads the archive's directory only once in a run."""
     storage = _LAST_OPENED.get(identity)
     if storage is None:

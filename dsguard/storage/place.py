@@ -7,7 +7,6 @@ from pathlib import Path, PurePath, PurePosixPath
 
 from dsguard.model.files import Storage
 from dsguard.model.options import PathLike
-from dsguard.storage.archive import ZipStorage
 from dsguard.storage.local import LocalStorage
 from dsguard.storage.remote import RemoteStorage, Store, is_url, open_store
 
@@ -62,5 +61,7 @@ class Place:
         return RemoteStorage(self.store, self.path.as_posix()) if self.store else LocalStorage(self.path)
 
     def archive(self) -> Storage:
+        from dsguard.storage.archive import ZipStorage
+
         real = self.resolved()
         return ZipStorage(real.parent.storage(), real.path.name)

@@ -213,6 +213,6 @@ def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:
     a, b, c, d = map(columns.floats, stated)
     _, _, x1, y1 = Convention.XYWH.to_corners((a, b, c, d))
     corners = {"x0": stated[0], "y0": stated[1]}
-    corners |= {"x1": np.ma.array(x1, mask=no_box), "y1": np.ma.array(y1, mask=no_box)}
+    corners |= {"x1": columns.nullable(x1, no_box), "y1": columns.nullable(y1, no_box)}
     kept = {name: annotations[name] for name in annotations.schema.names if name in schemas.ANNOTATIONS.names}
     return columns.partial_table(schemas.ANNOTATIONS, kept | corners | more)

@@ -44,7 +44,7 @@ def mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
         elif _ONE_LIST_OF_NUMBERS.fullmatch(outline):  # any other with this outline has this defect
             misshapen[outline] = facts
     sides = zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent.T, *sizes.T), strict=True)
-    found = {name: columns.nan_as_null(side) for name, side in sides if not np.isnan(side).all()}
+    found = {name: columns.nullable(side, np.isnan(side)) for name, side in sides if not np.isnan(side).all()}
     return {"mask_type": types, **found, **({"mask_defect": defects} if any(defects) else {})}
 
 

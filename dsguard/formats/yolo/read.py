@@ -52,7 +52,7 @@ def read(tree: Tree, found: Detection) -> Dataset:
         is_stranger = not any(is_within(path, parent(config.path)) for path in paths)  # such as a cloned trainer's
         config, layout = (None, None) if is_stranger else (config, layout)
     shape = config.keypoint_shape if config else None
-    parts = label_folders.read_batches(tree, found, partial(rows.read_batch, tree.storage, shape), size=2000)
+    parts = label_folders.read_batches(tree, found, partial(rows.read_batch, tree.storage, shape), size=1000)
     splits = assign_splits(tree, paths, layout.lists if layout else ())
 
     numbers = pa.chunked_array([part.names for part in parts], pa.int64())

@@ -45,7 +45,7 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
         found |= more
     if is_pose.any() or keypoint_shape:
         found |= _keypoint_columns(values, start, count, ~is_polygon if keypoint_shape else is_pose, keypoint_shape)
-    found |= {name: np.ma.array(side, mask=~has_box) for name, side in zip(schemas.STATED, stated.T, strict=True)}
+    found |= {name: columns.nullable(side, ~has_box) for name, side in zip(schemas.STATED, stated.T, strict=True)}
     return Batch(
         columns.partial_table(schemas.IMAGES, {"malformed": text.unreadable}),
         columns.partial_table(schemas.ANNOTATIONS, found),

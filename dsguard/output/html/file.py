@@ -1,7 +1,6 @@
 """The page's file, which appears whole or not at all, and never in place of a dataset's own."""
 
 import os
-import secrets
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -33,7 +32,7 @@ class PageFile:
                 tempfile.TemporaryFile(dir=self._real.parent).close()
 
     def write(self, content: str) -> None:
-        scratch = self._real.with_name(f".dsguard-{secrets.token_hex(8)}")
+        scratch = self._real.with_name(f".dsguard-{os.urandom(8).hex()}")
         with self._explaining():
             self._check_harmless()
             try:
