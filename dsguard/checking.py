@@ -14,7 +14,7 @@ from dsguard.model.classes import Labelling
 from dsguard.model.columns import NO_ROW, Mask
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
-from dsguard.model.options import CheckOptions, PathLike, ReadOptions
+from dsguard.model.options import MAX_FINDINGS, CheckOptions, PathLike, ReadOptions
 from dsguard.model.report import DatasetSummary, Forecast, Report, Section, Severity, Summary
 from dsguard.model.schemas import TableName
 from dsguard.model.smoke import SmokeResult
@@ -101,7 +101,9 @@ class Inspection:
     @cached_property
     def _sifted(self) -> _Sifted:
         known, fresh = Known(self.context, self.options.load_baseline()), []
-        visible = (each for each in self.violations if each.rule.name not in self.options.hidden)
+        visible = [each for each in self.violations if each.rule.name not in self.options.hidden]
+        if not self.options.load_baseline():
+            return _Sifted(visible, known)
         # Worst first, as in the report: equal faults are numbered in that order.
         for rule, severity, found in sorted(visible, key=lambda each: each.severity.rank):
             if rest := known.sift(rule.name, severity, found):
@@ -117,7 +119,8 @@ class Inspection:
         sections, shown = [], Counter[str]()
         for key in sorted(grouped, key=lambda key: (order.index(key[0]), order.index(key[1]))):
             (severity, name, effect), found_all = key, grouped[key]
-            limit = self.options.max_findings - shown[name] if self.options.max_findings else None
+            most = MAX_FINDINGS if self.options.max_findings is None else self.options.max_findings
+            limit = most - shown[name] if most else None
             outlook = consequence(context, context.target, effect, found_all) if context.target and effect else None
             sections.append(make_section(context, RULES[name], severity, found_all, limit, outlook, fingerprints))
             shown[name] += len(sections[-1].findings)
@@ -142,14 +145,25 @@ class Inspection:
             errors, warnings, notes, dict(by_rule), self.skipped_rules, fixable[True], fixable[False], known.count
         )
         dataset = self._describe_dataset()
-        return Report(dataset, summary, smoke, sections, self.options.strict, self._forecast(), root=self.data.root)
+        return Report(
+            dataset,
+            summary,
+            smoke,
+            sections,
+            self.options.strict,
+            self._forecast(),
+            root=self.data.root,
+            chosen_limit=self.options.max_findings,
+        )
 
     def _forecast(self) -> Forecast | None:
         context = self.context
+        if context.target is None:
+            return None
         effects = ((rule.name, _effect(context, rule, found), found) for rule, _, found in self.violations)
         known = [(name, effect, found) for name, effect, found in effects if effect]
         with np.errstate(all="ignore"):
-            return forecast(context, context.target, known) if context.target else None
+            return forecast(context, context.target, known)
 
     def remarks(self) -> list[str]:
         known, choice = set(self.data.class_names), self.options.classes

@@ -29,6 +29,7 @@ from dsguard.model.files import inside, join
 from dsguard.model.options import CheckOptions, PathLike, ReadOptions
 from dsguard.model.report import Change, Report
 from dsguard.model.schemas import TableName
+from dsguard.model.wording import counted, reason
 from dsguard.parallel import Runner, batches
 from dsguard.rules.fixes import Fix, fix_for
 from dsguard.storage import Place
@@ -67,7 +68,12 @@ def repaired(
 
     with _scratch() if destination is None else staged(destination) as root:
         _copy_files(data, root, read, link_images=destination is None, runner=runner)
-        earlier = read_manifest(data.source.storage) or Manifest(1, data.format, [])
+        # What could not be opened is not in the copy, which must not pass for that.
+        unopened = (fault for fault in data.source.faults if fault.rule == "unreadable-file")
+        uncopied = [fault for fault in unopened if not (root / inside(fault.file or "")).is_file()]
+        remarks = _about_images(data, read)
+        written_in = min(data.source.listing.generated, default="")
+        earlier = read_manifest(data.source.storage, written_in) or Manifest(1, data.format, [])
         manifest = msgspec.structs.replace(
             earlier, voc_origin=earlier.voc_origin if read.voc_origin is None else read.voc_origin
         )
@@ -91,11 +97,21 @@ def repaired(
         else:
             write_manifest(root, manifest)
             current = load_dataset(copy, read, runner, scanned)
-        write_manifest(root, msgspec.structs.replace(manifest, changes=[*earlier.changes, *changes]))
+        write_manifest(root, msgspec.structs.replace(manifest, edits=[*earlier.edits, *changes]))
+        current = current.with_faults(uncopied).with_source(remarks=[*current.source.remarks, *remarks])
         final = run_rules(current, options, runner)
         counts, kept_at = dict(Counter(change.rule for change in changes)), str(destination) if destination else None
         report = replace(final.report(), changes=counts, edits=changes, root=kept_at)
         yield RepairedCopy(final, report, data.root)
+
+
+def _about_images(data: Dataset, read: ReadOptions) -> list[str]:
+    if read.labels_only:
+        return ["labels only, so the copy has no images"]
+    outside = sum(path != inside(path) for path in columns.codes(data.images["path"])[1])
+    return (
+        [f"{counted(outside, '{image lies|images lie}')} outside the dataset, and not in the copy"] if outside else []
+    )
 
 
 def _with_origin_kept(manifest: Manifest, before: Dataset, copy: Path, read: ReadOptions, runner: Runner) -> Manifest:
@@ -112,8 +128,11 @@ def _with_origin_kept(manifest: Manifest, before: Dataset, copy: Path, read: Rea
 
 @contextmanager
 def _scratch() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="dsguard-") as folder:
-        yield Path(folder)
+    try:
+        with tempfile.TemporaryDirectory(prefix="dsguard-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise UsageError(f"cannot write the dry run's copy in {tempfile.gettempdir()}: {reason(error)}") from error
 
 
 def _only_label_file(data: Dataset) -> str | None:
@@ -137,7 +156,9 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
     others = [path for path in paths if not is_image_name(path)]
     if not link_images:  # a dry run keeps nothing
         check_nothing_is_smuggled(data, [*images, *others], read.images)
-    # What cannot be read has been reported, and is reported again as missing.
+    for folder, names in source.listing.folders.items():
+        if not (names or _only_label_file(data)):  # a config may name an empty one
+            (root / inside(folder)).mkdir(parents=True, exist_ok=True)
     for mode, group in (("symlink" if link_images else "copy", images), ("copy", others)):
         placements = [Placement(path, root / inside(path)) for path in group]
         task = partial(place_images, source.storage, mode, skip_unreadable=True)
@@ -148,10 +169,11 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
 def _plan(inspection: Inspection, unsafe: bool, tried: set[Change]) -> tuple[Edits, list[Change]]:
     """Removals wait until nothing else is left to do, so that every line number in the list is the source's."""
     grouped: dict[tuple[str, str, bool], list[tuple[Violation, Fix]]] = {}
+    left_alone = inspection.options.hidden | inspection.options.unselected
     with np.errstate(all="ignore"):
         for violation in inspection.violations:
             fix = fix_for(inspection.context, violation.rule.name, violation.found)
-            if fix and (fix.is_safe or unsafe) and violation.rule.name not in inspection.options.hidden:
+            if fix and (fix.is_safe or unsafe) and violation.rule.name not in left_alone:
                 grouped.setdefault((violation.rule.name, fix.action, fix.removes), []).append((violation, fix))
         for wants_removals in (False, True):
             edits, changes = Edits(), list[Change]()

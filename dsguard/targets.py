@@ -52,7 +52,6 @@ class Target:
     """By `rule`, or more exactly by `rule:kind`, `format/rule` or `format/rule:kind`. `kind` covers `kind.x`."""
     counts_background: bool = False
     """Label 0 is the background, and `num_classes` includes it."""
-    needs_exact_head: bool = False
     min_side: float = 0
     """It drops a box with a side under this, as given."""
     min_resized_side: float = 0
@@ -173,7 +172,6 @@ TARGETS = {
         ("coco", "voc"),
         Labels.DECLARED_ORDER,
         TrainSize(800, 1333),
-        needs_exact_head=True,
         min_side=1,
         min_image_side=32,
         drops_empty_images=True,

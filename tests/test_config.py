@@ -97,3 +97,8 @@ def test_the_documented_example_is_valid(project):
     validator("config").validate(tomllib.loads(example))
     b.put(project / "dsguard.toml", example)
     assert dsguard.check("../data").target.name == "mmdet"
+
+
+def test_a_config_cannot_name_a_cluster(tmp_path):
+    with pytest.raises(dsguard.UsageError, match="only --scheduler"):
+        dsguard.check(tmp_path, config=b.put(tmp_path / "dsguard.toml", 'scheduler = "tcp://127.0.0.1:1"'))

@@ -300,3 +300,15 @@ def test_folds_are_not_leaks(tmp_path):
     for name, numbers in parts.items():
         b.put(tmp_path / f"{name}.json", b.coco_file(numbers))
     assert [f.place for f in dsguard.check(tmp_path).findings] == ["fold1_val.json#/images/3"]
+
+
+def test_a_folder_around_the_dataset_changes_neither_classes_nor_boxes(tmp_path):
+    dsguard.convert(b.build("coco", tmp_path / "in"), tmp_path / "around/voc", to="voc", voc_origin=0)
+    data = dsguard.load(tmp_path / "around")
+    assert (data.categories["name"].to_pylist(), b.boxes_of(data)) == (b.NAMES, b.expected_boxes())
+
+
+@pytest.mark.parametrize("wrong", [{"map": ["a=b"]}, {"baseline": True}, {"html": True}, {"images": 5}], ids=str)
+def test_an_argument_of_the_wrong_type_is_a_usage_error(wrong, tmp_path):
+    with pytest.raises(dsguard.UsageError, match=next(iter(wrong))):
+        dsguard.check(b.build("coco", tmp_path), config=None, **wrong)

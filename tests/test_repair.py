@@ -75,7 +75,7 @@ def test_one_fix_leads_to_the_next_and_lines_stay_the_sources(tmp_path):
         *[("inverted-box", 2), ("box-crosses-border", 2), ("empty-box", 1), ("duplicate-box", 3)]
     ]
     assert (tmp_path / "out" / b.KITTI).read_text() == b.kitti_row("car", (93, 63, 160, 96))
-    assert len(json.loads((tmp_path / "out/.dsguard.json").read_text())["changes"]) == 4
+    assert len(json.loads((tmp_path / "out/.dsguard.json").read_text())["edits"]) == 4
 
 
 def test_all_else_is_kept_as_it_is(tmp_path):
@@ -167,3 +167,28 @@ def test_a_copied_config_leads_to_the_copy(tmp_path):
     source = b.build("yolo", tmp_path / "in", b.config("nc: 3", f"path: {tmp_path / 'in'}"), b.yolo("2 .7 .6 -.2 .2"))
     assert dsguard.fix(source / "data.yaml", tmp_path / "out").findings == []
     assert dsguard.load(tmp_path / "out/data.yaml").root == str(tmp_path / "out")
+
+
+@pytest.mark.parametrize(("fmt", "label"), [("coco", b.VAL_JSON), ("kitti", b.KITTI), ("voc", b.XML), ("yolo", b.YOLO)])
+def test_a_label_file_that_cannot_be_copied_still_fails(fmt, label, tmp_path):
+    root = b.build(fmt, tmp_path / "in", b.remove(label))
+    (root / label).symlink_to("nowhere")
+    report = dsguard.fix(root, tmp_path / "out")
+    assert ("unreadable-file", label) in [
+        (each.rule, each.file) for each in report.findings if each.severity == "error"
+    ]
+
+
+def test_only_the_selected_rules_are_fixed(tmp_path):
+    root = b.build("kitti", tmp_path / "in", b.kitti(box=(130, 63, 93, 96)), b.add("train/label_2/img_001.txt", b"\0"))
+    report = dsguard.fix(root, tmp_path / "out", unsafe=True, select="inverted-box")
+    assert (report.changes, report.summary.by_rule) == ({"inverted-box": 1}, {"unreadable-file": 1})
+
+
+def test_a_copy_without_its_images_says_so_and_keeps_empty_folders(tmp_path):
+    root = b.build("voc", tmp_path / "in")
+    images = (root / "JPEGImages").rename(tmp_path / "pictures")
+    (root / "SegmentationClass").mkdir()
+    remarks = dsguard.fix(root, tmp_path / "out", images=images).dataset.remarks
+    assert remarks == ["8 images lie outside the dataset, and not in the copy"]
+    assert (tmp_path / "out/SegmentationClass").is_dir()

@@ -72,14 +72,14 @@ def test_the_message_states_the_consequence(tmp_path):
     assert report.findings[0].message.endswith("Ultralytics drops these 2 images, with their 2 good boxes.")
     forecast = report.target
     assert (forecast.images, forecast.boxes) == (4, 8)
-    assert (forecast.dropped_images, forecast.dropped_boxes) == ({"box-crosses-border": 2}, {"image dropped": 4})
+    assert (forecast.dropped_images, forecast.dropped_boxes) == ({"box-crosses-border": 2}, {"image-dropped": 4})
 
 
 def test_the_trainers_own_filters_are_counted(tmp_path):
     crowds = each_annotation(lambda a: a.update(iscrowd=int(a["image_id"] == 101)))
     b.build("coco", tmp_path / "coco", crowds, b.annotation(bbox=[93, 63, 0.5, 33], area=16))
     forecast = dsguard.check(tmp_path / "coco", target="mmdet").target
-    assert (forecast.dropped_images, forecast.dropped_boxes) == ({"no box left": 1}, {"crowd": 2, "degenerate-roi": 1})
+    assert (forecast.dropped_images, forecast.dropped_boxes) == ({"no-box-left": 1}, {"crowd": 2, "degenerate-roi": 1})
     b.build("voc", tmp_path / "voc", b.voc(more="<difficult>1</difficult>"))
     assert dsguard.check(tmp_path / "voc", target="mmdet").target.dropped_boxes == {"difficult": 1}
     b.build("kitti", tmp_path / "kitti", more_boxes(125))

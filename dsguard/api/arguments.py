@@ -1,5 +1,6 @@
 """From the public functions' keywords to checked options."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ from dsguard.targets import TARGETS
 
 # What could not be read was not checked by the selected rules either.
 _ALWAYS_SELECTED = {"unreadable-file", "malformed-record"}
+_PATHS = ("path", "source", "destination", "images", "baseline", "html")
 
 
 class Resolved(NamedTuple):
@@ -53,7 +55,11 @@ class Resolved(NamedTuple):
 
 def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
     """A public function's `arguments` over the config. Those that are None, or that are no setting, do not count."""
-    stored, path = load_settings(config)
+    for name in _PATHS:
+        value = arguments.get(name)
+        if not (isinstance(value, str | os.PathLike | None) or (name, value) == ("baseline", False)):
+            raise UsageError(f"{name} must be a path, not {value!r}")
+    stored, path = load_settings(True if config is None else config)
     given = {name: value for name, value in arguments.items() if value is not None and hasattr(stored, name)}
     if "images" in given or given.get("labels_only"):  # each flag also overrides the config's opposite
         given = {"images": None, "labels_only": False, **given}
@@ -71,9 +77,10 @@ def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
         at_least("--num-classes", settings.num_classes, 1),
         train_size.scaled_to(short_side) if short_side else train_size,
         settings.strict,
-        at_least("--max-findings", settings.max_findings, 0) or 0,
+        at_least("--max-findings", settings.max_findings, 0),
         target,
         hidden=frozenset(RULES.keys() - selected - _ALWAYS_SELECTED | _rule_names("--ignore", settings.ignore)),
+        unselected=frozenset(RULES.keys() - selected),
         severities={name: value for name, values in rules for value in values.values() if isinstance(value, Severity)},
         thresholds={name: {k: v for k, v in values.items() if not isinstance(v, Severity)} for name, values in rules},
         config_file=None if path is None else str(path),

@@ -13,6 +13,7 @@ from dsguard.model.options import PathLike, names_a_file
 from dsguard.model.report import Severity
 from dsguard.model.wording import listed, nearest
 from dsguard.rules import RULES
+from dsguard.storage import is_url
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Threshold = Annotated[float, msgspec.Meta(ge=0)]
@@ -35,7 +36,7 @@ class Settings(msgspec.Struct, rename="kebab", forbid_unknown_fields=True):
     ignore: list[str] = []
     strict: bool = False
     baseline: str | None = None
-    max_findings: Annotated[int, msgspec.Meta(ge=0)] = 1000
+    max_findings: Annotated[int, msgspec.Meta(ge=0)] | None = None
     jobs: Positive | None = None
     cache: bool = True
     rules: dict[str, dict[str, Severity | Threshold]] = {}
@@ -112,7 +113,7 @@ def _checked(table: Any, folder: Path) -> Settings:
                 )
         known_rule(name)
     # A path in a config starts from the config, so that it works from any folder.
-    if settings.images is not None:
+    if settings.images is not None and not is_url(settings.images):
         settings.images = str(folder / settings.images)
     if settings.baseline is not None:
         settings.baseline = str(folder / settings.baseline)

@@ -44,7 +44,7 @@ def convert(
     from dsguard.formats import FORMATS
     from dsguard.formats.yolo.write import SHAPES
 
-    target = one_of("the output's format", to, [name for name, each in FORMATS.items() if each.writer])
+    to = one_of("the output's format", to, [name for name, each in FORMATS.items() if each.writer])
     # What a config says of trainers and rules does not change which records can be written truthfully.
     read, given = settings.read, settings.check
     check = CheckOptions(given.classes, max_findings=given.max_findings, config_file=given.config_file)
@@ -54,8 +54,8 @@ def convert(
         one_of("--ignore-regions", ignore_regions, ("keep", "crowd", "drop")),
         one_of("--image-mode", image_mode, IMAGE_MODES),
         parse_image_size(image_size),
-        voc_origin=0 if read.voc_origin == 0 else 1,
-        shapes=one_of("--shapes", shapes, SHAPES if target == "yolo" else SHAPES[:1]),
+        voc_origin=0 if voc_origin is not None and read.voc_origin == 0 else 1,  # a config's is about the source
+        shapes=one_of("--shapes", shapes, SHAPES if to == "yolo" else SHAPES[:1]),
     )
     with settings.runner(progress) as runner:
-        return convert_dataset(source, Path(destination), target, read, check, write, runner)
+        return convert_dataset(source, Path(destination), to, read, check, write, runner)

@@ -4,6 +4,7 @@ import atexit
 import gc
 import signal
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ from dsguard.cli.fix import fix
 from dsguard.cli.rules import rules
 from dsguard.cli.smoke import smoke
 from dsguard.cli.stats import stats
-from dsguard.cli.streams import accept_any_text
+from dsguard.cli.streams import COULD_NOT_RUN, accept_any_text, complain
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -61,4 +62,9 @@ def main() -> None:
     # Looking for garbage among the imported modules, at the start and again at the end, takes a quarter of a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    app(prog_name="dsguard")
+    try:
+        app(prog_name="dsguard")
+    except Exception:  # Python would exit with 1, which says that the data has errors
+        traceback.print_exc()
+        complain("dsguard stopped on a fault of its own: please report it, with the lines above")
+        sys.exit(COULD_NOT_RUN)

@@ -41,4 +41,4 @@ def check(
     """Find what would crash or spoil training."""
     with running.usage_errors():
         report = dsguard.check(path, **options.keywords(locals(), "path"))
-    running.finish(report, path, output, max_findings)
+    running.finish(report, path, output)

@@ -72,11 +72,11 @@ def convert(
                 source, destination or target_format, to=target_format, format=source_format, **keywords
             )
     except DatasetError as refusal:
-        running.print_report(refusal.report, output, max_findings)
+        running.print_report(refusal.report, output)
         streams.complain(str(refusal).partition("\n")[0])
         raise typer.Exit(running.FAILED) from None
     if output is options.OutputKind.JSON:
-        running.print_json(result.to_json())
+        streams.print_document(result.to_json())
     else:
         from dsguard.output.conversion import print_conversion
 

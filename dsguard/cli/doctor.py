@@ -2,7 +2,7 @@
 
 import typer
 
-from dsguard.cli import options, running
+from dsguard.cli import options, running, streams
 
 
 def doctor(output: options.Output = options.OutputKind.TEXT) -> None:
@@ -12,7 +12,7 @@ def doctor(output: options.Output = options.OutputKind.TEXT) -> None:
     with running.usage_errors():
         checkup = examine()
     if output is options.OutputKind.JSON:
-        running.print_json(checkup.to_json())
+        streams.print_document(checkup.to_json())
     else:
         from dsguard.output.diagnosis import print_checkup
 

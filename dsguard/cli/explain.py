@@ -7,9 +7,10 @@ from typing import Annotated
 
 import typer
 
-from dsguard.cli import completion, options, running
+from dsguard.cli import completion, options, running, streams
 from dsguard.cli.rules import explain_rule
 from dsguard.model.errors import UsageError
+from dsguard.model.wording import reason
 
 
 def explain(
@@ -32,7 +33,7 @@ def explain(
     with running.usage_errors():
         explanation = explain_log(_read_log(subject))
     if output is options.OutputKind.JSON:
-        running.print_json(explanation.to_json())
+        streams.print_document(explanation.to_json())
     else:
         from dsguard.output.diagnosis import print_explanation
 
@@ -44,8 +45,7 @@ def _read_log(name: str) -> bytes:
         try:
             return Path(name).read_bytes()
         except OSError as error:
-            reason = (error.strerror or str(error)).lower()
-            raise UsageError(f"cannot read the log {name}: {reason}") from error
+            raise UsageError(f"cannot read the log {name}: {reason(error)}") from error
     if sys.stdin is None:
         raise UsageError("name a log file, or send the log to standard input")
     if sys.stdin.isatty():

@@ -47,5 +47,5 @@ def fix(
     if output is options.ReportKind.TEXT:
         from dsguard.output.changes import print_changes
 
-        print_changes(running.console(), report.edits or [], copy, max_findings)
-    running.finish(report, copy or path, output, max_findings)
+        print_changes(running.console(), report.edits or [], copy, report.chosen_limit)
+    running.finish(report, copy or path, output)

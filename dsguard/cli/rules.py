@@ -1,6 +1,6 @@
 """`dsguard rules`, and a rule's page for `dsguard explain`."""
 
-from dsguard.cli import options, running
+from dsguard.cli import options, running, streams
 
 
 def rules(output: options.Output = options.OutputKind.TEXT) -> None:
@@ -9,7 +9,7 @@ def rules(output: options.Output = options.OutputKind.TEXT) -> None:
     from dsguard.rules import RULES
 
     if output is options.OutputKind.JSON:
-        running.print_json(rule_pages.as_json({"rules": list(map(rule_pages.page_of, RULES.values()))}))
+        streams.print_document(rule_pages.pages_as_json(list(map(rule_pages.page_of, RULES.values()))))
     else:
         rule_pages.print_rules(running.console())
 
@@ -22,6 +22,6 @@ def explain_rule(name: str, output: options.OutputKind) -> None:
     with running.usage_errors():
         page = rule_pages.page_of(RULES[known("rule or log file", name, RULES, "`dsguard rules` lists the rules")])
     if output is options.OutputKind.JSON:
-        running.print_json(rule_pages.as_json(page))
+        streams.print_document(rule_pages.pages_as_json(page))
     else:
         rule_pages.print_page(running.console(), page)

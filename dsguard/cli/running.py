@@ -39,17 +39,13 @@ def usage_errors() -> Iterator[None]:
         raise typer.Exit(COULD_NOT_RUN) from None
 
 
-def print_json(text: str) -> None:
-    print_document(text)
-
-
-def print_report(report: "Report", output: OutputKind, max_findings: int | None) -> None:
+def print_report(report: "Report", output: OutputKind) -> None:
     if output is OutputKind.JSON:
-        print_json(report.to_json())
+        print_document(report.to_json())
         return
     from dsguard.output import terminal
 
-    terminal.print_report(console(), report, elapsed(), terminal.EXAMPLES if max_findings is None else None)
+    terminal.print_report(console(), report, elapsed(), terminal.EXAMPLES if report.chosen_limit is None else None)
 
 
 def _for_pipeline(report: "Report", path: str, output: ReportKind) -> str:
@@ -59,9 +55,9 @@ def _for_pipeline(report: "Report", path: str, output: ReportKind) -> str:
     return writers[output](report, places.Places(report, path))
 
 
-def finish(report: "Report", path: str, output: ReportKind, max_findings: int | None) -> NoReturn:
+def finish(report: "Report", path: str, output: ReportKind) -> NoReturn:
     if output in (ReportKind.TEXT, ReportKind.JSON):
-        print_report(report, OutputKind(output), max_findings)
+        print_report(report, OutputKind(output))
     else:
         print_document(_for_pipeline(report, path, output))
     raise typer.Exit(0 if report.ok else FAILED)

@@ -95,4 +95,4 @@ def smoke(
     """
     with running.usage_errors():
         report = dsguard.smoke_train(path, command=command or None, **options.keywords(locals(), "path", "command"))
-    running.finish(report, path, output, max_findings)
+    running.finish(report, path, output)

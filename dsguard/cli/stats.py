@@ -3,7 +3,7 @@
 import typer
 
 import dsguard
-from dsguard.cli import options, running
+from dsguard.cli import options, running, streams
 
 
 def stats(
@@ -29,7 +29,7 @@ def stats(
     with running.usage_errors():
         statistics = dsguard.stats(path, **options.keywords(locals(), "path"))
     if output is options.OutputKind.JSON:
-        running.print_json(statistics.to_json())
+        streams.print_document(statistics.to_json())
     else:
         from dsguard.output.statistics import print_statistics
 

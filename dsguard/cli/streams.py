@@ -10,7 +10,7 @@ from typing import TextIO
 
 import typer
 
-from dsguard.model.wording import printable
+from dsguard.model.wording import printable, reason
 
 COULD_NOT_RUN = 2
 _IN_ASCII = {"·": "|", "…": "...", "→": ">"}
@@ -47,7 +47,7 @@ def writing_output() -> Iterator[None]:
         with open(os.devnull, "wb") as nowhere:  # or Python's last flush fails again
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
         if not isinstance(error, BrokenPipeError):
-            complain(f"cannot write the output: {(error.strerror or str(error)).lower()}")
+            complain(f"cannot write the output: {reason(error)}")
             raise typer.Exit(COULD_NOT_RUN) from None
 
 

@@ -32,7 +32,7 @@ _MENDED_BY_WRITING = (
 def convert_dataset(
     source: PathLike,
     destination: Path,
-    target: str,
+    to: str,
     read: ReadOptions,
     check: CheckOptions,
     write: WriteOptions,
@@ -44,9 +44,10 @@ def convert_dataset(
     check_apart_from_files(destination, inspection.data)
     _refuse_if_invalid(inspection, write)
 
-    writer, ledger = FORMATS[target].writer, Ledger(remarks=inspection.remarks())
+    writer, ledger = FORMATS[to].writer, Ledger(remarks=inspection.remarks())
     assert writer is not None
     ledger.remarks += [f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()]
+    ledger.remarks += ["labels only, so no image was written"] if read.labels_only else []
     data = selection.select(inspection, writer, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
@@ -65,15 +66,17 @@ def convert_dataset(
         writer.write(data, folder, write, ledger, runner)
         if data.source.has_images:
             write_images(data, folder, writer, write.image_mode, ledger, runner)
-        origin = write.voc_origin if target == "voc" else None
-        write_manifest(folder, Manifest(1, target, list(data.splits), origin))
-        verify(data, folder, target, {each.rule.name for each in carried if each.rule.is_dataset_wide}, runner)
+        origin = write.voc_origin if to == "voc" else None
+        write_manifest(folder, Manifest(1, to, list(data.splits), origin))
+        verify(data, folder, to, {each.rule.name for each in carried if each.rule.is_dataset_wide}, runner)
         check_destination(destination, [], write.overwrite)  # it may have appeared in the meantime
 
-    ids = data.categories["id"].to_pylist() if target in ("coco", "yolo") else []
+    skipped, carried_over = inspection.sections(invalid), inspection.sections(carried)
+    ids = data.categories["id"].to_pylist() if to in ("coco", "yolo") else []
     return ConversionResult(
         schema_version=1,
-        format=target,
+        ok=True,
+        format=to,
         destination=str(destination),
         images=len(data.images),
         annotations=len(data.annotations),
@@ -84,8 +87,9 @@ def convert_dataset(
         losses=dict(ledger.losses),
         changes=dict(ledger.changes),
         remarks=ledger.remarks,
-        skipped=[finding for section in inspection.sections(invalid) for finding in section.findings],
-        carried_over=[finding for section in inspection.sections(carried) for finding in section.findings],
+        skipped=[finding for section in skipped for finding in section.findings],
+        carried_over=[finding for section in carried_over for finding in section.findings],
+        truncated=any(len(section.findings) < section.count for section in (*skipped, *carried_over)),
     )
 
 

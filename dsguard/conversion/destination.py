@@ -18,20 +18,21 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import parent
 from dsguard.model.options import PathLike
-from dsguard.storage import LocalStorage, is_url, reason
+from dsguard.model.wording import reason
+from dsguard.storage import LocalStorage, Place
 
 
 def check_destination(destination: Path, sources: Iterable[PathLike | None], overwrite: bool) -> None:
     if re.match(r"[A-Za-z][\w+.-]+:[\\/]", str(destination)) and not os.path.exists(destination.parts[0]):
         raise UsageError("the destination must be a folder on this machine, not a URL")
     real = Path(os.path.realpath(destination))
-    for source in sources:
-        if source is not None and not is_url(source) and Path(os.path.realpath(source)).is_relative_to(real):
+    for source in (Place.named(each) for each in sources if each is not None):
+        if source.store is None and source.resolved().path.is_relative_to(real):
             raise UsageError(f"{destination} holds the source, which is never changed: choose another destination")
     if not os.path.lexists(destination):
         return
     try:
-        if real.is_dir() and not any(real.iterdir()):
+        if real.is_dir() and all(entry.name.startswith(_scratch_prefix(real)) for entry in real.iterdir()):
             return
     except OSError as error:
         raise UsageError(f"cannot write {destination}: {reason(error)}") from error
@@ -39,6 +40,13 @@ def check_destination(destination: Path, sources: Iterable[PathLike | None], ove
         raise UsageError(f"{destination} exists, and dsguard did not write it: choose another destination")
     if not overwrite:
         raise UsageError(f"{destination} exists: pass --overwrite to replace it")
+    if _must_stay(real):
+        raise UsageError(f"{destination} is a mount point or the working directory, and cannot be replaced: empty it")
+
+
+def _must_stay(folder: Path) -> bool:
+    """Such a folder is filled and not replaced."""
+    return folder.is_dir() and (os.path.ismount(folder) or os.path.samefile(folder, os.curdir))
 
 
 def check_apart_from_files(destination: Path, data: Dataset) -> None:
@@ -59,11 +67,12 @@ def staged(destination: Path) -> Iterator[Path]:
     scratch = None
     try:
         real.parent.mkdir(parents=True, exist_ok=True)
-        _clear_after_killed_runs(real)
-        scratch = Path(tempfile.mkdtemp(prefix=f"{_scratch_prefix(real)}{os.getpid()}-", dir=real.parent))
+        holder = real if _must_stay(real) else real.parent
+        _clear_after_killed_runs(real, holder)
+        scratch = Path(tempfile.mkdtemp(prefix=f"{_scratch_prefix(real)}{os.getpid()}-", dir=holder))
         (scratch / "new").mkdir()  # with the user's usual permissions, which a temporary folder lacks
         yield scratch / "new"
-        _swap(scratch, real)
+        (_fill if holder == real else _swap)(scratch, real)
     except OSError as error:
         raise UsageError(f"cannot write {destination}: {reason(error)}") from error
     finally:
@@ -79,9 +88,9 @@ def _scratch_prefix(destination: Path) -> str:
     return f".dsguard-{zlib.crc32(os.fsencode(f'{platform.node()}/{destination.name}')):08x}-"
 
 
-def _clear_after_killed_runs(destination: Path) -> None:
+def _clear_after_killed_runs(destination: Path, holder: Path) -> None:
     prefix = _scratch_prefix(destination)
-    for scratch in destination.parent.glob(f"{prefix}[0-9]*-*") if os.name == "posix" else ():
+    for scratch in holder.glob(f"{prefix}[0-9]*-*") if os.name == "posix" else ():
         try:
             os.kill(int(scratch.name.removeprefix(prefix).partition("-")[0]), 0)
         except ProcessLookupError:
@@ -89,6 +98,11 @@ def _clear_after_killed_runs(destination: Path) -> None:
             shutil.rmtree(scratch, ignore_errors=True)
         except (PermissionError, ValueError, OverflowError):
             continue
+
+
+def _fill(scratch: Path, destination: Path) -> None:
+    for entry in sorted((scratch / "new").iterdir(), reverse=True):  # so that the manifest comes last
+        entry.rename(destination / entry.name)
 
 
 def _swap(scratch: Path, destination: Path) -> None:

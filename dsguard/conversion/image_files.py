@@ -15,8 +15,9 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Storage
 from dsguard.model.schemas import JPEG_ENCODINGS
+from dsguard.model.wording import reason
 from dsguard.parallel import Runner, batches
-from dsguard.storage import read_each, reason
+from dsguard.storage import read_each
 
 IMAGE_MODES = ("copy", "link", "symlink")
 _JPEG_QUALITY = 95

@@ -16,9 +16,9 @@ from dsguard.model.report import Severity
 from dsguard.parallel import Runner
 
 
-def verify(expected: Dataset, folder: Path, target: str, known_rules: Collection[str], runner: Runner) -> None:
+def verify(expected: Dataset, folder: Path, to: str, known_rules: Collection[str], runner: Runner) -> None:
     """Raise unless the output holds what was meant, and has no kind of error that was not carried over."""
-    inspection = inspect_dataset(folder, ReadOptions(target, labels_only=True), CheckOptions(), runner)
+    inspection = inspect_dataset(folder, ReadOptions(to, labels_only=True), CheckOptions(), runner)
     errors = [each for each in inspection.violations if each.severity is Severity.ERROR]
     if fresh := inspection.sections(each for each in errors if each.rule.name not in known_rules):
         finding = fresh[0].findings[0]

@@ -21,7 +21,7 @@ from dsguard.model.boxes import Convention
 from dsguard.model.columns import NO_ROW, Rows
 from dsguard.model.dataset import Dataset, Source
 from dsguard.model.faults import Fault
-from dsguard.model.files import base_name, is_within, parent, stem
+from dsguard.model.files import base_name, is_within, join, parent, stem
 from dsguard.model.roles import folder_role, role_word
 from dsguard.model.wording import counted
 from dsguard.parallel import batches
@@ -163,7 +163,7 @@ def read_batches(tree: Tree, found: Detection, read_batch: Callable[[Sequence[st
 def assemble(name: str, tree: Tree, found: Detection, parts: Sequence[Batch]) -> Dataset:
     """One dataset from the batches of a format whose rows name their class."""
     class_codes, used = columns.codes(pa.chunked_array([part.names for part in parts], columns.TEXT))
-    classes = _declared_classes(tree, used) or sorted(used)
+    classes = _declared_classes(tree, found, used) or sorted(used)
     position = {class_name: row for row, class_name in enumerate(classes)}
     category_rows = columns.lookup(np.array([position[name] for name in used], np.int32), class_codes, NO_ROW)
     splits = assign_splits(tree, list(found.files))
@@ -204,12 +204,18 @@ def with_corners(data: Dataset, convention: Convention) -> Dataset:
     return replace(data, annotations=annotations).with_source(convention=convention)
 
 
-def _declared_classes(tree: Tree, used: Sequence[str]) -> list[str] | None:
-    """The class list at the root, if it covers every class. It gives the order, and the unused classes."""
-    if CLASS_LIST not in tree.listing.folders.get("", ()):
+def _declared_classes(tree: Tree, found: Detection, used: Sequence[str]) -> list[str] | None:
+    """The topmost class list above all the labels, if it covers every class. It gives the order, and unused classes."""
+    ends = min(found.files, default=""), max(found.files, default="")
+    holders = (
+        folder
+        for folder, names in tree.listing.folders.items()
+        if all(is_within(end, folder) for end in ends) and CLASS_LIST in names
+    )
+    if (folder := next(holders, None)) is None:
         return None
     try:
-        declared = dict.fromkeys(filter(None, map(str.strip, read_lines(tree.storage, CLASS_LIST))))
+        declared = dict.fromkeys(filter(None, map(str.strip, read_lines(tree.storage, join(folder, CLASS_LIST)))))
     except UnreadableError:
         return None
     return list(declared) if declared.keys() >= set(used) else None

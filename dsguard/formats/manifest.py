@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsguard.model.files import Storage
+from dsguard.model.files import Storage, join
 from dsguard.model.report import Change
 from dsguard.storage import MANIFEST
 
@@ -14,14 +14,14 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     format: str
     splits: list[str]
     voc_origin: int | None = None
-    changes: list[Change] = []
+    edits: list[Change] = []
     """What `dsguard fix` did to arrive at this folder."""
 
 
-def read_manifest(storage: Storage) -> Manifest | None:
+def read_manifest(storage: Storage, folder: str = "") -> Manifest | None:
     """None if there is none. A damaged one counts as none, so its folder is never overwritten."""
     try:
-        return msgspec.json.decode(storage.read(MANIFEST), type=Manifest)
+        return msgspec.json.decode(storage.read(join(folder, MANIFEST)), type=Manifest)
     except (OSError, ValueError, RecursionError, msgspec.MsgspecError):
         return None
 

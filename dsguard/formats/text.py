@@ -11,7 +11,8 @@ import msgspec
 from dsguard.model import limits
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
-from dsguard.storage import not_really_there, read_each, reason
+from dsguard.model.wording import reason
+from dsguard.storage import not_really_there, read_each
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
 

@@ -10,8 +10,9 @@ from dsguard.model import columns, limits
 from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.files import Storage
+from dsguard.model.wording import reason
 from dsguard.parallel import Runner, batches
-from dsguard.storage import not_really_there, read_each, reason
+from dsguard.storage import not_really_there, read_each
 
 _LEAST_BATCH, _LARGEST_BATCH = 12, 96
 _BATCHES = 40

@@ -57,6 +57,8 @@ def _open_folder(folder: Place, name: str, options: ReadOptions, runner: Runner)
             chosen, found = _choose(name, detections)
             skipped = dict.fromkeys(outputs, "written by dsguard")
             return own, chosen, replace(found, passed_over={**found.passed_over, **skipped})
+        if len(outputs) == 1 and tree.manifest is None:  # its parent was given, or an archive that holds its folder
+            tree = replace(tree, manifest=read_manifest(storage, outputs[0]))
     return tree, *_choose(name, _detect(tree))
 
 

@@ -9,6 +9,7 @@ import msgspec
 
 from dsguard.model.errors import UsageError
 from dsguard.model.report import Severity
+from dsguard.model.wording import reason
 
 _REMEDY = "Write one with `dsguard check PATH --output json --max-findings 0 --no-baseline`"
 
@@ -41,7 +42,7 @@ def read_baseline(path: str | os.PathLike[str]) -> Baseline:
     try:
         return {entry.fingerprint: entry for entry in _entries(Path(path).read_bytes())}
     except OSError as error:
-        why = f"cannot be read: {(error.strerror or str(error)).lower()}"
+        why = f"cannot be read: {reason(error)}"
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         why = f"is not a dsguard report: {error}"
     except UsageError as error:

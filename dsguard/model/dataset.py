@@ -48,7 +48,7 @@ class Source:
     origin_format: str | None = None
     """What a Parquet dataset was converted from."""
     given_file: str | None = None
-    """The label file that the user named, if they did not name a folder."""
+    """The label or config file that the user named, if they did not name a folder."""
     label_files: Mapping[str, str] = field(default_factory=dict)
     """The split of each COCO file."""
     headers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

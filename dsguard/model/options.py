@@ -23,6 +23,8 @@ RuleNames = str | Iterable[str]
 VocOrigin = str | int
 """`"auto"`, 0 or 1."""
 
+MAX_FINDINGS = 1000
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -44,11 +46,13 @@ class CheckOptions:
     num_classes: int | None = None
     train_size: TrainSize = field(default_factory=TrainSize)
     strict: bool = False
-    max_findings: int = 1000
-    """For each rule; 0 for all."""
+    max_findings: int | None = None
+    """For each rule; 0 for all, and None for `MAX_FINDINGS`."""
     target: str | None = None
     hidden: frozenset[str] = frozenset()
     """The rules that `--select` and `--ignore` leave out of the report."""
+    unselected: frozenset[str] = frozenset()
+    """Those that `--select` does not name. A few are reported all the same, and none is fixed."""
     severities: Mapping[str, Severity] = field(default_factory=dict)
     thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     config_file: str | None = None
@@ -99,6 +103,8 @@ def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | Non
     listed = None if classes is None else _class_list(classes)
     if drop_unlisted and listed is None:
         raise UsageError("--drop-unlisted needs --classes, to say which classes are listed")
+    if not isinstance(renames, Mapping | None):
+        raise UsageError(f"map needs a mapping from old names to new ones, not {renames!r}")
     for old, new in (renames or {}).items():
         if not (isinstance(old, str) and isinstance(new, str) and old and new):
             raise UsageError(f"--map needs two class names, not {old!r} and {new!r}")

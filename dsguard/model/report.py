@@ -1,12 +1,12 @@
 """What a run returns. The structs here are the JSON output, and `schemas/` is generated from them."""
 
-import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import msgspec
 
+from dsguard.model.documents import as_json
 from dsguard.model.errors import DatasetError
 from dsguard.model.smoke import SmokeResult
 from dsguard.model.wording import counted, printable
@@ -15,15 +15,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
-
-
-def as_json(document: msgspec.Struct) -> str:
-    try:
-        text = msgspec.json.format(msgspec.json.encode(document), indent=2).decode()
-    except UnicodeEncodeError:  # half a surrogate pair, which JSON can spell and UTF-8 cannot
-        text = json.dumps(msgspec.to_builtins(document), indent=2)
-    # The same values, spelled so that a CI runner does not take them for commands in its log.
-    return text.replace("##[", "##\\u005b").replace("##vso[", "##vso\\u005b")
 
 
 class Severity(StrEnum):
@@ -123,6 +114,7 @@ class ReportDocument(msgspec.Struct, frozen=True):
     """The output of `--output json` from check, smoke and fix. Later releases may add fields."""
 
     schema_version: Literal[1]
+    ok: bool
     dataset: DatasetSummary
     summary: Summary
     findings: list[Finding]
@@ -137,6 +129,8 @@ class ConversionResult(msgspec.Struct, frozen=True):
     """The output of `dsguard convert --output json`: what was written, and what could not be."""
 
     schema_version: Literal[1]
+    ok: Literal[True]
+    """A conversion that is refused prints a report instead, in which this is false."""
     format: str
     destination: str
     images: Count
@@ -150,6 +144,7 @@ class ConversionResult(msgspec.Struct, frozen=True):
     remarks: list[str]
     skipped: list[Finding]
     carried_over: list[Finding]
+    truncated: bool
 
     def to_json(self) -> str:
         return as_json(self)
@@ -194,6 +189,8 @@ class Report:
     edits: list[Change] | None = None
     root: str | None = None
     """The folder, archive or URL that holds the findings' files. None if they no longer exist."""
+    chosen_limit: int | None = None
+    """`max_findings`, if the user set it. A terminal then lists all that the report holds."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -227,7 +224,9 @@ class Report:
         return DatasetError("\n".join(map(printable, lines)), self)
 
     def to_json(self) -> str:
-        document = ReportDocument(1, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target)
+        document = ReportDocument(
+            1, self.ok, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target
+        )
         if self.changes is not None:
             document = msgspec.structs.replace(document, changes=self.changes, edits=self.edits)
         return as_json(document)

@@ -4,6 +4,8 @@ from typing import Literal
 
 import msgspec
 
+from dsguard.model.documents import as_json
+
 SyncBn = Literal["native", "substitute", "custom", "none"]
 
 
@@ -31,12 +33,12 @@ class SmokeResult(msgspec.Struct, frozen=True, kw_only=True):
     hint: str | None = None
     trace: list[str] = []
     """The last frames before the failure, or the last lines of output when there are none."""
-    notes: list[str] = []
+    remarks: list[str] = []
 
 
 class _Document(msgspec.Struct, frozen=True):
     def to_json(self) -> str:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1).decode()
+        return as_json({"schema_version": 1, **msgspec.structs.asdict(self)})
 
 
 class LikelyCause(msgspec.Struct, frozen=True):

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from dsguard.model.report import Count, DatasetSummary, as_json
+from dsguard.model.documents import as_json
+from dsguard.model.report import Count, DatasetSummary
 from dsguard.model.wording import counted
 
 

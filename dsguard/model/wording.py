@@ -47,3 +47,9 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.75) -> str | None
     by_folded = {candidate.casefold(): candidate for candidate in known}
     close = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=cutoff)
     return by_folded[close[0]] if close else None
+
+
+def reason(error: OSError) -> str:
+    """Why a file could not be used, without the path."""
+    text = error.strerror or str(error)
+    return text[:1].lower() + text[1:]

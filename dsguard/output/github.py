@@ -1,12 +1,12 @@
 """A report as GitHub Actions' workflow commands, which become annotations."""
 
 from collections.abc import Iterator
-from itertools import chain, zip_longest
 
 from dsguard.model.report import Finding, Report, Severity
 from dsguard.model.wording import printable
 from dsguard.output.pipelines import explanation, omission, overview
 from dsguard.output.places import Places
+from dsguard.output.turns import in_turns
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 _SHOWN_BY_GITHUB = 10  # of each level, for one step
@@ -35,8 +35,7 @@ def _annotation(report: Report, finding: Finding, places: Places) -> str:
 def _by_turns(report: Report) -> Iterator[Finding]:
     """The rules take turns, so that one with many findings does not use up the few that GitHub shows."""
     for severity in Severity:
-        turns = zip_longest(*(section.findings for section in report.sections if section.severity is severity))
-        yield from filter(None, chain.from_iterable(turns))
+        yield from in_turns(section.findings for section in report.sections if section.severity is severity)
 
 
 def _totals_unseen(report: Report, totals: str) -> Iterator[str]:

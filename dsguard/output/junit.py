@@ -26,7 +26,7 @@ def _cases(report: Report, places: Places) -> Iterator[ET.Element]:
     for rule in report.summary.skipped_rules:
         yield _case(rule, "skipped", "skipped", [], message="--labels-only does not open the images")
     if report.smoke and report.smoke.status == "skipped":
-        yield _case("smoke", "skipped", "skipped", [], message=printable(" ".join(report.smoke.notes)))
+        yield _case("smoke", "skipped", "skipped", [], message=printable(" ".join(report.smoke.remarks)))
 
 
 def _case(group: str, name: str, tag: str, lines: list[str], **attributes: str) -> ET.Element:

@@ -28,6 +28,7 @@ class Places:
     """`given` is the PATH that the user gave. It stands in where a finding's own file cannot be pointed at."""
 
     def __init__(self, report: Report, given: str) -> None:
+        given = given.removeprefix("file://")
         self._report, root = report, report.root or given
         self.is_remote = "://" in root
         self._folder = _base_folder(Path(os.path.realpath(root)))

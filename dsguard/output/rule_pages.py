@@ -6,6 +6,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from dsguard.model.documents import as_json
 from dsguard.model.report import Severity
 from dsguard.model.wording import first_sentence
 from dsguard.output.terminal import COLOURS, edge_of, line, prose, show
@@ -84,8 +85,9 @@ def page_of(rule: Rule) -> RulePage:
     return RulePage(rule.name, rule.severity, *words, rule.needs_images, dict(rule.thresholds), targets)
 
 
-def as_json(pages: RulePage | dict[str, list[RulePage]]) -> str:
-    return msgspec.json.format(msgspec.json.encode(pages), indent=2).decode()
+def pages_as_json(pages: RulePage | list[RulePage]) -> str:
+    members = {"rules": pages} if isinstance(pages, list) else msgspec.to_builtins(pages)
+    return as_json({"schema_version": 1, **members})
 
 
 def print_rules(console: Console) -> None:

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import msgspec
-
 from dsguard import __version__
+from dsguard.model.documents import as_json
 from dsguard.model.report import Finding, Report
 from dsguard.model.wording import first_sentence
 from dsguard.output.pipelines import explanation, omission, overview
@@ -34,7 +33,7 @@ def as_sarif(report: Report, places: Places) -> str:
         "properties": {"summary": report.summary, "truncated": report.truncated},
     }
     log = {"version": "2.1.0", "$schema": _SCHEMA, "runs": [run]}
-    return msgspec.json.format(msgspec.json.encode(log), indent=2).decode()
+    return as_json(log)
 
 
 def _message(lines: list[str]) -> Json:

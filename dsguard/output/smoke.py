@@ -23,7 +23,7 @@ def smoke_lines(result: SmokeResult) -> list[Text]:
         lines.append(line(("  → ", "red"), (entry, "bold")) if is_blamed else line((f"    {entry}", "dim")))
     if result.error:
         lines.append(line(f"  {result.error}"))
-    return lines + [line((f"  {note}", "dim")) for note in result.notes]
+    return lines + [line((f"  {note}", "dim")) for note in result.remarks]
 
 
 def _facts(result: SmokeResult) -> list[str]:

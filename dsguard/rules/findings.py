@@ -1,9 +1,9 @@
 """Turning what a rule found into findings: a message, a place and a fingerprint for each row shown."""
 
-import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from string import Formatter
 from typing import Any
 
@@ -105,7 +105,7 @@ def _first_faults(context: Context, name: str, found: Sequence[Hits | Fault], li
     faults = list[_Identified]()
     if limit is not None and len(found) > limit:  # a reader may report every record, each as a fault of its own
         singles = (each for each in found if isinstance(each, Fault))
-        found = [*heapq.nsmallest(limit, singles, _place), *(each for each in found if isinstance(each, Hits))]
+        found = [*islice(singles, limit), *(each for each in found if isinstance(each, Hits))]
     for each in found:
         first = each if isinstance(each, Fault) else replace(each, rows=each.rows[:limit])
         own = [first] if isinstance(first, Fault) else _faults_of(context.data, name, first)

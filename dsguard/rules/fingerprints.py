@@ -1,7 +1,8 @@
 """What makes a finding the same finding in a later run.
 
 Users store fingerprints in baselines, so a change to what goes into one turns their known faults into new ones.
-Nothing here may depend on a record's position, on a count, on wording or on where the dataset lies.
+Nothing may depend on a record's position, on how many records share a fault, or on where the dataset lies. The
+phrases of `Oddities` and of a YOLO config's faults are their `content`, so rewording one is such a change.
 """
 
 from collections import Counter

@@ -76,13 +76,13 @@ def forecast(context: Context, target: Target, effects: Iterable[tuple[str, Effe
     def drop_images(reason: str, dropped: Mask) -> None:
         lost_images[reason] += int((images & dropped).sum())
         images[dropped] = False
-        drop_boxes("image dropped", context.of_images(dropped))
+        drop_boxes("image-dropped", context.of_images(dropped))
 
     for (name, outcome), found_all in by_effect.items():
         if outcome in _DROPS_IMAGE:
             drop_images(name, _touched(context, found_all).images)
     drop_boxes("crowd", data.is_crowd & (not target.trains_on_crowds))
-    drop_boxes("--drop-unlisted", context.labelling.dropped)
+    drop_boxes("unlisted-boxes", context.labelling.dropped)
     if target.ignores_difficult and data.format == "voc":
         drop_boxes("difficult", columns.flags(pc.match_substring(data.annotations["extra"], '"difficult":true')))
     for (name, outcome), found_all in by_effect.items():
@@ -90,7 +90,7 @@ def forecast(context: Context, target: Target, effects: Iterable[tuple[str, Effe
             drop_boxes(name, _touched(context, found_all).annotations)
     drop_boxes("orphan-annotation", data.image_rows == NO_ROW)
     if target.drops_empty_images:
-        drop_images("no box left", context.per_image(boxes) == 0)
+        drop_images("no-box-left", context.per_image(boxes) == 0)
     over_limit = np.maximum(context.per_image(boxes) - (target.max_boxes or len(boxes)), 0).sum()
     lost_boxes["too-many-boxes"] += int(over_limit)
 

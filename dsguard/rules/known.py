@@ -27,8 +27,6 @@ class Known:
 
     def sift(self, rule: str, severity: Severity, found: Hits | Fault) -> Hits | Fault | None:
         """What is new of `found`, if anything."""
-        if not self._baseline:
-            return found
         is_new = [not self._claim(identity, severity) for identity in identities(self._context, rule, found)]
         if isinstance(found, Hits):
             return replace(found, rows=found.rows[np.array(is_new)]) if any(is_new) else None

@@ -33,7 +33,7 @@ def skipped(options: SmokeOptions) -> SmokeResult:
         sync_bn="none",
         steps=0,
         boxes=0,
-        notes=["No box is left to train on: mend the errors first."],
+        remarks=["No box is left to train on: mend the errors first."],
     )
 
 
@@ -78,7 +78,7 @@ class Attempt:
             error=one_line(verdict.error) if verdict else None,
             hint=self._hint(verdict) if verdict else None,
             trace=self._trace(verdict) if verdict else [],
-            notes=list(map(one_line, dict.fromkeys([*self._about_extension(), *said, *self.notes]))),
+            remarks=list(map(one_line, dict.fromkeys([*self._about_extension(), *said, *self.notes]))),
         )
 
     def _about_extension(self) -> list[str]:

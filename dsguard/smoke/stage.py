@@ -11,7 +11,7 @@ from dsguard.conversion.subset import write_subset
 from dsguard.model.errors import UsageError
 from dsguard.model.report import Report
 from dsguard.model.schemas import TableName
-from dsguard.model.wording import counted
+from dsguard.model.wording import counted, reason
 from dsguard.parallel import Progress, no_progress
 from dsguard.smoke.attempt import Attempt, skipped
 from dsguard.smoke.causes import cause_named
@@ -27,7 +27,6 @@ from dsguard.smoke.scoring import score_against_itself
 from dsguard.smoke.selection import images_to_copy, riskiest, schedule
 from dsguard.smoke.supervision import Run
 from dsguard.smoke.verdict import Verdict
-from dsguard.storage import reason
 
 COMMAND_STEPS = 4
 

@@ -2,7 +2,7 @@
 
 from dsguard.storage.concurrency import read_each
 from dsguard.storage.joined import JoinedStorage
-from dsguard.storage.local import MANIFEST, LocalStorage, not_really_there, reason
+from dsguard.storage.local import MANIFEST, LocalStorage, not_really_there
 from dsguard.storage.place import Place
 from dsguard.storage.remote import is_url, shown_path
 
@@ -14,6 +14,5 @@ __all__ = [
     "is_url",
     "not_really_there",
     "read_each",
-    "reason",
     "shown_path",
 ]

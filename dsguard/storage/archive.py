@@ -11,8 +11,9 @@ from typing import Any
 from dsguard.model import limits
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Listing
+from dsguard.model.wording import reason
 from dsguard.storage.flat import LocalCopies, listing_of
-from dsguard.storage.local import LocalStorage, reason
+from dsguard.storage.local import LocalStorage
 from dsguard.storage.remote import RemoteStorage
 
 _UTF8_NAMES = 0x800
@@ -59,6 +60,8 @@ class ZipStorage:
             archive, size = zipfile.ZipFile(file), self._folder.size(self._name)
         except OSError as error:
             raise UsageError(f"{self.root} cannot be opened: {reason(error)}") from error
+        except UsageError:
+            raise
         except Exception as error:  # zipfile raises all sorts on a damaged directory
             raise UsageError(f"{self.root} is not a whole zip archive, and may have been cut short: {error}") from error
         if _expands_too_far(sum(member.file_size for member in archive.infolist()), size):
@@ -91,6 +94,8 @@ class ZipStorage:
                     return file.read(member.file_size if length is None else min(length, member.file_size))
             if held is None or held[0] != path:  # a packed member cannot be entered in the middle
                 held = self._held = path, self._archive.read(member)
+        except (UsageError, MemoryError):
+            raise
         except Exception as error:  # a wrong checksum, a password, a method that Python lacks
             raise OSError(errno.EIO, f"it cannot be unpacked: {error}") from error
         return held[1][start : None if length is None else start + length]

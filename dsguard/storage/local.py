@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Listing, base_name, join
+from dsguard.model.wording import reason
 
 MANIFEST = ".dsguard.json"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
@@ -156,12 +157,6 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return entry.is_dir()
     except OSError:  # a link that points at itself: listed as a file, and reported when it is read
         return False
-
-
-def reason(error: OSError) -> str:
-    """Why a file could not be used, without the path."""
-    text = error.strerror or str(error)
-    return text[:1].lower() + text[1:]
 
 
 def not_really_there(content: bytes) -> str | None:

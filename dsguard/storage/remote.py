@@ -1,13 +1,14 @@
 """A dataset behind an fsspec URL, such as `s3://bucket/data`."""
 
 import errno
+import io
 import os
 import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, BinaryIO, cast
+from typing import Any, BinaryIO
 
 from dsguard.model.errors import UsageError
 from dsguard.model.files import Listing, join
@@ -167,14 +168,40 @@ class RemoteStorage:
         return version and f"{size} {version}"
 
     def open(self, path: str) -> BinaryIO:
-        with self._store.reached():
-            return cast(BinaryIO, self._store.files.open(self._key(path), "rb", block_size=_BLOCK_BYTES))
+        return io.BufferedReader(_RemoteFile(self, path), _BLOCK_BYTES)
 
     def local_path(self, path: str) -> str:
         return self._copies.of(self, path)
 
     def real_path(self, path: str) -> str | None:
         return None
+
+
+class _RemoteFile(io.RawIOBase):
+    """Read through the storage, so that a network that fails is not taken for a damaged file."""
+
+    def __init__(self, storage: RemoteStorage, path: str) -> None:
+        self._storage, self._path, self._position, self._size = storage, path, 0, storage.size(path)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, "before the start of the file")
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        length = max(0, min(len(buffer), self._size - self._position))
+        content = self._storage.read(self._path, self._position, length)
+        buffer[: len(content)] = content
+        self._position += len(content)
+        return len(content)
 
 
 def _size_and_version(details: dict[str, Any]) -> tuple[int | None, str | None]:

@@ -30,7 +30,7 @@ def test_it_holds_for_a_new_export_in_another_order(tmp_path):
     for array in ("images", "annotations"):
         document[array].reverse()
     for record in document["annotations"]:
-        record["id"] += 500 if 1 < record["id"] < 12 else 0  # the others have a fault that names their id
+        record["id"] += 500 if 1 < record["id"] <= 12 else 0  # the others have a fault that names their id
     b.put(root / "train.json", document)
     assert_all_known(root)
 

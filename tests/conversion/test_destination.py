@@ -95,3 +95,19 @@ def test_output_appears_whole_or_not_at_all(how, status, exists, tmp_path):
     assert bool(list(tmp_path.glob(".dsguard-*"))) == (how == "SIGKILL")
     dsguard.convert(source, out, to="coco", overwrite=True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "out"]
+
+
+def test_a_source_given_as_a_file_url_is_not_overwritten(tmp_path):
+    dsguard.convert(b.build("coco", tmp_path / "in"), tmp_path / "out", to="yolo")
+    with pytest.raises(dsguard.UsageError, match="holds the source"):
+        dsguard.convert(f"file://{tmp_path}/out", tmp_path / "out", to="coco", overwrite=True)
+
+
+def test_the_working_directory_is_filled_and_not_replaced(tmp_path, monkeypatch):
+    root = b.build("coco", tmp_path / "in")
+    (tmp_path / "out").mkdir()
+    monkeypatch.chdir(tmp_path / "out")
+    dsguard.convert(root, ".", to="yolo")
+    assert sorted(os.listdir()) == [".dsguard.json", "data.yaml", "images", "labels"]
+    with pytest.raises(dsguard.UsageError, match="cannot be replaced"):
+        dsguard.convert(root, ".", to="yolo", overwrite=True)

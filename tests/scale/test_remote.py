@@ -109,21 +109,27 @@ def test_workers_read_the_bucket_too(upload, tmp_path, monkeypatch):
     assert dsguard.check(upload(root), jobs=2, cache=False).to_json() == dsguard.check(root).to_json()
 
 
-def test_a_network_that_fails_midway_is_no_finding(upload, tmp_path, monkeypatch):
-    url = upload(b.build("coco", tmp_path / "data"))
+@pytest.mark.parametrize("inner", ["coco", "coco.zip"])
+def test_a_network_that_fails_midway_is_no_finding(upload, tmp_path, monkeypatch, inner):
+    root = b.build("coco", tmp_path / "data/coco")
+    shutil.make_archive(root, "zip", root)
+    url = f"{upload(root.parent)}/{inner}"
     files = type(Place.named(url).store.files)
     fetch = files._cat_file
 
     async def flaky(self, path, *span, **more):
-        if path.endswith(".jpg"):
+        if opening_images:
             raise ConnectionResetError("connection reset")
         return await fetch(self, path, *span, **more)
 
+    opening_images, read = [], scan._read
+    monkeypatch.setattr(scan, "_read", lambda storage, path: opening_images.append(path) or read(storage, path))
+    monkeypatch.setattr(remote, "_BLOCK_BYTES", 512)
     files.clear_instance_cache()
     monkeypatch.setattr(files, "_cat_file", flaky)
     try:
         with pytest.raises(dsguard.UsageError, match="cannot read s3://datasets: connection reset"):
-            dsguard.check(url)
+            dsguard.check(url, cache=False)
     finally:
         files.clear_instance_cache()
 
@@ -149,6 +155,12 @@ def test_missing_credentials_are_a_clear_error():
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert "FSSPEC_S3_ANON" in done.stderr
+
+
+def test_a_config_may_name_a_url_for_the_images(upload, tmp_path):
+    labels = b.build("voc", tmp_path / "labels")
+    config = b.put(tmp_path / "dsguard.toml", f"images = '{upload((labels / 'JPEGImages').rename(tmp_path / 'far'))}'")
+    assert dsguard.check(labels, config=config).findings == []
 
 
 def test_a_url_is_no_destination(tmp_path, monkeypatch):

@@ -148,7 +148,7 @@ def test_an_extension_whose_failure_is_only_printed(train, data, tmp_path, body,
     net = write(tmp_path / "net.py", EXTENSION_USER.format(body=body))
     smoke = train(data, model=f"{net}:build").smoke
     assert (smoke.cause, smoke.module) == (cause, cause and "norm")
-    assert any("old_torch_symbol" in note and "net.py:6" in note for note in smoke.notes)
+    assert any("old_torch_symbol" in note and "net.py:6" in note for note in smoke.remarks)
 
 
 def test_an_extension_that_stops_the_import(train, data, tmp_path):
@@ -174,5 +174,5 @@ def test_a_device_side_assert_is_replayed_on_cpu(train, data, tmp_path):
     """
     report = train(data, model=f"{write(tmp_path / 'net.py', code)}:build", device="auto")
     assert (report.smoke.cause, report.smoke.error) == ("label-out-of-range", "IndexError: Target 3 is out of bounds.")
-    assert any("replay on CPU" in note for note in report.smoke.notes)
+    assert any("replay on CPU" in note for note in report.smoke.remarks)
     assert failure(report).file in (builders.JSON, builders.VAL_JSON)

@@ -86,7 +86,7 @@ def torchrun(needs_torch, tmp_path, monkeypatch):
 def test_a_loop_that_never_updates_is_stopped_by_its_backward_passes(needs_torch, run):
     smoke = run(SET_UP + PLAIN, "sound", steps=3).smoke
     assert (smoke.status, smoke.mode, smoke.steps, smoke.ranks, smoke.sync_bn) == ("passed", "command", 3, 1, "none")
-    assert any("{tmp}" in note for note in smoke.notes)
+    assert any("{tmp}" in note for note in smoke.remarks)
 
 
 def test_torchrun_is_stopped(run, torchrun):
@@ -188,7 +188,7 @@ def test_a_helper_that_crashes_is_not_the_culprit(run):
 def test_a_command_that_the_probe_cannot_enter_says_so(run):
     smoke = run("pass", launcher=["-I"]).smoke
     assert smoke.cause == "no-training-step"
-    assert "probe" in smoke.notes[0]
+    assert "probe" in smoke.remarks[0]
 
 
 def test_output_stays_text(run):
@@ -241,7 +241,7 @@ def test_a_device_side_assert_is_replayed_if_the_command_can_run_on_cpu(data, tm
     """
     smoke = dsguard.smoke_train(data, command=[sys.executable, write(tmp_path / "train.py", code)]).smoke
     assert error in smoke.error
-    assert "replay on CPU" in smoke.notes[0]
+    assert "replay on CPU" in smoke.remarks[0]
 
 
 def test_a_command_that_does_not_exist(data):

@@ -129,13 +129,13 @@ def test_torchvision_models_pass(train, tmp_path, name):
     data = builders.build("coco", tmp_path / "data", BACKGROUND)
     smoke = train(data, model=f"{write(tmp_path / 'net.py', TORCHVISION)}:{name}", batch_size=1, steps=2).smoke
     assert (smoke.status, smoke.sync_bn, smoke.steps) == ("passed", "substitute", 2), smoke
-    assert any("stood in" in note for note in smoke.notes) == (name == "mask")
+    assert any("stood in" in note for note in smoke.remarks) == (name == "mask")
 
 
 @pytest.mark.parametrize("name", ["sound", "own_collective", "LossesBesidePredictions", "unusual_but_sound"])
 def test_sound_models_pass(train, data, name):
     report = train(data, model=from_zoo(name), steps=5)
-    assert (report.smoke.status, report.smoke.steps, report.smoke.notes) == ("passed", 5, []), report.smoke
+    assert (report.smoke.status, report.smoke.steps, report.smoke.remarks) == ("passed", 5, []), report.smoke
     assert report.ok
 
 
@@ -169,7 +169,7 @@ def test_labels_only_trains_on_noise(train, tmp_path):
     data = builders.build("kitti", tmp_path, builders.remove("train/image_2"), builders.remove("val/image_2"))
     smoke = train(data, labels_only=True).smoke
     assert smoke.status == "passed"
-    assert any("noise" in note for note in smoke.notes)
+    assert any("noise" in note for note in smoke.remarks)
 
 
 def test_nothing_left_to_train_on(train, tmp_path):

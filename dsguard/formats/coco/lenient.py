@@ -11,8 +11,8 @@ from dsguard.model.wording import shortened
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-# Baselines store what is made of these. A record's own id is left out, since each export numbers afresh.
-_IDENTIFYING = ("image_id", "category_id", "bbox", "file_name", "name")
+# Baselines store what is made of these. Ids are left out, since each export numbers afresh.
+_IDENTIFYING = ("bbox", "file_name", "name")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _INT64 = range(-(2**63), 2**63)
 
@@ -132,7 +132,7 @@ class Fields:
 
     def box(self) -> tuple[float, float, float, float] | None:
         value = self._required("bbox")
-        numbers = [self._as_number(item) for item in value] if isinstance(value, list) else []
+        numbers = list(map(self._as_number, value)) if isinstance(value, list) and len(value) == 4 else []
         match numbers:
             case [float(x), float(y), float(width), float(height)]:
                 return x, y, width, height

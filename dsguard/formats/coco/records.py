@@ -155,9 +155,9 @@ def _decode_with_non_finite(content: bytes) -> list[_Annotation] | None:
         content = content.replace(word, number)
     records = _decode_typed(content, _ANNOTATIONS)
     meant = {float(number): float(word) for word, number in _STAND_INS.items()}.get
+    if _STAND_IN_DIGITS in b"".join([raw for each in records or () for raw in (each.segmentation, each.keypoints)]):
+        return None
     for record in records or ():
-        if any(_STAND_IN_DIGITS in bytes(raw) for raw in (record.segmentation, record.keypoints)):
-            return None
         x, y, width, height = record.bbox
         record.bbox = meant(x, x), meant(y, y), meant(width, width), meant(height, height)
         record.area = record.area and meant(record.area, record.area)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dsguard.model.errors import UsageError
 from dsguard.model.options import PathLike
-from dsguard.storage import reason
+from dsguard.model.wording import reason
 
 SIGNATURE = '<meta name="generator" content="dsguard'
 _SIGNATURE_WITHIN = 512  # bytes

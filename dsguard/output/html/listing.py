@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +16,7 @@ from dsguard.model.report import Finding, Section, Subject
 from dsguard.output.html.figures import Figure, Illustrator
 from dsguard.output.html.pictures import Cut, embed
 from dsguard.output.html.subjects import Facets, find_subjects
+from dsguard.output.turns import in_turns
 from dsguard.parallel import Runner
 
 Item = TypeVar("Item")
@@ -95,8 +96,8 @@ def _by_priority(groups: Sequence[Group], illustrator: Illustrator) -> Iterator[
     queues = []
     for own in _grouped((entry for group in groups for entry in group.entries), lambda entry: entry.finding.rule):
         own.sort(key=lambda entry: not illustrator.has_image_file(entry.subject))
-        queues.append(_in_turns(_grouped(own, lambda entry: (entry.finding.severity, entry.splits, entry.classes))))
-    return _in_turns(queues)
+        queues.append(in_turns(_grouped(own, lambda entry: (entry.finding.severity, entry.splits, entry.classes))))
+    return in_turns(queues)
 
 
 def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[list[Entry]]:
@@ -104,11 +105,6 @@ def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list
     for entry in entries:
         groups[key(entry)].append(entry)
     return list(groups.values())
-
-
-def _in_turns(queues: Iterable[Iterable[Item]]) -> Iterator[Item]:
-    """The first of each, then the second of each, and so on."""
-    return (item for turn in zip_longest(*queues) for item in turn if item is not None)
 
 
 def _candidates(data: Dataset, facets: Facets, section: Section) -> Group:
