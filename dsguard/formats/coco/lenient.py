@@ -4,7 +4,7 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from dsguard.formats.text import DECIMAL_IDS, parse_number
 from dsguard.model.wording import shortened
@@ -17,11 +17,8 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _INT64 = range(-(2**63), 2**63)
 
 
-class Problem(NamedTuple):
-    position: int
-    message: str
-    content: str
-    mendable: bool
+Problem = tuple[int, str, str, bool]
+"""A position, a message, what a fingerprint covers, and whether a writer mends it. A plain tuple pickles quickly."""
 
 
 @dataclass
@@ -35,7 +32,9 @@ class Notes:
 
 
 def shown(value: Any) -> str:
-    return shortened(str(value) if type(value) is int else _ENCODER.encode(value), 40)
+    is_plain = type(value) is int or (type(value) is list and set(map(type, value)) <= {int, float})
+    text = repr(value) if is_plain else ""  # the same as JSON, and much quicker, unless it holds nan or inf
+    return shortened(text if text and "n" not in text else _ENCODER.encode(value), 40)
 
 
 class Fields:
@@ -59,7 +58,7 @@ class Fields:
             name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
             message = f"{name} {', and '.join(self._problems)}"
             said = [self.record.get(key) for key in _IDENTIFYING] if self.record is self._whole else self._whole
-            self._notes.problems.append(Problem(self._position, message, repr(said), self._is_mendable))
+            self._notes.problems.append((self._position, message, repr(said), self._is_mendable))
         return not self._is_mendable
 
     def _odd(self, what: str) -> None:

@@ -99,9 +99,8 @@ def _decode_leniently(
 ) -> tuple[list[Record], list[bool]] | None:
     try:
         records, malformed = [], []
-        for position, record in enumerate(
-            (quicker and _decode_typed(content, quicker)) or json.loads(content.decode())
-        ):
+        parsed = (quicker and _decode_typed(content, quicker)) or json.loads(content.decode())
+        for position, record in enumerate(parsed):
             fields = Fields(record, noun, position, notes)
             records.append(read(fields))
             malformed.append(fields.finish())
