@@ -16,6 +16,7 @@ from dsguard.model.dataset import Dataset
 from dsguard.model.faults import Fault
 from dsguard.model.options import MAX_FINDINGS, CheckOptions, PathLike, ReadOptions
 from dsguard.model.report import DatasetSummary, Forecast, Report, Section, Severity, Summary
+from dsguard.model.roles import Role, role_of
 from dsguard.model.schemas import TableName
 from dsguard.model.smoke import SmokeResult
 from dsguard.model.wording import counted, listed
@@ -185,6 +186,11 @@ class Inspection:
             remarks.append(
                 f"{target.title} does not read {self.data.format}: judged as converted to {target.formats[0]}"
             )
+            lacking = [role for role in (Role.TRAIN, Role.VALIDATION) if role not in map(role_of, self.data.splits)]
+            if lacking and target.needs_both_splits:
+                remarks.append(
+                    f"{target.title} will also need a {' and a '.join(lacking)} split, which the dataset lacks"
+                )
         if self.options.config_file:
             remarks.append(f"settings from {self.options.config_file}")
         return remarks

@@ -61,6 +61,8 @@ class Target:
     trains_on_crowds: bool = False
     drops_empty_images: bool = False
     ignores_difficult: bool = False
+    needs_both_splits: bool = False
+    """Its config must name a training split and a validation split."""
 
     def effect(self, dataset_format: str, rule: str, kind: str) -> Effect | None:
         cases = f"{rule}:{kind}", f"{rule}:{kind.partition('.')[0]}", rule
@@ -214,6 +216,7 @@ TARGETS = {
         TrainSize(640, 640),
         min_resized_side=2,
         min_image_side=10,
+        needs_both_splits=True,
         effects={
             "yolo/unreadable-file": _REFUSES_IMAGE,
             "yolo/malformed-record": _REFUSES_IMAGE,

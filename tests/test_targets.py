@@ -98,3 +98,10 @@ def test_the_ignore_key(tmp_path):
     b.build("coco", tmp_path, b.annotation(ignore=1))
     assert dsguard.check(tmp_path, target="detectron2").target.stopped_by == ["nonstandard-syntax"]
     assert [dsguard.check(tmp_path, target=name).target.boxes for name in ("mmdet", "torchvision")] == [11, 12]
+
+
+def test_a_split_that_the_converted_dataset_would_lack_is_pointed_out(tmp_path):
+    root = b.build("coco", tmp_path, b.remove(b.VAL_JSON), b.remove("images/val"))
+    said = {name: " ".join(dsguard.check(root, target=name).dataset.remarks) for name in ("ultralytics", "mmdet")}
+    assert "will also need a validation split" in said["ultralytics"]
+    assert "split" not in said["mmdet"]

@@ -1,6 +1,7 @@
 """From the public functions' keywords to checked options."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -27,7 +28,9 @@ from dsguard.targets import TARGETS
 
 # What could not be read was not checked by the selected rules either.
 _ALWAYS_SELECTED = {"unreadable-file", "malformed-record"}
-_PATHS = ("path", "source", "destination", "images", "baseline", "html")
+_LOCAL_PATHS = ("destination", "baseline", "html")
+_PATHS = ("path", "source", "images", *_LOCAL_PATHS)
+_URL = re.compile(r"([A-Za-z][\w+.-]+:)[\\/]")
 
 
 class Resolved(NamedTuple):
@@ -45,7 +48,7 @@ class Resolved(NamedTuple):
         if self.scheduler is not None:
             from dsguard.parallel.cluster import Cluster
 
-            cluster = Cluster(self.scheduler)
+            cluster = Cluster(self.scheduler, bar)
         try:
             with Runner(self.jobs, bar, cluster) as runner:
                 yield runner
@@ -59,6 +62,14 @@ def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
         value = arguments.get(name)
         if not (isinstance(value, str | os.PathLike | None) or (name, value) == ("baseline", False)):
             raise UsageError(f"{name} must be a path, not {value!r}")
+        # A `Path` has lost the second slash.
+        if (
+            name in _LOCAL_PATHS
+            and value
+            and (scheme := _URL.match(os.fspath(value)))
+            and not os.path.exists(scheme[1])
+        ):
+            raise UsageError(f"{name} must be on this machine, not a URL")
     stored, path = load_settings(True if config is None else config)
     given = {name: value for name, value in arguments.items() if value is not None and hasattr(stored, name)}
     if "images" in given or given.get("labels_only"):  # each flag also overrides the config's opposite

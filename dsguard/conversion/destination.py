@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import re
 import shutil
 import sys
 import tempfile
@@ -23,8 +22,6 @@ from dsguard.storage import LocalStorage, Place
 
 
 def check_destination(destination: Path, sources: Iterable[PathLike | None], overwrite: bool) -> None:
-    if re.match(r"[A-Za-z][\w+.-]+:[\\/]", str(destination)) and not os.path.exists(destination.parts[0]):
-        raise UsageError("the destination must be a folder on this machine, not a URL")
     real = Path(os.path.realpath(destination))
     for source in (Place.named(each) for each in sources if each is not None):
         if source.store is None and source.resolved().path.is_relative_to(real):

@@ -1,6 +1,6 @@
 """What every kind of output says of a report in the same words."""
 
-from dsguard.model.report import DatasetSummary, Summary
+from dsguard.model.report import DatasetSummary, Report, Summary
 from dsguard.model.wording import counted
 
 _PASSED_OVER_SHOWN = 5
@@ -21,9 +21,11 @@ def totals(summary: Summary) -> str:
     return ", ".join(counts) + (f" ({summary.known:,} known)" if summary.known else "")
 
 
-def fixable(summary: Summary) -> str | None:
-    safely, unsafely = summary.fixable, summary.fixable_unsafely
+def fixable(report: Report) -> str | None:
+    """What is found depends on the target, so `fix` needs the same one."""
+    safely, unsafely = report.summary.fixable, report.summary.fixable_unsafely
+    command = f"dsguard fix --target {report.target.name}" if report.target else "dsguard fix"
     if safely:
         more = f", and {unsafely:,} more with --unsafe" if unsafely else ""
-        return f"{counted(safely, '{finding|findings}')} can be fixed by `dsguard fix`{more}"
-    return f"{counted(unsafely, '{finding|findings}')} can be fixed by `dsguard fix --unsafe`" if unsafely else None
+        return f"{counted(safely, '{finding|findings}')} can be fixed by `{command}`{more}"
+    return f"{counted(unsafely, '{finding|findings}')} can be fixed by `{command} --unsafe`" if unsafely else None

@@ -83,7 +83,7 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
 
         blocks.append(smoke_lines(report.smoke))
     gap = [Text()] if len(blocks) > 1 else []
-    advice = map(line, filter(None, [fixable(report.summary)]))
+    advice = map(line, filter(None, [fixable(report)]))
     show(console, [*(text for block in blocks for text in (*block, *gap)), *advice, _verdict(report, seconds)])
 
 

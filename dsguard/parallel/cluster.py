@@ -1,8 +1,10 @@
 """Running tasks on a Dask cluster."""
 
 import importlib
+import logging
 import pickle
 import platform
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -11,7 +13,9 @@ from typing import Any, cast
 from dsguard import __version__
 from dsguard.model.errors import UsageError
 from dsguard.parallel.executor import Item, Result
+from dsguard.parallel.runner import Progress, no_progress
 
+_CLIENT_LOG = "distributed.client"
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_LOOKS = 2
 _SECONDS_WITHOUT_WORKERS = 120
@@ -27,9 +31,13 @@ def _entry() -> Callable[[str, bytes], Any]:
         except ImportError:
             found = None
         if found != version:
-            return (platform.node(), found), None
-        task, item = pickle.loads(work)
-        return None, task(item)
+            has = f"has dsguard {found}" if found else "does not have dsguard"
+            return f"the Dask worker on {platform.node()} {has}: install dsguard {version} on every worker", None
+        try:
+            task, item = pickle.loads(work)
+            return None, task(item)
+        except (importlib.import_module("dsguard").UsageError, ImportError) as error:
+            return f"the Dask worker on {platform.node()}: {error}", None
 
     return dsguard_task
 
@@ -37,7 +45,7 @@ def _entry() -> Callable[[str, bytes], Any]:
 class Cluster:
     """Dask runs a lost worker's tasks again, which is safe because tasks only read."""
 
-    def __init__(self, address: str) -> None:
+    def __init__(self, address: str, progress: Progress = no_progress) -> None:
         try:
             import distributed
         except ImportError as error:
@@ -47,7 +55,15 @@ class Cluster:
             self._client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
         except (OSError, ValueError, TypeError) as error:
             raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from error
-        self._width = max(1, self._threads())
+        # Dask logs a lost scheduler with a long traceback, and the error that is raised here says it all.
+        self._mute = lambda record: False
+        logging.getLogger(_CLIENT_LOG).addFilter(self._mute)
+        try:
+            with progress("Waiting for a Dask worker", 0):
+                self._await_workers()
+        except BaseException:
+            self.close()
+            raise
 
     def width(self) -> int:
         return self._width
@@ -58,11 +74,9 @@ class Cluster:
 
         def wait() -> Result:
             with self._lost_cluster():
-                stranger, result = self._outcome(future)
-            if stranger:
-                host, found = stranger
-                has = f"has dsguard {found}" if found else "does not have dsguard"
-                raise UsageError(f"the Dask worker on {host} {has}: install dsguard {__version__} on every worker")
+                complaint, result = self._outcome(future)
+            if complaint:
+                raise UsageError(complaint)
             return cast(Result, result)
 
         return wait
@@ -70,19 +84,24 @@ class Cluster:
     def close(self) -> None:
         with suppress(OSError):
             self._client.close()
+        logging.getLogger(_CLIENT_LOG).removeFilter(self._mute)
 
-    def _threads(self) -> int:
+    def _await_workers(self) -> None:
+        deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
         with self._lost_cluster():
-            return int(sum(self._client.nthreads().values()))
+            while not (threads := sum(self._client.nthreads().values())):
+                if time.monotonic() > deadline:
+                    raise UsageError(
+                        f"the Dask scheduler at {self._address} has had no worker for {_SECONDS_WITHOUT_WORKERS} s"
+                    )
+                time.sleep(0.2)
+        self._width = int(threads)
 
     def _outcome(self, future: Any) -> Any:
-        waited = 0
-        while waited < _SECONDS_WITHOUT_WORKERS:
+        while True:
             with suppress(TimeoutError):
                 return future.result(timeout=_SECONDS_BETWEEN_LOOKS)
-            threads = self._threads()
-            self._width, waited = max(1, threads), 0 if threads else waited + _SECONDS_BETWEEN_LOOKS
-        raise UsageError(f"the Dask scheduler at {self._address} has had no worker for {waited} s")
+            self._await_workers()
 
     @contextmanager
     def _lost_cluster(self) -> Iterator[None]:

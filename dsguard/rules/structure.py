@@ -230,7 +230,7 @@ reported(
 
     Loaders use the path as it is written, and stop with FileNotFoundError.
 
-    Fix: `dsguard convert`, to the same format, writes a copy with the paths corrected.
+    Fix: `dsguard fix` writes a copy with the paths corrected.
     """,
 )
 

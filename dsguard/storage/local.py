@@ -120,7 +120,7 @@ class LocalStorage:
         """A cluster's worker that lacks the dataset must not report each of its files as damaged."""
         folder = os.path.dirname(self.local_path(path))
         if platform.node() != self._host and not os.path.isdir(folder):
-            raise UsageError(f"the worker on {platform.node()} cannot see {folder}: use a shared disk, or a URL")
+            raise UsageError(f"it cannot see {folder}: use a shared disk, or a URL")
 
     def stamp(self, path: str) -> str | None:
         try:

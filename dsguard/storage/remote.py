@@ -47,7 +47,7 @@ class Store:
         """A file that is absent or forbidden is a fault of the dataset. A network that fails is not."""
         try:
             yield
-        except (FileNotFoundError, PermissionError, IsADirectoryError):
+        except (FileNotFoundError, PermissionError, IsADirectoryError, UsageError):
             raise
         except Exception as error:  # each file system has exceptions of its own
             raise self.failure(error) from error

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import sys
@@ -48,7 +49,10 @@ def test_workers_that_cannot_see_the_dataset_say_so(dask, tmp_path):
     storage = dsguard.load(root).source.storage
     storage._host = "another machine"
     (root / "train").rename(root / "elsewhere")
-    with Runner(cluster=cluster.Cluster(dask.address)) as runner, pytest.raises(dsguard.UsageError, match="cannot see"):
+    with (
+        Runner(cluster=cluster.Cluster(dask.address)) as runner,
+        pytest.raises(dsguard.UsageError, match=r"the Dask worker on .*: it cannot see"),
+    ):
         list(runner.map(storage.read, [b.KITTI], ""))
 
 
@@ -71,7 +75,7 @@ def test_a_missing_extra_is_named(tmp_path, monkeypatch):
         dsguard.check(tmp_path, scheduler="tcp://127.0.0.1:1")
 
 
-# The two below use the workers up, so they come last.
+# Those below use the cluster up, so they come last.
 
 
 def test_a_worker_killed_mid_run_changes_nothing(dask, tmp_path):
@@ -99,3 +103,18 @@ def test_a_cluster_without_workers_is_not_waited_for_for_ever(dask, tmp_path, mo
     monkeypatch.setattr(cluster, "_SECONDS_WITHOUT_WORKERS", 0.2)
     with pytest.raises(dsguard.UsageError, match="has had no worker"):
         dsguard.check(b.build("voc", tmp_path), scheduler=dask.address)
+
+
+def test_a_lost_scheduler_is_one_clear_error(dask, monkeypatch, caplog):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 1)
+    monkeypatch.setattr(cluster.Cluster, "_await_workers", lambda self: None)
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+    scheduler = dask.client.run_on_scheduler(os.getpid)
+    dask.client.close()
+    connection = cluster.Cluster(dask.address)
+    result = connection.submit(abs, -1)
+    os.kill(scheduler, signal.SIGKILL)
+    with pytest.raises(dsguard.UsageError, match="was lost"):
+        result()
+    connection.close()
+    assert [record.message for record in caplog.records if record.levelno >= logging.ERROR] == []

@@ -167,6 +167,8 @@ def test_a_url_is_no_destination(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(dsguard.UsageError, match="not a URL"):
         dsguard.convert(b.build("coco", tmp_path / "data"), "s3://datasets/out", to="yolo")
+    with pytest.raises(dsguard.UsageError, match="html must be on this machine"):
+        dsguard.check("data", html="s3://datasets/page.html")
     assert os.listdir() == ["data"]
 
 

@@ -43,8 +43,8 @@ class Config:
     def is_darknet(self) -> bool:
         return self.path.lower().endswith(".data")
 
-    def refuse(self, message: str, line: int | None = None) -> None:
-        self.faults.append(Fault("bad-config", message, self.path, line, content=message))
+    def refuse(self, message: str, line: int | None = None, hint: str | None = None) -> None:
+        self.faults.append(Fault("bad-config", message, self.path, line, hint=hint, content=message))
 
 
 def is_config(storage: Storage, path: str) -> bool:

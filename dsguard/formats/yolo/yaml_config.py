@@ -44,9 +44,12 @@ def read_yaml(config: Config, text: str) -> None:
         _read_names(config, nodes["names"])
     _read_counts(config, nodes)
     if "train" not in config.splits:
-        config.refuse("it has no train key")
+        config.refuse("it has no train key", hint="Add `train:`, with the folder of the training images.")
     if not config.splits.keys() & {"val", "validation"}:
-        config.refuse("it has no val key, and Ultralytics needs a validation split")
+        config.refuse(
+            "it has no val key, and Ultralytics needs a validation split",
+            hint="Move some images and their labels into a split of their own, and add `val:` with its image folder.",
+        )
 
 
 def _read_names(config: Config, node: yaml.Node) -> None:

@@ -1,7 +1,7 @@
 """What each finding is about: its row, and through that its image, its splits and its classes."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -63,7 +63,9 @@ class Facets:
 
     def __init__(self, data: Dataset) -> None:
         self._data = data
-        self._split_of_file = {file: split for split, file in data.source.split_files} | dict(data.source.label_files)
+        self._splits_of_file: defaultdict[str | None, list[str]] = defaultdict(list)
+        for file, split in (*data.source.label_files.items(), *(pair[::-1] for pair in data.source.split_files)):
+            self._splits_of_file[file].append(split)
 
     def image_of(self, table: str, row: int) -> int:
         return int(self._data.owner_rows(TableName(table), np.array([row]))[0])
@@ -82,9 +84,7 @@ class Facets:
     def splits(self, finding: Finding, subject: Subject | None) -> tuple[str, ...]:
         images = [self.image_of(subject.table, row) for row in rows_of(subject)] if subject else []
         names = [name for image in images if image != NO_ROW for name in self.splits_of_image(image)]
-        if not names and finding.file in self._split_of_file:
-            return (self._split_of_file[finding.file],)
-        return tuple(dict.fromkeys(names))
+        return tuple(dict.fromkeys(names or self._splits_of_file.get(finding.file, [])))
 
     def classes(self, subject: Subject | None) -> tuple[str, ...]:
         names = [self.class_of(subject.table, row) for row in rows_of(subject)] if subject else []

@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
 
 def verdict(report: Report) -> Verdict:
     summary, counts = report.summary, totals(report.summary)
-    advice = f"{sentence}." if (sentence := fixable(summary)) else ""
+    advice = f"{sentence}." if (sentence := fixable(report)) else ""
     if summary.errors:
         return Verdict("error", "Failed", counts, f"Errors crash or spoil training. {advice}")
     if not report.ok:
