@@ -83,7 +83,7 @@ def repeated(texts: Sequence[str], rows: Rows) -> pa.Array:
 
 def row_numbers(rows: Rows) -> pa.Array:
     """Row numbers, with `NO_ROW` as null."""
-    return _from_numpy(rows, pa.int32(), rows == NO_ROW)
+    return _from_numpy(rows, pa.int32(), np.equal(rows, NO_ROW))
 
 
 def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 from typing import Protocol, Self
 
 from dsguard.parallel import processes
@@ -67,9 +68,7 @@ class Runner:
 
     def _map_here(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """In this process, until the first tasks show that the rest are worth a pool."""
-        # Freeing one large block teaches glibc to keep that much. Else it returns each task's memory to the system,
-        # and fetching it again page by page takes a third of the time of reading COCO.
-        bytes(_BYTES_KEPT if len(items) > 1 else 0)
+        _keep_freed_memory()
         spent = 0.0
         for done, item in enumerate(items):
             if spent >= _SECONDS_TO_MEASURE and (pool := self._pool_for(len(items) - done, spent / done)):
@@ -94,6 +93,15 @@ class Runner:
         if self._pool is not None:
             self._pool.close()
             self._pool = None
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Freeing one large block teaches glibc to keep that much, here and in forked workers.
+
+    Else it returns each task's memory to the system, and fetching it again takes a third of the time of reading COCO.
+    """
+    bytes(_BYTES_KEPT)
 
 
 def _map_on(executor: Executor, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
