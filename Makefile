@@ -24,7 +24,7 @@ demo: $(VENV)/.installed
 # Two runs, because everything that forks is much slower in a process that has imported torch.
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/smoke --ignore tests/evidence
-	$(BIN)/python -m pytest tests/smoke tests/evidence
+	$(BIN)/python -m pytest --numprocesses 2 tests/smoke tests/evidence
 
 # Ultralytics and transformers, for the tests that run other people's trainers. Without them those tests skip.
 trainers: $(VENV)/.installed
