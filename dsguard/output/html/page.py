@@ -11,6 +11,7 @@ from dsguard.model.report import Report
 from dsguard.model.statistics import Statistics
 from dsguard.output.html.file import PageFile
 from dsguard.parallel import Runner
+from dsguard.storage import Place
 
 
 @dataclass
@@ -40,7 +41,8 @@ def page_for(
     if html is None:
         yield None
         return
-    file = PageFile(html, [folder for folder in (source, images, copy) if folder is not None])
+    places = [Place.named(folder) for folder in (source, images, copy) if folder is not None]
+    file = PageFile(html, [place.path for place in places if not place.store])
     file.check(future_folder=copy)
     page = Page(os.path.basename(os.path.abspath(source)), [] if images is None else [images])
     yield page

@@ -76,3 +76,10 @@ def test_the_page_of_fix_is_on_the_copy(destination, file, data):
     page = Path(file).read_text("utf-8")
     assert all(text in page for text in ("repaired copy", "corners swapped: 1", "bicycle is not listed", "data:image/"))
     assert 'data-rule="inverted-box"' not in page
+
+
+def test_a_page_of_the_dataset_is_kept_when_the_dataset_is_named_by_a_url(data):
+    b.put(data / "about.html", "the owner's")
+    with pytest.raises(dsguard.UsageError, match="one of the dataset's files"):
+        dsguard.check(f"file://{data.resolve()}", html=data / "about.html")
+    assert (data / "about.html").read_text() == "the owner's"
