@@ -92,7 +92,7 @@ class Inspection:
         rows = columns.flags(self.data.table(table)["malformed"]).copy()
         for found in (violation.found for violation in self.violations if violation.spoils_records):
             if isinstance(found, Hits) and found.table is table:
-                rows[found.rows if found.spoils is None else found.spoils] = True
+                rows[found.affected_rows] = True
             elif isinstance(found, Fault) and found.rule == "ambiguous-pairing" and table is TableName.IMAGES:
                 rows[self.context.label_file_rows[found.file]] = True
         if table is TableName.ANNOTATIONS:
@@ -101,9 +101,10 @@ class Inspection:
 
     @cached_property
     def _sifted(self) -> _Sifted:
-        known, fresh = Known(self.context, self.options.load_baseline()), []
+        baseline = self.options.load_baseline()
+        known, fresh = Known(self.context, baseline), []
         visible = [each for each in self.violations if each.rule.name not in self.options.hidden]
-        if not self.options.load_baseline():
+        if not baseline:
             return _Sifted(visible, known)
         # Worst first, as in the report: equal faults are numbered in that order.
         for rule, severity, found in sorted(visible, key=lambda each: each.severity.rank):
@@ -118,9 +119,9 @@ class Inspection:
         for rule, severity, found in violations:
             grouped[severity, rule.name, _effect(context, rule, found)].append(found)
         sections, shown = [], Counter[str]()
+        most = MAX_FINDINGS if self.options.max_findings is None else self.options.max_findings
         for key in sorted(grouped, key=lambda key: (order.index(key[0]), order.index(key[1]))):
             (severity, name, effect), found_all = key, grouped[key]
-            most = MAX_FINDINGS if self.options.max_findings is None else self.options.max_findings
             limit = most - shown[name] if most else None
             outlook = consequence(context, context.target, effect, found_all) if context.target and effect else None
             sections.append(make_section(context, RULES[name], severity, found_all, limit, outlook, fingerprints))
@@ -171,9 +172,8 @@ class Inspection:
         remarks = list(self.data.source.remarks)
         if idle := [name for name in choice.renames if name not in known]:
             remarks.append(f"--map renames {listed(idle)}, which the dataset does not have")
-        if absent := [
-            name for name in choice.listed or () if name not in {*known, *choice.renames_for(self.data).values()}
-        ]:
+        reachable = {*known, *choice.renames_for(self.data).values()}
+        if absent := [name for name in choice.listed or () if name not in reachable]:
             remarks.append(f"--classes lists {listed(absent)}, which the dataset does not have")
         if left := [f"{kind.replace('-', ' ')} {count:,}" for kind, count in self.data.source.unread.items() if count]:
             remarks.append(f"left unread: {', '.join(left)}")

@@ -127,11 +127,9 @@ def _exchange(first: Path, second: Path) -> bool:
 
 def check_nothing_is_smuggled(data: Dataset, paths: Iterable[str], image_folder: PathLike | None) -> None:
     """A link in a dataset must not get a private file copied into something that is then shared."""
-    allowed = [Path(os.path.realpath(folder)) for folder in (data.root, image_folder) if folder is not None]
-    for path in paths:
-        real = data.source.storage.real_path(path)
-        if real is not None and not any(map(Path(real).is_relative_to, allowed)):
-            raise UsageError(
-                f"{path} is a link to {real}, outside the dataset, and is not copied: "
-                "name the images' folder with --images if you trust it"
-            )
+    if outside := data.links_outside(paths, () if image_folder is None else [image_folder]):
+        path, real = next(iter(outside.items()))
+        raise UsageError(
+            f"{path} is a link to {real}, outside the dataset, and is not copied: "
+            "name the images' folder with --images if you trust it"
+        )

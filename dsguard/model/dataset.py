@@ -1,9 +1,11 @@
 """The one representation that every format is read into and written from."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,6 +99,12 @@ class Dataset:
 
     def with_faults(self, faults: Sequence[Fault]) -> "Dataset":
         return self.with_source(faults=[*self.source.faults, *faults])
+
+    def links_outside(self, paths: Iterable[str], trusted: Iterable[str | os.PathLike[str]] = ()) -> dict[str, str]:
+        """The paths that lead out of the dataset and of the `trusted` folders, each with where it leads."""
+        allowed = [os.path.realpath(folder) for folder in (self.root, *trusted)]
+        reals = ((path, self.source.storage.real_path(path)) for path in paths)
+        return {path: real for path, real in reals if real and not any(map(Path(real).is_relative_to, allowed))}
 
     def with_details(self, shapes: bool = True) -> "Dataset":
         """With `extra` filled, and with `shapes` also `segmentation` and `keypoints`. Select first, to read less."""

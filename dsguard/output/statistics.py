@@ -14,8 +14,7 @@ from dsguard.model.statistics import Statistics
 from dsguard.model.wording import printable
 from dsguard.output import charts
 from dsguard.output.charts import Chart, ClassRow, ClassTable
-from dsguard.output.sentences import remarks
-from dsguard.output.terminal import contents, edge_of, line, prose, show
+from dsguard.output.terminal import dataset_lines, edge_of, line, prose, show
 
 _GAP = "  "
 _LONGEST_BAR = 32
@@ -37,7 +36,7 @@ def print_statistics(console: Console, statistics: Statistics) -> None:
     width = edge_of(console) or sys.maxsize
     glyphs = _ASCII if console.options.ascii_only else _UNICODE
     blocks = [
-        _header(statistics),
+        dataset_lines(statistics.dataset),
         _classes(charts.class_table(statistics), width),
         *(_chart(console, chart, glyphs, width) for chart in charts.charts(statistics)),
         _heat_map(console, statistics.box_centres, glyphs, width),
@@ -47,13 +46,6 @@ def print_statistics(console: Console, statistics: Statistics) -> None:
         lines += [Text(), line(("Left out", "bold yellow"))]
         lines += [text for sentence in sentences for text in prose(console, sentence, label="- ")]
     show(console, lines)
-
-
-def _header(statistics: Statistics) -> Iterator[Text]:
-    dataset = statistics.dataset
-    counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
-    yield line((dataset.format, "bold"), " · ", counts)
-    yield from (line((f"  {remark}", "dim")) for remark in remarks(dataset))
 
 
 def _width_of(text: str) -> int:

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import Change, Finding, Forecast, Report, Section, Severity
+from dsguard.model.report import Change, DatasetSummary, Finding, Forecast, Report, Section, Severity
 from dsguard.model.wording import counted, listed, printable
 from dsguard.output.sentences import fixable, remarks, totals
 
@@ -87,13 +87,17 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
     show(console, [*(text for block in blocks for text in (*block, *gap)), *advice, _verdict(report, seconds)])
 
 
-def header_lines(report: Report) -> Iterator[Text]:
-    dataset, skipped_rules = report.dataset, report.summary.skipped_rules
+def dataset_lines(dataset: DatasetSummary, *more_remarks: str) -> Iterator[Text]:
     counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
     yield line((dataset.format, "bold"), " · ", counts)
-    skipped = [f"labels only, so these rules were skipped: {listed(skipped_rules, 3)}"] if skipped_rules else []
-    for remark in (*remarks(dataset), *skipped):
+    for remark in (*remarks(dataset), *more_remarks):
         yield line((f"  {remark}", "dim"))
+
+
+def header_lines(report: Report) -> Iterator[Text]:
+    skipped_rules = report.summary.skipped_rules
+    skipped = [f"labels only, so these rules were skipped: {listed(skipped_rules, 3)}"] if skipped_rules else []
+    return dataset_lines(report.dataset, *skipped)
 
 
 def forecast_lines(forecast: Forecast) -> Iterator[Text]:

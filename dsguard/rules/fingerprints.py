@@ -105,8 +105,7 @@ def _trained_class(context: Context, hits: Hits) -> list[str]:
 
 def _files_covered(context: Context, hits: Hits) -> list[str]:
     """One finding stands for all of them, and one more file with the fault is news."""
-    rows = hits.rows if hits.spoils is None else np.flatnonzero(hits.spoils)
-    files = columns.codes(context.data.annotations["file"].take(columns.row_numbers(rows)))[1]
+    files = columns.codes(context.data.annotations["file"].take(columns.row_numbers(hits.affected_rows)))[1]
     return ["\n".join(sorted(files))] * len(hits.rows)
 
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsguard.model import columns
-from dsguard.model.columns import Rows
 from dsguard.model.edits import Edits
 from dsguard.model.faults import Fault
 from dsguard.model.files import base_name
@@ -32,14 +31,10 @@ class Fix(NamedTuple):
     removes: bool = False
 
 
-def _rows(hits: Hits) -> Rows:
-    return hits.rows if hits.spoils is None else np.flatnonzero(hits.spoils)
-
-
 def _setting(action: str, hits: Hits, values: Callable[[int], dict[str, Any]], is_safe: bool = True) -> Fix:
     def apply(edits: Edits) -> None:
         changed = edits.images if hits.table is TableName.IMAGES else edits.annotations
-        for row in _rows(hits).tolist():
+        for row in hits.affected_rows.tolist():
             changed.setdefault(row, {}).update(values(row))
 
     return Fix(action, is_safe, apply)
@@ -48,11 +43,12 @@ def _setting(action: str, hits: Hits, values: Callable[[int], dict[str, Any]], i
 def _removing(context: Context, hits: Hits, is_safe: bool = False) -> Fix | None:
     if hits.table is TableName.CATEGORIES:
         return None
-    if hits.table is TableName.ANNOTATIONS:
-        return Fix("removed", is_safe, lambda edits: edits.dropped_annotations.update(_rows(hits).tolist()), True)
-    return Fix(
-        "removed with its labels", is_safe, lambda edits: edits.dropped_images.update(_rows(hits).tolist()), True
-    )
+
+    def apply(edits: Edits) -> None:
+        dropped = edits.dropped_images if hits.table is TableName.IMAGES else edits.dropped_annotations
+        dropped.update(hits.affected_rows.tolist())
+
+    return Fix("removed with its labels" if hits.table is TableName.IMAGES else "removed", is_safe, apply, True)
 
 
 def _by_reader(action: str, fault: Fault, is_safe: bool = True, removes: bool = False) -> Fix:

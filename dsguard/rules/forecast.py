@@ -35,7 +35,7 @@ def _touched(context: Context, found: Iterable[Hits | Fault]) -> _Touched:
         if isinstance(each, Fault):
             files.add(each.file)
         else:
-            rows[each.table][each.rows if each.spoils is None else each.spoils] = True
+            rows[each.table][each.affected_rows] = True
     images, annotations = rows[TableName.IMAGES], rows[TableName.ANNOTATIONS]
     images[[context.label_file_rows[file] for file in files if file in context.label_file_rows]] = True
     return _Touched(images | (context.per_image(annotations) > 0), annotations)

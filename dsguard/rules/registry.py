@@ -41,6 +41,11 @@ class Hits:
     partners: Rows | None = None
     """For each row of the table, the row that it repeats or leaks from."""
 
+    @property
+    def affected_rows(self) -> Rows:
+        """All that have the fault, also where one finding stands for many."""
+        return self.rows if self.spoils is None else np.flatnonzero(self.spoils)
+
     @classmethod
     def annotations(cls, mask: Mask, message: str, **more: Any) -> Self:
         return cls(TableName.ANNOTATIONS, np.flatnonzero(mask), message, **more)

@@ -191,10 +191,10 @@ def _mask(flags: Mask) -> pa.Array:
 def _with_calibration(data: Dataset) -> Dataset:
     """Calibration rides as an attribute of its image, so that it survives a trip through another format."""
     storage, calibrations = data.source.storage, list(map(data.source.companions.get, data.images["file"].to_pylist()))
+    outside = data.links_outside(filter(None, calibrations))
 
     def as_extra(calibration: str | None) -> bytes | None:
-        real = calibration and storage.real_path(calibration)
-        if calibration is None or (real and not Path(real).is_relative_to(data.root)):  # a link out of the dataset
+        if calibration is None or calibration in outside:
             return None
         try:
             return msgspec.json.encode({"attributes": {CALIBRATION: read_text(storage, calibration)}})

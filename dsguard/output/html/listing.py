@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -18,8 +17,6 @@ from dsguard.output.html.pictures import Cut, embed
 from dsguard.output.html.subjects import Facets, find_subjects
 from dsguard.output.turns import in_turns
 from dsguard.parallel import Runner
-
-Item = TypeVar("Item")
 
 # The counts keep a browser responsive. The bytes leave 2 MB of the page's 10 for everything else.
 MOST_LISTED, TEXT_BYTES = 3000, 1_500_000

@@ -3,10 +3,8 @@
 import base64
 import io
 import math
-import os
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image, ImageOps, features
@@ -48,9 +46,7 @@ def why_not_shown(data: Dataset, row: int, image_folders: Sequence[PathLike]) ->
         return "The image was not found"
     if damage is not None or digest is None:
         return "The image does not decode in full" if damage else "The image is too large to decode"
-    real = data.source.storage.real_path(path)
-    allowed = (os.path.realpath(folder) for folder in (data.root, *image_folders))
-    return None if real is None or any(map(Path(real).is_relative_to, allowed)) else LINKED_FROM_OUTSIDE
+    return LINKED_FROM_OUTSIDE if data.links_outside([path], image_folders) else None
 
 
 def embed(storage: Storage, cuts: Sequence[Cut]) -> dict[Cut, str]:
