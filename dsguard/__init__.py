@@ -3,14 +3,16 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from dsguard.core.version import VERSION
+
 if TYPE_CHECKING:
     from dsguard.api import check, convert, fix, load, smoke_train, stats
-    from dsguard.model.dataset import Dataset
-    from dsguard.model.errors import DatasetError, DsguardError, UsageError
-    from dsguard.model.report import ConversionResult, Finding, Report
-    from dsguard.model.statistics import Statistics
+    from dsguard.core.dataset import Dataset
+    from dsguard.core.errors import DatasetError, DsguardError, UsageError
+    from dsguard.core.report import ConversionResult, Finding, Report
+    from dsguard.core.statistics import Statistics
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "ConversionResult",
     "Dataset",
@@ -30,10 +32,10 @@ __all__ = [
 
 # Imported on first use, so that `dsguard --help` and worker processes load only what they need.
 _HOMES = (
-    "dsguard.model.errors",
-    "dsguard.model.report",
-    "dsguard.model.statistics",
-    "dsguard.model.dataset",
+    "dsguard.core.errors",
+    "dsguard.core.report",
+    "dsguard.core.statistics",
+    "dsguard.core.dataset",
     "dsguard.api",
 )
 

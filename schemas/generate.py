@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 
 from dsguard.api.config import Settings
-from dsguard.model.report import ConversionResult, ReportDocument, Severity
-from dsguard.model.statistics import Statistics
+from dsguard.core.report import ConversionResult, ReportDocument, Severity
+from dsguard.core.statistics import Statistics
 from dsguard.output.rule_pages import markdown_reference
 from dsguard.rules import RULES
-from dsguard.targets import TARGETS
+from dsguard.trainers import TARGETS
 
 ROOT = Path(__file__).parent.parent
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 import dsguard
+from dsguard.core import limits
 from dsguard.images import decoding
-from dsguard.model import limits
 from dsguard.storage import LocalStorage
 from tests import builders as b
 from tests.rules.cases import every_mask
@@ -135,7 +135,7 @@ def test_files_that_vanish_are_findings(tmp_path, monkeypatch):
 def test_a_decoder_that_dies_costs_one_finding(misbehave, says, jobs, tmp_path, monkeypatch):
     monkeypatch.setattr("dsguard.parallel.runner._SECONDS_WORTH_A_POOL", 0)
     monkeypatch.setattr("dsguard.parallel.runner._SECONDS_TO_MEASURE", 1e-9)
-    monkeypatch.setattr("dsguard.images.scan._LEAST_BATCH", 2)
+    monkeypatch.setattr("dsguard.loading.scan._LEAST_BATCH", 2)
     decode = decoding._decode
     monkeypatch.setattr(
         decoding, "_decode", lambda content: misbehave() if content == b.encoded(3, "JPEG") else decode(content)

@@ -78,7 +78,7 @@ def test_a_workers_exception_reaches_the_caller():
 @pytest.mark.parametrize("form", ["folder", "zip"])
 def test_workers_give_the_same_report(tmp_path, monkeypatch, form):
     monkeypatch.setattr("dsguard.formats.coco.document.SLICE_BYTES", 200)
-    monkeypatch.setattr("dsguard.images.scan._LEAST_BATCH", 1)
+    monkeypatch.setattr("dsguard.loading.scan._LEAST_BATCH", 1)
     path = b.build("coco", tmp_path / "data", b.annotation(bbox=[1]), b.truncate(b.JPEG))
     path = shutil.make_archive(path, "zip", path) if form == "zip" else path
     together, alone = (dsguard.check(path, jobs=jobs, cache=False) for jobs in (2, 1))

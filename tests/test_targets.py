@@ -3,7 +3,7 @@ import pytest
 import dsguard
 from dsguard.output.rule_pages import _CASES
 from dsguard.rules import RULES
-from dsguard.targets import TARGETS
+from dsguard.trainers import TARGETS
 from tests import builders as b
 from tests.rules.cases import FIRES, declare, each_annotation, more_boxes, renumbered
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from dsguard.api.config import known_rule, load_settings
-from dsguard.model.boxes import TrainSize
-from dsguard.model.errors import UsageError
-from dsguard.model.options import (
+from dsguard.core.boxes import TrainSize
+from dsguard.core.errors import UsageError
+from dsguard.core.options import (
     CheckOptions,
     PathLike,
     ReadOptions,
@@ -21,10 +21,10 @@ from dsguard.model.options import (
     parse_class_choice,
     parse_voc_origin,
 )
-from dsguard.model.report import Severity
+from dsguard.core.report import Severity
 from dsguard.parallel import Progress, Runner, no_progress
 from dsguard.rules import RULES
-from dsguard.targets import TARGETS
+from dsguard.trainers import TARGETS
 
 # What could not be read was not checked by the selected rules either.
 _ALWAYS_SELECTED = {"unreadable-file", "malformed-record"}

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from dsguard.api.arguments import Resolved, resolve
-from dsguard.checking import inspect_dataset, run_rules
+from dsguard.checking.inspection import inspect_dataset, run_rules
+from dsguard.core.dataset import Dataset
+from dsguard.core.options import BaselineFile, CheckOptions, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.core.report import Report
 from dsguard.loading import load_dataset
-from dsguard.model.dataset import Dataset
-from dsguard.model.options import BaselineFile, CheckOptions, Classes, PathLike, RuleNames, VocOrigin
-from dsguard.model.report import Report
 from dsguard.output.html import page_for
 
 if TYPE_CHECKING:

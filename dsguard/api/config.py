@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from dsguard.model.errors import UsageError
-from dsguard.model.options import PathLike, names_a_file
-from dsguard.model.report import Severity
-from dsguard.model.wording import listed, nearest
+from dsguard.core.errors import UsageError
+from dsguard.core.options import PathLike, names_a_file
+from dsguard.core.report import Severity
+from dsguard.core.wording import listed, nearest
 from dsguard.rules import RULES
 from dsguard.storage import is_url
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dsguard.api.arguments import resolve
-from dsguard.model.options import CheckOptions, Classes, PathLike, VocOrigin, WriteOptions, one_of, parse_image_size
-from dsguard.model.report import ConversionResult
+from dsguard.core.options import CheckOptions, Classes, PathLike, VocOrigin, WriteOptions, one_of, parse_image_size
+from dsguard.core.report import ConversionResult
 
 
 def convert(
@@ -39,10 +39,10 @@ def convert(
     Either way nothing is written.
     """
     settings = resolve(config, locals())
-    from dsguard.conversion.converting import convert_dataset
-    from dsguard.conversion.image_files import IMAGE_MODES
     from dsguard.formats import FORMATS
     from dsguard.formats.yolo.write import SHAPES
+    from dsguard.operations.convert import convert_dataset
+    from dsguard.operations.writing.image_files import IMAGE_MODES
 
     to = one_of("the output's format", to, [name for name, each in FORMATS.items() if each.writer])
     # What a config says of trainers and rules does not change which records can be written truthfully.

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dsguard.api.arguments import resolve
-from dsguard.model.errors import UsageError
-from dsguard.model.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
-from dsguard.model.report import Report
+from dsguard.core.errors import UsageError
+from dsguard.core.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.core.report import Report
 from dsguard.output.html import page_for
 
 
@@ -46,7 +46,7 @@ def fix(
     settings = resolve(config, locals())
     if destination is None and not dry_run:
         raise UsageError("name a folder for the repaired copy, or pass --dry-run")
-    from dsguard.repair import repaired
+    from dsguard.operations.fix import repaired
 
     folder = None if dry_run or destination is None else Path(destination)
     with (

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 from dsguard.api.arguments import resolve
 from dsguard.api.checks import run_check
-from dsguard.model.errors import UsageError
-from dsguard.model.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
-from dsguard.model.report import Report
+from dsguard.core.errors import UsageError
+from dsguard.core.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.core.report import Report
 from dsguard.smoke.options import (
     DEFAULT_BATCH_SIZE,
     DEFAULT_RANKS,

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from dsguard.api.arguments import resolve
+from dsguard.core.options import Classes, PathLike, VocOrigin
+from dsguard.core.statistics import Statistics
 from dsguard.loading import load_dataset
-from dsguard.model.options import Classes, PathLike, VocOrigin
-from dsguard.model.statistics import Statistics
 from dsguard.output.html import page_for
 
 
@@ -34,7 +34,7 @@ def stats(
     Raises `UsageError` if it cannot run at all.
     """
     settings = resolve(config, locals())
-    from dsguard.statistics import describe_unchecked
+    from dsguard.operations.stats import describe_unchecked
 
     with page_for(html, path, settings.read.images) as page, settings.runner(progress) as runner:
         statistics = describe_unchecked(load_dataset(path, settings.read, runner), settings.check)

@@ -9,7 +9,6 @@ from typing import Annotated
 
 import typer
 
-from dsguard import __version__
 from dsguard.cli.check import check
 from dsguard.cli.convert import convert
 from dsguard.cli.doctor import doctor
@@ -19,6 +18,7 @@ from dsguard.cli.rules import rules
 from dsguard.cli.smoke import smoke
 from dsguard.cli.stats import stats
 from dsguard.cli.streams import COULD_NOT_RUN, accept_any_text, complain
+from dsguard.core.version import VERSION
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -38,7 +38,7 @@ app.command()(doctor)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"dsguard {__version__}")
+        print(f"dsguard {VERSION}")
         raise typer.Exit
 
 

@@ -7,7 +7,7 @@ import typer
 
 import dsguard
 from dsguard.cli import completion, options, running, streams
-from dsguard.model.errors import DatasetError
+from dsguard.core.errors import DatasetError
 
 
 def convert(

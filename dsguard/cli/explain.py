@@ -9,8 +9,8 @@ import typer
 
 from dsguard.cli import completion, options, running, streams
 from dsguard.cli.rules import explain_rule
-from dsguard.model.errors import UsageError
-from dsguard.model.wording import reason
+from dsguard.core.errors import UsageError
+from dsguard.core.wording import reason
 
 
 def explain(

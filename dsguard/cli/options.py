@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from dsguard.cli import completion
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 
 
 class OutputKind(StrEnum):

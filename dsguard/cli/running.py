@@ -9,12 +9,12 @@ import typer
 
 from dsguard.cli.options import OutputKind, ReportKind
 from dsguard.cli.streams import COULD_NOT_RUN, complain, print_document
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from dsguard.model.report import Report
+    from dsguard.core.report import Report
 
 FAILED = 1
 _STARTED = time.perf_counter()
@@ -49,10 +49,10 @@ def print_report(report: "Report", output: OutputKind) -> None:
 
 
 def _for_pipeline(report: "Report", path: str, output: ReportKind) -> str:
-    from dsguard.output import github, junit, places, sarif
+    from dsguard.output import ci_locations, github, junit, sarif
 
     writers = {ReportKind.SARIF: sarif.as_sarif, ReportKind.GITHUB: github.as_github, ReportKind.JUNIT: junit.as_junit}
-    return writers[output](report, places.Places(report, path))
+    return writers[output](report, ci_locations.CiLocator(report, path))
 
 
 def finish(report: "Report", path: str, output: ReportKind) -> NoReturn:

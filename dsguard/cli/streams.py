@@ -10,7 +10,7 @@ from typing import TextIO
 
 import typer
 
-from dsguard.model.wording import printable, reason
+from dsguard.core.wording import printable, reason
 
 COULD_NOT_RUN = 2
 _IN_ASCII = {"·": "|", "…": "...", "→": ">"}

@@ -1,9 +1,8 @@
 """The formats. A new one is a package like these, and a line in the table."""
 
-from dsguard.formats import parquet
+from dsguard.formats import cvat, label_studio, labelme, parquet
 from dsguard.formats.base import Format
 from dsguard.formats.coco import FORMAT as COCO
-from dsguard.formats.exports import cvat, label_studio, labelme
 from dsguard.formats.kitti import FORMAT as KITTI
 from dsguard.formats.voc import FORMAT as VOC
 from dsguard.formats.yolo import FORMAT as YOLO

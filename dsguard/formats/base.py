@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
+from dsguard.core.dataset import Dataset
+from dsguard.core.edits import Edits
+from dsguard.core.files import Listing, Storage
+from dsguard.core.options import ReadOptions, WriteOptions
+from dsguard.core.roles import role_word
 from dsguard.formats.manifest import Manifest
 from dsguard.images.index import ImageIndex
-from dsguard.model.dataset import Dataset
-from dsguard.model.edits import Edits
-from dsguard.model.files import Listing, Storage
-from dsguard.model.options import ReadOptions, WriteOptions
-from dsguard.model.roles import role_word
 from dsguard.parallel import Runner
-from dsguard.storage import Place
+from dsguard.storage import DatasetPath
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class Evidence(IntEnum):
 
 
 @dataclass(frozen=True)
-class Detection:
+class FormatMatch:
     evidence: Evidence = Evidence.NONE
     files: Mapping[str, str | None] = field(default_factory=dict)
     """The label files, each with its split where its name gives one."""
@@ -105,8 +105,8 @@ class Writer:
 
 @dataclass(frozen=True)
 class Format:
-    detect: Callable[[Tree], Detection]
-    read: Callable[[Tree, Detection], Dataset]
+    detect: Callable[[Tree], FormatMatch]
+    read: Callable[[Tree, FormatMatch], Dataset]
     copy_labels: Callable[[Dataset, Path], None] | None = None
     """Writes a selection from a dataset of this format under another root, in the source's own layout."""
     writer: Writer | None = None
@@ -114,7 +114,7 @@ class Format:
     """Some of the image names in a label file. None where labels pair with images by their own name."""
     add_images: Callable[[Dataset, ImageIndex | None], Dataset] | None = None
     """Adds the images that pairing does not find: YOLO's backgrounds, and those inside a label file."""
-    configured_folder: Callable[[Place], Place | None] | None = None
+    configured_folder: Callable[[DatasetPath], DatasetPath | None] | None = None
     """For a config file: the folder of the data that it describes. Else None."""
     edit: Callable[[Dataset, Edits, Path], None] | None = None
     """Changes the label files of a copy of the dataset."""

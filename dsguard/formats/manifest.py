@@ -4,8 +4,8 @@ from pathlib import Path
 
 import msgspec
 
-from dsguard.model.files import Storage, join
-from dsguard.model.report import Change
+from dsguard.core.files import Storage, join
+from dsguard.core.report import Change
 from dsguard.storage import MANIFEST
 
 

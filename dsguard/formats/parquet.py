@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsguard.formats import adapting
-from dsguard.formats.base import Detection, Evidence, Ledger, Tree, Writer
+from dsguard.core import columns, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset, Source
+from dsguard.core.errors import UsageError
+from dsguard.core.files import base_name, join, parent
+from dsguard.core.options import WriteOptions
+from dsguard.core.wording import listed
+from dsguard.formats.base import Evidence, FormatMatch, Ledger, Tree, Writer
 from dsguard.formats.coco.records import encode
-from dsguard.formats.exports.collector import shape_columns
-from dsguard.formats.label_folders import with_corners
-from dsguard.formats.text import UnreadableError, read_bytes
-from dsguard.model import columns, schemas
-from dsguard.model.boxes import Convention
-from dsguard.model.dataset import Dataset, Source
-from dsguard.model.errors import UsageError
-from dsguard.model.files import base_name, join, parent
-from dsguard.model.options import WriteOptions
-from dsguard.model.wording import listed
+from dsguard.formats.common import adapting
+from dsguard.formats.common.collector import shape_columns
+from dsguard.formats.common.label_folders import with_corners
+from dsguard.formats.common.text import UnreadableError, read_bytes
 from dsguard.parallel import Runner
 
 VERSION = 1
@@ -54,13 +54,13 @@ class _About(msgspec.Struct):
     """For each split, even an empty one, what its COCO file held beside the records."""
 
 
-def detect(tree: Tree) -> Detection:
+def detect(tree: Tree) -> FormatMatch:
     found = [path for paths in tree.candidates(".parquet").values() for path in paths]
     folders = sorted({parent(path) for path in found if base_name(path).removesuffix(".parquet") in _STORED})
     if not folders:
-        return Detection(passed_over=dict.fromkeys(found[:1], "Parquet that dsguard did not write"))
+        return FormatMatch(passed_over=dict.fromkeys(found[:1], "Parquet that dsguard did not write"))
     ambiguity = f"{listed(folders)} are each a Parquet dataset: give one of them as the path" if folders[1:] else None
-    return Detection(Evidence.CONTENT, {join(folders[0], f"{name}.parquet"): None for name in _STORED}, {}, ambiguity)
+    return FormatMatch(Evidence.CONTENT, {join(folders[0], f"{name}.parquet"): None for name in _STORED}, {}, ambiguity)
 
 
 def stated_images(storage: Any, path: str) -> list[str]:
@@ -93,7 +93,7 @@ def _parsed(text: str | None, kind: Any = Any) -> Any:
     return None if text is None else msgspec.json.decode(text, type=kind)
 
 
-def read(tree: Tree, found: Detection) -> Dataset:
+def read(tree: Tree, found: FormatMatch) -> Dataset:
     paths, stored, faults = list(found.files), [], []
     for path in paths:
         try:

@@ -21,7 +21,7 @@ import platformdirs
 import simplejpeg
 import xxhash
 
-from dsguard import __version__
+from dsguard.core.version import VERSION
 from dsguard.images import decoding
 from dsguard.images.decoding import ImageFacts
 from dsguard.parallel import Progress
@@ -59,7 +59,7 @@ class ImageCache:
     """The entries of one dataset. Nothing here raises: a cache that cannot be used is an empty one."""
 
     def __init__(self, root: str, stamps: Mapping[str, str | None]) -> None:
-        identity = repr((root, __version__, PIL.__version__, simplejpeg.__version__, _decoding_source()))
+        identity = repr((root, VERSION, PIL.__version__, simplejpeg.__version__, _decoding_source()))
         self._key = xxhash.xxh3_64_intdigest(identity.encode(errors="backslashreplace"))
         self._file, self._stamps = cache_folder() / f"{self._key:016x}.cache", stamps
         self._entries: Entries = {}

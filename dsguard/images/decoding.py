@@ -13,8 +13,8 @@ import simplejpeg
 import xxhash
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
-from dsguard.model import limits
-from dsguard.model.schemas import JPEG_ENCODINGS, QUARTER_TURNS, THUMBNAIL_SIDE
+from dsguard.core import limits
+from dsguard.core.schemas import JPEG_ENCODINGS, QUARTER_TURNS, THUMBNAIL_SIDE
 from dsguard.parallel import CrashError, isolated
 
 # Pillow hands some other formats, such as EPS, to outside programs.

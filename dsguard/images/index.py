@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 
-from dsguard.model.files import Listing, base_name, join, parent
+from dsguard.core.files import Listing, base_name, join, parent
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),

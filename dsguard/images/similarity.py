@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
-from dsguard.model.columns import Rows
-from dsguard.model.schemas import THUMBNAIL_SIDE
+from dsguard.core.columns import Rows
+from dsguard.core.schemas import THUMBNAIL_SIDE
 
 Thumbnails = npt.NDArray[np.uint8]
 Hashes = npt.NDArray[np.uint64]

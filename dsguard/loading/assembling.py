@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dsguard.core import columns
+from dsguard.core.dataset import Dataset
+from dsguard.core.faults import Fault
+from dsguard.core.files import parent, stem
+from dsguard.core.options import PathLike, ReadOptions
+from dsguard.core.report import Severity
 from dsguard.images.index import ImageIndex
-from dsguard.images.locate import locate_images
-from dsguard.images.nearby import find_nearby
+from dsguard.loading.nearby import find_nearby
+from dsguard.loading.pairing import locate_images
 from dsguard.loading.recognising import recognise
-from dsguard.model import columns
-from dsguard.model.dataset import Dataset
-from dsguard.model.faults import Fault
-from dsguard.model.files import parent, stem
-from dsguard.model.options import PathLike, ReadOptions
-from dsguard.model.report import Severity
 from dsguard.parallel import Runner
-from dsguard.storage import Place
+from dsguard.storage import DatasetPath
 
 if TYPE_CHECKING:
     from dsguard.images.decoding import ImageFacts
@@ -50,7 +50,7 @@ def load_dataset(
     if chosen.add_images:
         data = chosen.add_images(data, index)
     if index is not None:
-        from dsguard.images.scan import scan_images  # with the decoders, which --labels-only does without
+        from dsguard.loading.scan import scan_images  # with the decoders, which --labels-only does without
 
         data = scan_images(data, runner, {} if scanned is None else scanned, options.cache)
     if not tree.only_file:
@@ -79,7 +79,7 @@ def _with_pointer_to_images(data: Dataset) -> Dataset:
     """The root is the folder that was given, so images above it are pointed out and not used."""
     by_stated_name = data.source.pairs_by_name
     stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
-    root = Place.named(data.root)
+    root = DatasetPath.named(data.root)
     nearby = find_nearby(root, [name if by_stated_name else stem(name) for name in stated], by_stated_name)
     if nearby is None or nearby[0] == root:
         return data

@@ -3,28 +3,28 @@
 import os
 from dataclasses import replace
 
+from dsguard.core.errors import UsageError
+from dsguard.core.files import Listing, Storage, is_within, join, parent, stem
+from dsguard.core.options import PathLike, ReadOptions, one_of
+from dsguard.core.wording import counted, listed
 from dsguard.formats import FORMATS
-from dsguard.formats.base import Detection, Evidence, Format, Tree
+from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.manifest import read_manifest
-from dsguard.images.nearby import LEVELS_UP, find_nearby
-from dsguard.model.errors import UsageError
-from dsguard.model.files import Listing, Storage, is_within, join, parent, stem
-from dsguard.model.options import PathLike, ReadOptions, one_of
-from dsguard.model.wording import counted, listed
+from dsguard.loading.nearby import LEVELS_UP, find_nearby
 from dsguard.parallel import Runner
-from dsguard.storage import JoinedStorage, LocalStorage, Place, shown_path
+from dsguard.storage import DatasetPath, JoinedStorage, LocalStorage, shown_path
 
-Recognised = tuple[Tree, Format, Detection]
+Recognised = tuple[Tree, Format, FormatMatch]
 
 
 def recognise(path: PathLike, options: ReadOptions, runner: Runner) -> Recognised:
     options = replace(options, format=one_of("--format", options.format, ["auto", *FORMATS]))
     if options.images is not None:
-        images = Place.named(options.images)
+        images = DatasetPath.named(options.images)
         if not (os.fspath(options.images) and images.is_folder()):
             raise UsageError(f"--images {shown_path(options.images)} is not a folder")
         options = replace(options, images=options.images if images.store else images.path)
-    place, name = Place.named(path), shown_path(path)
+    place, name = DatasetPath.named(path), shown_path(path)
     if not (name and place.exists()):
         raise UsageError(f"{name or 'the empty path'} does not exist")
     is_tree = place.is_archive() or place.is_folder()
@@ -35,13 +35,13 @@ def _with_images(storage: Storage, options: ReadOptions) -> Storage:
     """A storage that also reaches the folder given as `--images`."""
     if options.images is None:
         return storage
-    images = Place.named(options.images)
+    images = DatasetPath.named(options.images)
     if is_within(str(images), storage.root) if images.store else isinstance(storage, LocalStorage):
         return storage
     return JoinedStorage(storage, images.storage(), os.fspath(options.images))
 
 
-def _open_folder(folder: Place, name: str, options: ReadOptions, runner: Runner) -> Recognised:
+def _open_folder(folder: DatasetPath, name: str, options: ReadOptions, runner: Runner) -> Recognised:
     storage = _with_images(folder.archive() if folder.is_archive() else folder.storage(), options)
     with runner.progress("Listing files", 0):
         listing = storage.walk()
@@ -62,7 +62,7 @@ def _open_folder(folder: Place, name: str, options: ReadOptions, runner: Runner)
     return tree, *_choose(name, _detect(tree))
 
 
-def _open_file(file: Place, name: str, options: ReadOptions, runner: Runner) -> Recognised:
+def _open_file(file: DatasetPath, name: str, options: ReadOptions, runner: Runner) -> Recognised:
     """The root is the nearest folder that also holds the file's images."""
     for format_name, each in FORMATS.items():
         is_wanted = options.format in ("auto", format_name)
@@ -80,7 +80,7 @@ def _open_file(file: Place, name: str, options: ReadOptions, runner: Runner) -> 
     return tree, chosen, chosen.detect(tree)
 
 
-def _tree_of_config(config: Place, data: Place, options: ReadOptions, runner: Runner) -> Tree:
+def _tree_of_config(config: DatasetPath, data: DatasetPath, options: ReadOptions, runner: Runner) -> Tree:
     """Only the data's own folder is listed: the config may lie in a large project beside it."""
     nearby = [folder.resolved() for folder in config.parent.and_above(LEVELS_UP)]
     root = next((folder for folder in nearby if data.resolved().path.is_relative_to(folder.path)), data)
@@ -93,14 +93,16 @@ def _tree_of_config(config: Place, data: Place, options: ReadOptions, runner: Ru
     return Tree(storage, listing, options, runner, root.path.name, None, read_manifest(storage), path)
 
 
-def _tree_around(root: Place, file: Place, listing: Listing | None, options: ReadOptions, runner: Runner) -> Tree:
+def _tree_around(
+    root: DatasetPath, file: DatasetPath, listing: Listing | None, options: ReadOptions, runner: Runner
+) -> Tree:
     storage = root.storage()
     path = storage.spelling(file.path.relative_to(root.path).as_posix())
     listing = listing or storage.walk(depth=0)
     return Tree(_with_images(storage, options), listing, options, runner, root.path.name, path, read_manifest(storage))
 
 
-def _detect(tree: Tree) -> dict[str, Detection]:
+def _detect(tree: Tree) -> dict[str, FormatMatch]:
     wanted = FORMATS if tree.options.format == "auto" else [tree.options.format]
     detections = {name: FORMATS[name].detect(tree) for name in wanted}
     if len(detections) == 1 and not any(found.evidence for found in detections.values()):
@@ -111,7 +113,7 @@ def _detect(tree: Tree) -> dict[str, Detection]:
     return detections
 
 
-def _choose(path: str, detections: dict[str, Detection]) -> tuple[Format, Detection]:
+def _choose(path: str, detections: dict[str, FormatMatch]) -> tuple[Format, FormatMatch]:
     best = max(found.evidence for found in detections.values())
     names = [name for name, found in detections.items() if found.evidence == best]
     passed_over = {place: why for found in detections.values() for place, why in found.passed_over.items()}
@@ -134,6 +136,6 @@ def _choose(path: str, detections: dict[str, Detection]) -> tuple[Format, Detect
     return FORMATS[names[0]], replace(found, passed_over=passed_over)
 
 
-def _place_of(found: Detection) -> str:
+def _place_of(found: FormatMatch) -> str:
     first = next(iter(found.files), "")
     return first if len(found.files) == 1 else parent(first) or "."

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import Change
-from dsguard.model.wording import counted
+from dsguard.core.report import Change
+from dsguard.core.wording import counted
 from dsguard.output.terminal import EXAMPLES, finding_lines, line, show
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from dsguard.model.statistics import Bin, Distribution, ImageSize, Statistics, TooSmall
-from dsguard.model.wording import counted, number
+from dsguard.core.statistics import Bin, Distribution, ImageSize, Statistics, TooSmall
+from dsguard.core.wording import counted, number
 
 _IMAGE_SIZES_SHOWN = 8
 _LEFT_OUT = {

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import ConversionResult
-from dsguard.model.wording import counted, listed
+from dsguard.core.report import ConversionResult
+from dsguard.core.wording import counted, listed
 from dsguard.output.terminal import COLOURS, contents, finding_lines, line, prose, show
 
 _SKIPPED_SHOWN = 20

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.smoke import Checkup, Explanation, Trial
+from dsguard.core.smoke_results import Checkup, Explanation, Trial
 from dsguard.output.smoke import memory
 from dsguard.output.terminal import line, prose, show
 

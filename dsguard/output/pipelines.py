@@ -1,8 +1,8 @@
 """The words that SARIF, GitHub and JUnit output share. Text from a dataset has been made printable in them."""
 
-from dsguard.model.report import Finding, Report, Section
-from dsguard.model.wording import counted, printable
-from dsguard.output.places import Place
+from dsguard.core.report import Finding, Report, Section
+from dsguard.core.wording import counted, printable
+from dsguard.output.ci_locations import CiLocation
 from dsguard.output.sentences import totals
 from dsguard.output.smoke import smoke_lines
 from dsguard.output.terminal import forecast_lines, header_lines
@@ -19,7 +19,7 @@ def overview(report: Report) -> list[str]:
     return [*(text.plain for text in texts), *changes, totals(report.summary)]
 
 
-def explanation(report: Report, finding: Finding, place: Place) -> list[str]:
+def explanation(report: Report, finding: Finding, place: CiLocation) -> list[str]:
     """Each finding is shown by itself, so it says where it is and how it is mended."""
     lines = [f"{place.label}: {finding.message}" if place.label else finding.message]
     if finding.rule == "smoke-failure" and report.smoke:

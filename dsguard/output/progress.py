@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import Console
 
-from dsguard.model.wording import printable
+from dsguard.core.wording import printable
 
 _SECONDS_BEFORE_SHOWING = 0.3
 

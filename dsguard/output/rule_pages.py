@@ -6,13 +6,13 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.documents import as_json
-from dsguard.model.report import Severity
-from dsguard.model.wording import first_sentence
+from dsguard.core.json_text import as_json
+from dsguard.core.report import Severity
+from dsguard.core.wording import first_sentence
 from dsguard.output.terminal import COLOURS, edge_of, line, prose, show
 from dsguard.rules import RULES
 from dsguard.rules.registry import Rule
-from dsguard.targets import TARGETS, Effect, Outcome
+from dsguard.trainers import TARGETS, Effect, Outcome
 
 _LEAST_ROOM = 35  # beside the names, for the severity and a few words
 _DROPS = {

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from dsguard import __version__
-from dsguard.model.documents import as_json
-from dsguard.model.report import Finding, Report
-from dsguard.model.wording import first_sentence
+from dsguard.core.json_text import as_json
+from dsguard.core.report import Finding, Report
+from dsguard.core.version import VERSION
+from dsguard.core.wording import first_sentence
+from dsguard.output.ci_locations import CiLocation, CiLocator
 from dsguard.output.pipelines import explanation, omission, overview
-from dsguard.output.places import Place, Places
 from dsguard.rules import RULES
 from dsguard.rules.registry import Rule
 
@@ -20,16 +20,16 @@ _BASE = "SRCROOT"
 Json = dict[str, Any]
 
 
-def as_sarif(report: Report, places: Places) -> str:
+def as_sarif(report: Report, locator: CiLocator) -> str:
     rules = list(report.summary.by_rule)
     notifications = [{"level": "note", "message": _message(overview(report))}]
     omissions = filter(None, map(omission, report.sections))
     notifications += [{"level": "warning", "message": _message([text])} for text in omissions]
     run = {
-        "tool": {"driver": {"name": "dsguard", "version": __version__, "rules": [_rule(RULES[r]) for r in rules]}},
+        "tool": {"driver": {"name": "dsguard", "version": VERSION, "rules": [_rule(RULES[r]) for r in rules]}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
-        "originalUriBaseIds": {_BASE: {"uri": places.base}},
-        "results": [_result(report, each, places.of(each), rules.index(each.rule)) for each in report.findings],
+        "originalUriBaseIds": {_BASE: {"uri": locator.base}},
+        "results": [_result(report, each, locator.of(each), rules.index(each.rule)) for each in report.findings],
         "properties": {"summary": report.summary, "truncated": report.truncated},
     }
     log = {"version": "2.1.0", "$schema": _SCHEMA, "runs": [run]}
@@ -51,7 +51,7 @@ def _rule(rule: Rule) -> Json:
     }
 
 
-def _result(report: Report, finding: Finding, place: Place, rule_index: int) -> Json:
+def _result(report: Report, finding: Finding, place: CiLocation, rule_index: int) -> Json:
     """GitHub refuses a whole log for one result with no location, so each has one."""
     physical: Json = {"artifactLocation": _artifact(place.path)}
     fingerprints = {"dsguard/v1": finding.fingerprint}

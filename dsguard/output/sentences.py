@@ -1,7 +1,7 @@
 """What every kind of output says of a report in the same words."""
 
-from dsguard.model.report import DatasetSummary, Report, Summary
-from dsguard.model.wording import counted
+from dsguard.core.report import DatasetSummary, Report, Summary
+from dsguard.core.wording import counted
 
 _PASSED_OVER_SHOWN = 5
 

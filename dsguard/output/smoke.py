@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from dsguard.model.smoke import SmokeResult
-from dsguard.model.wording import counted
+from dsguard.core.smoke_results import SmokeResult
+from dsguard.core.wording import counted
 from dsguard.output.terminal import line
 
 _COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}

@@ -10,8 +10,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.statistics import Statistics
-from dsguard.model.wording import printable
+from dsguard.core.statistics import Statistics
+from dsguard.core.wording import printable
 from dsguard.output import charts
 from dsguard.output.charts import Chart, ClassRow, ClassTable
 from dsguard.output.terminal import dataset_lines, edge_of, line, prose, show

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.model.report import Change, DatasetSummary, Finding, Forecast, Report, Section, Severity
-from dsguard.model.wording import counted, listed, printable
+from dsguard.core.report import Change, DatasetSummary, Finding, Forecast, Report, Section, Severity
+from dsguard.core.wording import counted, listed, printable
 from dsguard.output.sentences import fixable, remarks, totals
 
 EXAMPLES = 5

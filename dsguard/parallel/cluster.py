@@ -10,8 +10,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any, cast
 
-from dsguard import __version__
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
+from dsguard.core.version import VERSION
 from dsguard.parallel.executor import Item, Result
 from dsguard.parallel.runner import Progress, no_progress
 
@@ -27,7 +27,7 @@ def _entry() -> Callable[[str, bytes], Any]:
 
     def dsguard_task(version: str, work: bytes) -> Any:
         try:
-            found = importlib.import_module("dsguard").__version__
+            found = importlib.import_module("dsguard.core.version").VERSION
         except ImportError:
             found = None
         if found != version:
@@ -36,7 +36,7 @@ def _entry() -> Callable[[str, bytes], Any]:
         try:
             task, item = pickle.loads(work)
             return None, task(item)
-        except (importlib.import_module("dsguard").UsageError, ImportError) as error:
+        except (importlib.import_module("dsguard.core.errors").UsageError, ImportError) as error:
             return f"the Dask worker on {platform.node()}: {error}", None
 
     return dsguard_task
@@ -70,7 +70,7 @@ class Cluster:
 
     def submit(self, task: Callable[[Item], Result], item: Item) -> Callable[[], Result]:
         with self._lost_cluster():
-            future = self._client.submit(_entry(), __version__, pickle.dumps((task, item)), pure=False)
+            future = self._client.submit(_entry(), VERSION, pickle.dumps((task, item)), pure=False)
 
         def wait() -> Result:
             with self._lost_cluster():

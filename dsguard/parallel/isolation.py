@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import BinaryIO, NoReturn, TypeVar, cast
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 
 Result = TypeVar("Result")
 

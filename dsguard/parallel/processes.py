@@ -17,7 +17,7 @@ from itertools import count
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, cast
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 from dsguard.parallel.executor import Item, Result
 from dsguard.parallel.isolation import set_expendable
 

@@ -5,30 +5,30 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.boxes import NOMINAL_SIDE, Convention
-from dsguard.model.columns import Mask
-from dsguard.model.report import Severity
-from dsguard.model.schemas import TableName
-from dsguard.model.wording import counted, number
+from dsguard.core import columns
+from dsguard.core.boxes import NOMINAL_SIDE, Convention
+from dsguard.core.columns import BoolArray
+from dsguard.core.report import Severity
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted, number
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, reported, rule
 from dsguard.rules.repeats import first_of_each
 
 
-def _by_limits(context: Context, mask: Mask, message: str, **more: Any) -> Iterator[Hits]:
+def _by_limits(context: Context, mask: BoolArray, message: str, **more: Any) -> Iterator[Hits]:
     yield Hits.annotations(mask & ~context.beyond_limits, message, **more)
     yield Hits.annotations(mask & context.beyond_limits, message, kind="beyond-limits", **more)
 
 
-def _fatal(context: Context, mask: Mask, message: str, **values: object) -> Iterator[Hits]:
+def _fatal(context: Context, mask: BoolArray, message: str, **values: object) -> Iterator[Hits]:
     """An error for a box that is trained on. Most loaders drop ignore regions first, so a warning for those."""
     regions = context.data.is_region
     yield from _by_limits(context, mask & context.kept & ~regions, message, values=values)
     yield Hits.annotations(mask & regions, message, values=values, severity=Severity.WARNING)
 
 
-def _which(in_width: Mask, in_height: Mask, row: int, both: str) -> str:
+def _which(in_width: BoolArray, in_height: BoolArray, row: int, both: str) -> str:
     return both if in_width[row] and in_height[row] else "width" if in_width[row] else "height"
 
 

@@ -8,14 +8,14 @@ from unicodedata import normalize
 
 import numpy as np
 
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.faults import Fault
+from dsguard.core.report import Severity
+from dsguard.core.roles import Role
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted
 from dsguard.images.index import folded
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Mask, Rows
-from dsguard.model.faults import Fault
-from dsguard.model.report import Severity
-from dsguard.model.roles import Role
-from dsguard.model.schemas import TableName
-from dsguard.model.wording import counted
 from dsguard.rules.context import Context
 from dsguard.rules.head import placeholder_classes
 from dsguard.rules.registry import Found, Hits, rule
@@ -33,7 +33,7 @@ def _spelling_key(name: str) -> str:
     )
 
 
-def _box_counts(context: Context, among: Mask) -> Rows:
+def _box_counts(context: Context, among: BoolArray) -> Rows:
     """For each of the trained classes."""
     labels = context.labelling.labels[among]
     return np.bincount(labels[labels != NO_ROW], minlength=len(context.labelling.names))
@@ -49,7 +49,7 @@ def rarer_spellings(context: Context) -> dict[int, int]:
 
 
 def _at_classes(
-    context: Context, labels: list[int], message: str, among: Mask, **values: Any
+    context: Context, labels: list[int], message: str, among: BoolArray, **values: Any
 ) -> Iterator[Hits | Fault]:
     """One finding for each class: where it is declared, or else at its first box. Values are functions of the label."""
     data, names, own_labels = context.data, context.labelling.names, context.labelling.labels

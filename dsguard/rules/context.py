@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.boxes import NOMINAL_SIDE, Boxes, Convention
-from dsguard.model.classes import Labelling
-from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.options import CheckOptions
-from dsguard.model.roles import Role, role_of
-from dsguard.model.schemas import QUARTER_TURNS, TableName
+from dsguard.core import columns
+from dsguard.core.boxes import NOMINAL_SIDE, Boxes, Convention
+from dsguard.core.classes import Labelling
+from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.options import CheckOptions
+from dsguard.core.roles import Role, role_of
+from dsguard.core.schemas import QUARTER_TURNS, TableName
 from dsguard.rules.misreading import Misreading, find_misreadings
 from dsguard.rules.repeats import first_with_same, first_with_same_id, shared
-from dsguard.targets import TARGETS, Target
+from dsguard.trainers import TARGETS, Target
 
 _ROUNDING = 1e-6  # 1.1 - 0.1 is a pixel, whatever floating point says
 _ULTRALYTICS_LIMITS = (-0.01, 1.01)
@@ -39,12 +39,12 @@ class Context:
         return self.options.classes.apply(self.data)
 
     @cached_property
-    def kept(self) -> Mask:
+    def kept(self) -> BoolArray:
         """Annotations that reach the trainer. A fault in a box that the loader drops harms nothing."""
         return ~self.labelling.dropped
 
     @cached_property
-    def objects(self) -> Mask:
+    def objects(self) -> BoolArray:
         """Kept annotations that a model learns from: neither crowds nor ignore regions."""
         return self.kept & ~self.data.is_region & ~self.data.is_crowd
 
@@ -68,7 +68,7 @@ class Context:
     def has_sound_label_file(self) -> bool:
         return not columns.flags(self.data.images["malformed"]).all()
 
-    def images_with_role(self, *roles: Role) -> Mask:
+    def images_with_role(self, *roles: Role) -> BoolArray:
         found = np.zeros(len(self.data.images), bool)
         for name, rows in self.data.splits.items():
             found[rows] |= role_of(name) in roles
@@ -80,17 +80,17 @@ class Context:
         return [name for name in self.data.splits if role_of(name) is Role.TRAIN] or list(self.data.splits)
 
     @cached_property
-    def training_images(self) -> Mask:
+    def training_images(self) -> BoolArray:
         found = np.zeros(len(self.data.images), bool)
         for name in self.training_splits:
             found[self.data.splits[name]] = True
         return found
 
-    def of_images(self, images: Mask) -> Mask:
+    def of_images(self, images: BoolArray) -> BoolArray:
         """The annotations of these images."""
         return columns.lookup(images, self.data.image_rows, False)
 
-    def per_image(self, annotations: Mask) -> Rows:
+    def per_image(self, annotations: BoolArray) -> Rows:
         """How many of these annotations each image has."""
         owners = self.data.image_rows[annotations]
         return np.bincount(owners[owners != NO_ROW], minlength=len(self.data.images))
@@ -101,18 +101,18 @@ class Context:
         return columns.floats(images[f"{kind}_width"]), columns.floats(images[f"{kind}_height"])
 
     @cached_property
-    def declared_before_rotation(self) -> Mask:
+    def declared_before_rotation(self) -> BoolArray:
         """Images whose declared size is that of the stored pixels, which EXIF then turns."""
         (width, height), (actual_width, actual_height) = map(self.image_sizes, ("declared", "actual"))
         is_turned = np.isin(columns.integers(self.data.images["orientation"]), QUARTER_TURNS)
-        swapped: Mask = (width == actual_height) & (height == actual_width) & (width != height)
+        swapped: BoolArray = (width == actual_height) & (height == actual_width) & (width != height)
         return is_turned & swapped
 
     @cached_property
-    def wrong_size(self) -> Mask:
+    def wrong_size(self) -> BoolArray:
         """Images whose declared size is believable, and is not the file's."""
         (width, height), (actual_width, actual_height) = map(self.image_sizes, ("declared", "actual"))
-        differs: Mask = (np.abs(width - actual_width) > 0) | (np.abs(height - actual_height) > 0)
+        differs: BoolArray = (np.abs(width - actual_width) > 0) | (np.abs(height - actual_height) > 0)
         return differs & (width > 0) & (height > 0) & ~self.declared_before_rotation
 
     @cached_property
@@ -139,14 +139,14 @@ class Context:
         return replace(self._framed_boxes, known=known)
 
     @cached_property
-    def beyond_limits(self) -> Mask:
+    def beyond_limits(self) -> BoolArray:
         """Normalised rows with a number that Ultralytics refuses. It does not look at a box's edges."""
         if self.data.source.convention is not Convention.NORMALISED:
             return np.zeros(len(self.data.annotations), bool)
         low, high = _ULTRALYTICS_LIMITS
         has_keypoints = columns.present(self.data.annotations["keypoint_numbers"])
         sides = self.data.stated_boxes
-        beyond: Mask = np.logical_or.reduce([(side < low) | ((side > high) & ~has_keypoints) for side in sides])
+        beyond: BoolArray = np.logical_or.reduce([(side < low) | ((side > high) & ~has_keypoints) for side in sides])
         return beyond
 
     @cached_property
@@ -168,7 +168,7 @@ class Context:
         return {"given": given, "clipped": clipped, "resized": resized}
 
     @cached_property
-    def filtered_as_thin(self) -> Mask:
+    def filtered_as_thin(self) -> BoolArray:
         """Boxes that the target drops for their size; with no target, those that most loaders drop."""
         sides, target = self.shorter_sides, self.target
         if target is None:

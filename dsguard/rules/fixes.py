@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.edits import Edits
-from dsguard.model.faults import Fault
-from dsguard.model.files import base_name
-from dsguard.model.roles import Role, role_of
-from dsguard.model.schemas import TableName
+from dsguard.core import columns
+from dsguard.core.edits import Edits
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name
+from dsguard.core.roles import Role, role_of
+from dsguard.core.schemas import TableName
 from dsguard.rules.classes import rarer_spellings
 from dsguard.rules.context import Context
 from dsguard.rules.misreading import PIXELS, corrected_corners

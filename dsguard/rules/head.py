@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Rows
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, Rows
 from dsguard.rules.context import Context
-from dsguard.targets import Labels
+from dsguard.trainers import Labels
 
 
 class Head(NamedTuple):

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import Mask
-from dsguard.model.faults import Fault
-from dsguard.model.report import Severity
-from dsguard.model.schemas import JPEG_ENCODINGS
+from dsguard.core import columns
+from dsguard.core.columns import BoolArray
+from dsguard.core.faults import Fault
+from dsguard.core.report import Severity
+from dsguard.core.schemas import JPEG_ENCODINGS
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 
@@ -76,7 +76,7 @@ def size_mismatch(context: Context) -> Found:
     images = context.data.images
     width, height = context.image_sizes("declared")
     is_declared = columns.present(images["declared_width"]) & columns.present(images["declared_height"])
-    impossible: Mask = is_declared & ~((width > 0) & (height > 0) & np.isfinite(width) & np.isfinite(height))
+    impossible: BoolArray = is_declared & ~((width > 0) & (height > 0) & np.isfinite(width) & np.isfinite(height))
     is_measured = columns.present(images["actual_width"])
     declared = _prefix(context) + "the declared size is {declared_width}x{declared_height}"
     yield Hits.images(impossible & ~is_measured, declared)

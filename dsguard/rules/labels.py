@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW
-from dsguard.model.faults import Fault
-from dsguard.model.report import Severity
-from dsguard.model.wording import counted, listed, nearest
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW
+from dsguard.core.faults import Fault
+from dsguard.core.report import Severity
+from dsguard.core.wording import counted, listed, nearest
 from dsguard.rules.context import Context
 from dsguard.rules.head import head_of
 from dsguard.rules.registry import Found, Hits, rule

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.boxes import overlap
-from dsguard.model.columns import Mask, Rows
-from dsguard.model.report import Severity
-from dsguard.model.schemas import MASK_EXTENT, MaskType
+from dsguard.core import columns
+from dsguard.core.boxes import iou
+from dsguard.core.columns import BoolArray, Rows
+from dsguard.core.report import Severity
+from dsguard.core.schemas import MASK_EXTENT, MaskType
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 from dsguard.rules.repeats import first_of_each
@@ -17,16 +17,18 @@ _NEAR_PIXELS = 3
 _MIXED = "{who} has {has} mask, and {masks} of the {all} objects have one"
 
 
-def _masks(context: Context, kind: MaskType) -> tuple[Mask, Mask]:
+def _masks(context: Context, kind: MaskType) -> tuple[BoolArray, BoolArray]:
     """The kept annotations with this kind of mask, and those among them whose mask has a defect of its own."""
     annotations = context.data.annotations
     has_mask = context.kept & (columns.integers(annotations["mask_type"]) == kind)
     return has_mask, has_mask & columns.present(annotations["mask_defect"])
 
 
-def _wrong_rle_size(context: Context) -> Mask:
+def _wrong_rle_size(context: Context) -> BoolArray:
     width, height = (columns.floats(context.data.annotations[f"mask_{side}"]) for side in ("width", "height"))
-    differs: Mask = (np.abs(width - context.boxes.image_width) > 0) | (np.abs(height - context.boxes.image_height) > 0)
+    differs: BoolArray = (np.abs(width - context.boxes.image_width) > 0) | (
+        np.abs(height - context.boxes.image_height) > 0
+    )
     return differs
 
 
@@ -101,7 +103,7 @@ def mask_box_mismatch(context: Context) -> Found:
     limits = np.array([boxes.image_width[rows], boxes.image_height[rows]] * 2)
     extent, box = (np.fmin(np.array([side[rows] for side in each]).clip(0), limits) for each in (sides, boxes.corners))
     is_far = np.zeros(len(annotations), bool)
-    is_apart = ~(overlap(box, extent) >= context.thresholds["mask-box-mismatch"]["min-overlap"])
+    is_apart = ~(iou(box, extent) >= context.thresholds["mask-box-mismatch"]["min-overlap"])
     is_far[rows] = is_apart & (np.abs(box - extent).max(axis=0, initial=0) > _NEAR_PIXELS)
     yield Hits.annotations(
         is_far, "{who} is at {box}, and its mask spans ({mask_x0}, {mask_y0})-({mask_x1}, {mask_y1})"
@@ -140,7 +142,7 @@ def mixed_shapes(context: Context) -> Found:
     yield Hits.annotations(minority, _MIXED, values=values)
 
 
-def _minorities(groups: Rows, has_mask: Mask, judged: Mask) -> tuple[Mask, Mask, dict[str, Any]]:
+def _minorities(groups: Rows, has_mask: BoolArray, judged: BoolArray) -> tuple[BoolArray, BoolArray, dict[str, Any]]:
     """The first row of the rarer kind in each group that has both, which rows are in such groups, and the words."""
     masks, boxes = (
         np.bincount(groups[judged & kind], minlength=groups.max() + 1)[groups] for kind in (has_mask, ~has_mask)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.boxes import Boxes, Convention, Quad
-from dsguard.model.columns import Floats, Mask, Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import parent
-from dsguard.model.schemas import MASK_EXTENT
+from dsguard.core import columns
+from dsguard.core.boxes import Boxes, Convention, Quad
+from dsguard.core.columns import BoolArray, Floats, Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import parent
+from dsguard.core.schemas import MASK_EXTENT
 
 _NAMES = {
     Convention.XYWH: "a corner and a size",
@@ -63,13 +63,13 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     return found
 
 
-def _grouped(groups: Rows, among: Mask) -> Iterator[Rows]:
+def _grouped(groups: Rows, among: BoolArray) -> Iterator[Rows]:
     rows = np.flatnonzero(among)
     rows = rows[np.argsort(groups[rows], kind="stable")]
     yield from filter(len, np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1))
 
 
-def _in_wrong_unit(data: Dataset, boxes: Boxes, judged: Mask, files: Rows, file_count: int) -> Mask:
+def _in_wrong_unit(data: Dataset, boxes: Boxes, judged: BoolArray, files: Rows, file_count: int) -> BoolArray:
     a, b, c, d = data.stated_boxes
     if data.source.convention is Convention.NORMALISED:
         return judged & (c > 2) & (d > 2)
@@ -81,7 +81,7 @@ def _in_wrong_unit(data: Dataset, boxes: Boxes, judged: Mask, files: Rows, file_
     small, whole, fractions = (
         np.bincount(files[m], minlength=file_count) for m in (is_small, judged, is_small & has_fraction)
     )
-    in_fractions: Mask = ((small >= _NEARLY_ALL * whole) & (fractions > 0))[files]
+    in_fractions: BoolArray = ((small >= _NEARLY_ALL * whole) & (fractions > 0))[files]
     return judged & in_fractions
 
 
@@ -103,22 +103,22 @@ def _other_reading(data: Dataset, boxes: Boxes, rows: Rows, suspected: str | Non
     extent = np.array([columns.floats(sample[name]) for name in MASK_EXTENT])
     area, has_mask = columns.floats(sample["area"]), ~np.isnan(extent[0])
 
-    def fits_image(corners: Floats) -> Mask:
+    def fits_image(corners: Floats) -> BoolArray:
         x0, y0, x1, y1 = corners
         slack = 1 + 0.01 * np.fmax(width, height)
-        fits: Mask = (
+        fits: BoolArray = (
             (x1 > x0) & (y1 > y0) & (np.fmin(x0, y0) >= -slack) & (x1 <= width + slack) & (y1 <= height + slack)
         )
         return fits
 
-    def fits_mask(corners: Floats) -> Mask:
+    def fits_mask(corners: Floats) -> BoolArray:
         sides = np.maximum(extent[2] - extent[0], extent[3] - extent[1])
-        fits: Mask = np.abs(corners - extent).max(axis=0) <= 1.5 + 0.05 * sides
+        fits: BoolArray = np.abs(corners - extent).max(axis=0) <= 1.5 + 0.05 * sides
         return fits
 
-    def fits_area(corners: Floats) -> Mask:
+    def fits_area(corners: Floats) -> BoolArray:
         x0, y0, x1, y1 = corners
-        fits: Mask = (x1 > x0) & (np.abs((x1 - x0) * (y1 - y0) - area) <= 0.01 * area + 1)
+        fits: BoolArray = (x1 > x0) & (np.abs((x1 - x0) * (y1 - y0) - area) <= 0.01 * area + 1)
         return fits
 
     tests = (

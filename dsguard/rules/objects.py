@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Mask, Rows
-from dsguard.model.report import Severity
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.report import Severity
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 from dsguard.rules.repeats import first_of_each, first_with_same, shared
@@ -101,7 +101,7 @@ def suspicious_crowd(context: Context) -> Found:
         return
     labels, size = context.labelling.labels, len(context.labelling.names)
     # One box that is a crowd of several classes is an ignore region, and is meant.
-    crowds: Mask = context.data.is_crowd & (labels != NO_ROW) & ~shared(context.first_with_same_box)
+    crowds: BoolArray = context.data.is_crowd & (labels != NO_ROW) & ~shared(context.first_with_same_box)
     crowded, single = (np.bincount(labels[m], minlength=size) for m in (crowds, context.objects & (labels != NO_ROW)))
     is_suspect = (crowded > 1) & (crowded > context.thresholds["suspicious-crowd"]["max-share"] * (crowded + single))
     values = {"crowds": lambda row: crowded[labels[row]], "all": lambda row: (crowded + single)[labels[row]]}

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from dsguard.model.columns import Mask, Rows
-from dsguard.model.faults import Fault
-from dsguard.model.report import Severity
-from dsguard.model.schemas import TableName
+from dsguard.core.columns import BoolArray, Rows
+from dsguard.core.faults import Fault
+from dsguard.core.report import Severity
+from dsguard.core.schemas import TableName
 from dsguard.rules.context import Context
 
 
@@ -30,7 +30,7 @@ class Hits:
     hint: str | None = None
     severity: Severity | None = None
     """Where it differs from the rule's."""
-    spoils: Mask | None = None
+    spoils: BoolArray | None = None
     """The rows that cannot be trusted, if they are not just the rows reported."""
     mendable: bool = False
     """A writer supplies the right value by itself, so a conversion need not stop."""
@@ -47,11 +47,11 @@ class Hits:
         return self.rows if self.spoils is None else np.flatnonzero(self.spoils)
 
     @classmethod
-    def annotations(cls, mask: Mask, message: str, **more: Any) -> Self:
+    def annotations(cls, mask: BoolArray, message: str, **more: Any) -> Self:
         return cls(TableName.ANNOTATIONS, np.flatnonzero(mask), message, **more)
 
     @classmethod
-    def images(cls, mask: Mask, message: str, **more: Any) -> Self:
+    def images(cls, mask: BoolArray, message: str, **more: Any) -> Self:
         return cls(TableName.IMAGES, np.flatnonzero(mask), message, **more)
 
 

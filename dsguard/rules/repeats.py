@@ -7,8 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Mask, Rows
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
 
 _MIXER = 0x9E3779B97F4A7C15 - 2**64
 
@@ -44,14 +44,14 @@ def first_with_same_id(table: pa.Table) -> Rows:
     return first_with_same(len(table), rows, [files[rows], is_text[rows], numbers[rows]])
 
 
-def shared(first: Rows) -> Mask:
+def shared(first: Rows) -> BoolArray:
     """Every row that repeats or is repeated."""
-    found: Mask = first != NO_ROW
+    found: BoolArray = first != NO_ROW
     found[first[found]] = True
     return found
 
 
-def first_of_each(groups: Rows, among: Mask) -> Mask:
+def first_of_each(groups: Rows, among: BoolArray) -> BoolArray:
     """The first of these rows in each group."""
     rows, found = np.flatnonzero(among), np.zeros(len(among), bool)
     found[rows[np.unique(groups[rows], return_index=True)[1]]] = True

@@ -1,6 +1,6 @@
 """What the smoke stage reports."""
 
-from dsguard.model.report import Severity
+from dsguard.core.report import Severity
 from dsguard.rules.registry import reported
 
 reported(

@@ -8,15 +8,15 @@ from functools import cache
 
 import numpy as np
 
+from dsguard.core import columns
+from dsguard.core.boxes import iou
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.faults import Fault
+from dsguard.core.files import parent, stem
+from dsguard.core.report import Severity
+from dsguard.core.roles import Role, fold_of, role_of
+from dsguard.core.schemas import THUMBNAIL_SIDE, TableName
 from dsguard.images import similarity
-from dsguard.model import columns
-from dsguard.model.boxes import overlap
-from dsguard.model.columns import NO_ROW, Mask, Rows
-from dsguard.model.faults import Fault
-from dsguard.model.files import parent, stem
-from dsguard.model.report import Severity
-from dsguard.model.roles import Role, fold_of, role_of
-from dsguard.model.schemas import THUMBNAIL_SIDE, TableName
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, rule
 from dsguard.rules.repeats import first_with_same
@@ -26,7 +26,7 @@ _FRAME_NUMBER = re.compile(r"(.*?)(\d{1,15})(\D*)")
 _ROBOFLOW_SUFFIX = re.compile(r"_\w{3,4}\.rf\.\w+$")
 
 
-def _sides(context: Context) -> tuple[Mask, Mask]:
+def _sides(context: Context) -> tuple[BoolArray, BoolArray]:
     return context.images_with_role(Role.TRAIN), context.images_with_role(Role.VALIDATION, Role.TEST)
 
 
@@ -198,7 +198,5 @@ def _boxes_agree(context: Context, first: int, second: int, flip: tuple[int, int
     for axis, direction in zip((1, 0), flip, strict=True):
         if direction < 0:
             one[[axis, axis + 2]] = 1 - one[[axis + 2, axis]]
-    matches = (overlap(one[:, :, None], other[:, None]) >= 0.3) & (
-        data.class_rows[ours, None] == data.class_rows[theirs]
-    )
+    matches = (iou(one[:, :, None], other[:, None]) >= 0.3) & (data.class_rows[ours, None] == data.class_rows[theirs])
     return bool(min(matches.any(axis=0).mean(), matches.any(axis=1).mean()) >= 0.6)

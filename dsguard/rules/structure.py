@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Mask, Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.faults import Fault
-from dsguard.model.files import base_name
-from dsguard.model.report import Severity
-from dsguard.model.roles import Role, folder_role, role_of
-from dsguard.model.schemas import LARGEST_SAFE_ID, TableName
-from dsguard.model.wording import counted
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name
+from dsguard.core.report import Severity
+from dsguard.core.roles import Role, folder_role, role_of
+from dsguard.core.schemas import LARGEST_SAFE_ID, TableName
+from dsguard.core.wording import counted
 from dsguard.rules.context import Context
 from dsguard.rules.registry import Found, Hits, reported, rule
 from dsguard.rules.repeats import first_of_each, shared
@@ -114,7 +114,7 @@ def empty_dataset(context: Context) -> Found:
             yield Fault("empty-dataset", message, place, content=role.name, severity=severity, kind=kind)
 
 
-def _why_empty(context: Context, among: Mask) -> str:
+def _why_empty(context: Context, among: BoolArray) -> str:
     if not among.any():
         return "there are no annotations"
     if (among & context.labelling.dropped).any():

@@ -5,10 +5,10 @@ from typing import Literal, cast
 
 import numpy as np
 
-from dsguard.model.dataset import Origin
-from dsguard.model.faults import Fault
-from dsguard.model.smoke import SmokeResult, SyncBn
-from dsguard.model.wording import printable, shortened
+from dsguard.core.dataset import Origin
+from dsguard.core.faults import Fault
+from dsguard.core.smoke_results import SmokeResult, SyncBn
+from dsguard.core.wording import printable, shortened
 from dsguard.smoke.culprits import Culprit
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.outcome import Outcome

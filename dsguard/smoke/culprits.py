@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from dsguard.model.columns import Rows
-from dsguard.model.schemas import TableName
+from dsguard.core.columns import Rows
+from dsguard.core.schemas import TableName
 from dsguard.smoke.causes import cause_named
 from dsguard.smoke.pool import Pool
 from dsguard.smoke.verdict import Verdict

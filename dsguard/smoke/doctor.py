@@ -5,8 +5,8 @@ import platform
 import shutil
 from importlib import metadata
 
-from dsguard import __version__
-from dsguard.model.smoke import Checkup, Trial
+from dsguard.core.smoke_results import Checkup, Trial
+from dsguard.core.version import VERSION
 from dsguard.smoke.causes import cause_named, matches
 from dsguard.smoke.judging import judge
 from dsguard.smoke.launching import run_workers
@@ -22,9 +22,7 @@ _NVIDIA_DRIVER = "/proc/driver/nvidia/version"
 
 
 def examine() -> Checkup:
-    versions = {"dsguard": __version__, "Python": platform.python_version()} | {
-        name: _version(name) for name in _PACKAGES
-    }
+    versions = {"dsguard": VERSION, "Python": platform.python_version()} | {name: _version(name) for name in _PACKAGES}
     shared_memory = shutil.disk_usage(_SHARED_MEMORY).free if os.path.isdir(_SHARED_MEMORY) else None
     trials, gpus = _about_shared_memory(shared_memory), []
     if missing := missing_packages():

@@ -2,7 +2,7 @@
 
 import codecs
 
-from dsguard.model.smoke import Explanation, LikelyCause
+from dsguard.core.smoke_results import Explanation, LikelyCause
 from dsguard.smoke.causes import Cause, cause_named, matches
 from dsguard.smoke.tracebacks import blamed_frame, is_users, one_line, tracebacks_in
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 from dsguard.smoke.outcome import Outcome
 from dsguard.smoke.plan import Job
 from dsguard.smoke.probe.status import STEPS_VARIABLE

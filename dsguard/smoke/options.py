@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 
 Code = str | Callable[..., Any]
 """A function, or its name: `file.py:build` or `package.module:build`."""
@@ -38,7 +38,7 @@ class SmokeOptions:
     raw: bool = False
 
     def __post_init__(self) -> None:
-        from dsguard.model.options import at_least, one_of
+        from dsguard.core.options import at_least, one_of
 
         object.__setattr__(self, "device", one_of("--device", self.device, DEVICES))
         at_least("--ranks", self.ranks, 1)

@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.schemas import MaskType
+from dsguard.core import columns
+from dsguard.core.schemas import MaskType
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.plan import Plan, Sample
 from dsguard.smoke.pool import Pool

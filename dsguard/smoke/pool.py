@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from dsguard.checking import Inspection
-from dsguard.model import columns
-from dsguard.model.boxes import Convention, Quad
-from dsguard.model.columns import NO_ROW, Mask, Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.schemas import TableName
+from dsguard.checking.inspection import Inspection
+from dsguard.core import columns
+from dsguard.core.boxes import Convention, Quad
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.schemas import TableName
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,20 @@ class Pool:
         return self.inspection.data
 
     @cached_property
-    def images(self) -> Mask:
+    def images(self) -> BoolArray:
         if self.raw:
             return np.ones(len(self.data.images), bool)
         found = columns.present(self.data.images["path"]) | (not self.data.source.has_images)
         return found & ~self.inspection.spoiled(TableName.IMAGES)
 
     @cached_property
-    def records(self) -> Mask:
+    def records(self) -> BoolArray:
         """The annotations that a copy of the dataset keeps, crowds and ignore regions too."""
         in_image = self.inspection.context.of_images(self.images)
         return in_image if self.raw else in_image & ~self.inspection.spoiled(TableName.ANNOTATIONS)
 
     @cached_property
-    def boxes(self) -> Mask:
+    def boxes(self) -> BoolArray:
         """The annotations that become targets."""
         sound = self.data.boxes.known if self.raw else self.data.boxes.usable & (self.labels > 0)
         return self.records & self.inspection.context.objects & sound
@@ -64,17 +64,17 @@ class Pool:
         return self.inspection.context.per_image(self.boxes)
 
     @cached_property
-    def training(self) -> Mask:
+    def training(self) -> BoolArray:
         """The images that the trainer's loader would go through."""
         context = self.inspection.context
         drops_empty = context.target is not None and context.target.drops_empty_images
         return context.training_images & self.images & ((self.box_counts > 0) | (not drops_empty))
 
     @cached_property
-    def backgrounds(self) -> Mask:
+    def backgrounds(self) -> BoolArray:
         """Training images that have no boxes in the source, unlike those whose boxes were all left out."""
         context = self.inspection.context
-        unlabelled: Mask = context.per_image(context.objects) == 0
+        unlabelled: BoolArray = context.per_image(context.objects) == 0
         return self.training & unlabelled
 
     @property
@@ -85,7 +85,7 @@ class Pool:
             return len(self.inspection.labelling.names) + 1
         return stated if target and target.counts_background else stated + 1
 
-    def mask_of(self, image_rows: list[int]) -> Mask:
+    def mask_of(self, image_rows: list[int]) -> BoolArray:
         chosen = np.zeros(len(self.data.images), bool)
         chosen[image_rows] = True
         return chosen

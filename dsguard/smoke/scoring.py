@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import Rows
+from dsguard.core import columns
+from dsguard.core.columns import Rows
 from dsguard.smoke.pool import Pool
 from dsguard.smoke.probe.status import describe
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Floats, Mask, Rows
-from dsguard.model.report import Severity
-from dsguard.model.schemas import TableName
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
+from dsguard.core.report import Severity
+from dsguard.core.schemas import TableName
 from dsguard.rules.registry import Hits
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.plan import Step
@@ -42,7 +42,7 @@ def riskiest(pool: Pool) -> list[int]:
     return list(dict.fromkeys(map(int, rows)))
 
 
-def _flagged(pool: Pool, candidates: Mask) -> Iterator[int]:
+def _flagged(pool: Pool, candidates: BoolArray) -> Iterator[int]:
     """From each rule in turn, so that a common finding cannot crowd out a rare one."""
     by_rule = []
     for _, severity, found in pool.inspection.violations:
@@ -54,13 +54,13 @@ def _flagged(pool: Pool, candidates: Mask) -> Iterator[int]:
     return itertools.islice(in_turn, max(_FLAGGED_IMAGES, len(by_rule)))
 
 
-def _extremes(values: Floats | Rows, among: Mask) -> list[int]:
+def _extremes(values: Floats | Rows, among: BoolArray) -> list[int]:
     """The rows of the highest and the lowest value."""
     rows = np.flatnonzero(among & np.isfinite(values))
     return [int(rows[values[rows].argmax()]), int(rows[values[rows].argmin()])] if len(rows) else []
 
 
-def _one_of_each(kinds: Rows, among: Mask) -> list[int]:
+def _one_of_each(kinds: Rows, among: BoolArray) -> list[int]:
     rows = np.flatnonzero(among & (kinds != NO_ROW))
     return list(map(int, rows[np.unique(kinds[rows], return_index=True)[1]]))
 
@@ -92,7 +92,7 @@ def _by_pictures(pool: Pool) -> list[int]:
     return [*_extremes(width / height, labelled), *_one_of_each(modes, labelled | only_in_backgrounds)]
 
 
-def _shuffled(among: Mask, seed: int) -> list[int]:
+def _shuffled(among: BoolArray, seed: int) -> list[int]:
     return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:1000]))
 
 

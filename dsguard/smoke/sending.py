@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 from dsguard.smoke.options import Code
 
 

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from dsguard.checking import Inspection
-from dsguard.conversion.subset import write_subset
-from dsguard.model.errors import UsageError
-from dsguard.model.report import Report
-from dsguard.model.schemas import TableName
-from dsguard.model.wording import counted, reason
+from dsguard.checking.inspection import Inspection
+from dsguard.core.errors import UsageError
+from dsguard.core.report import Report
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted, reason
+from dsguard.operations.subset import write_subset
 from dsguard.parallel import Progress, no_progress
 from dsguard.smoke.attempt import Attempt, skipped
 from dsguard.smoke.causes import cause_named

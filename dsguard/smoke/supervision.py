@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 from dsguard.smoke import keeper
 from dsguard.smoke.outcome import Outcome, Process, ProcessFiles
 from dsguard.smoke.probe.status import FOLDER_VARIABLE, STACK_SIGNAL

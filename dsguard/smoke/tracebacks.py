@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from dsguard.model.wording import printable, shortened
+from dsguard.core.wording import printable, shortened
 from dsguard.smoke.probe.status import Frame, Incident
 
 _OURS = str(Path(__file__).parent.parent) + os.sep

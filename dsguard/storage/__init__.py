@@ -1,16 +1,16 @@
 """Listing and reading a dataset's files. Nothing else opens a source."""
 
 from dsguard.storage.concurrency import read_each
+from dsguard.storage.dataset_path import DatasetPath
 from dsguard.storage.joined import JoinedStorage
 from dsguard.storage.local import MANIFEST, LocalStorage, not_really_there
-from dsguard.storage.place import Place
 from dsguard.storage.remote import is_url, shown_path
 
 __all__ = [
     "MANIFEST",
+    "DatasetPath",
     "JoinedStorage",
     "LocalStorage",
-    "Place",
     "is_url",
     "not_really_there",
     "read_each",

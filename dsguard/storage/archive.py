@@ -8,10 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from dsguard.model import limits
-from dsguard.model.errors import UsageError
-from dsguard.model.files import Listing
-from dsguard.model.wording import reason
+from dsguard.core import limits
+from dsguard.core.errors import UsageError
+from dsguard.core.files import Listing
+from dsguard.core.wording import reason
 from dsguard.storage.flat import LocalCopies, listing_of
 from dsguard.storage.local import LocalStorage
 from dsguard.storage.remote import RemoteStorage

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
-from dsguard.model.files import Storage
+from dsguard.core.files import Storage
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from dsguard.model.files import Listing, Storage, base_name, inside, is_within, parent
+from dsguard.core.files import Listing, Storage, base_name, inside, is_within, parent
 from dsguard.storage.local import MANIFEST, is_litter
 
 

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 
-from dsguard.model.files import Listing, Storage, is_within, join
+from dsguard.core.files import Listing, Storage, is_within, join
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import time
 from collections import deque
 from typing import BinaryIO
 
-from dsguard.model.errors import UsageError
-from dsguard.model.files import Listing, base_name, join
-from dsguard.model.wording import reason
+from dsguard.core.errors import UsageError
+from dsguard.core.files import Listing, base_name, join
+from dsguard.core.wording import reason
 
 MANIFEST = ".dsguard.json"
 _LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from dsguard.model.errors import UsageError
-from dsguard.model.files import Listing, join
+from dsguard.core.errors import UsageError
+from dsguard.core.files import Listing, join
 from dsguard.storage.flat import LocalCopies, listing_of
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")

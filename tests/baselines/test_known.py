@@ -5,10 +5,10 @@ from functools import partial
 import pytest
 
 import dsguard
-from dsguard.checking import inspect_dataset
-from dsguard.model.faults import Fault
-from dsguard.model.options import CheckOptions, ReadOptions
-from dsguard.model.schemas import TableName
+from dsguard.checking.inspection import inspect_dataset
+from dsguard.core.faults import Fault
+from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.core.schemas import TableName
 from dsguard.parallel import Runner, no_progress
 from tests import builders as b
 

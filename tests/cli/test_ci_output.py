@@ -13,10 +13,10 @@ import jsonschema
 import pytest
 
 import dsguard
-from dsguard.checking import inspect_dataset
-from dsguard.model.faults import Fault
-from dsguard.model.options import CheckOptions, ReadOptions
-from dsguard.model.smoke import SmokeResult
+from dsguard.checking.inspection import inspect_dataset
+from dsguard.core.faults import Fault
+from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.core.smoke_results import SmokeResult
 from dsguard.output.pointers import lines_of
 from dsguard.parallel import Runner, no_progress
 from tests import builders as b

@@ -5,11 +5,11 @@ import sys
 import pytest
 
 from dsguard.cli import completion
-from dsguard.conversion.image_files import IMAGE_MODES
 from dsguard.formats import FORMATS
 from dsguard.formats.yolo.write import SHAPES
+from dsguard.operations.writing.image_files import IMAGE_MODES
 from dsguard.rules import RULES
-from dsguard.targets import TARGETS
+from dsguard.trainers import TARGETS
 from tests.cli.support import run
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import dsguard
-from dsguard.conversion.subset import write_subset
+from dsguard.operations.subset import write_subset
 from tests import builders as b
 
 

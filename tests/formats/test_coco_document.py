@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import dsguard
 from dsguard.formats.coco import document
-from dsguard.formats.text import UnreadableError
+from dsguard.formats.common.text import UnreadableError
 from dsguard.parallel import Runner
 from dsguard.storage import LocalStorage
 from tests import builders as b

@@ -73,8 +73,8 @@ def test_coco_keeps_masks_keypoints_and_unknown_keys(tmp_path):
 
 
 def test_a_file_that_changes_between_passes_is_refused(tmp_path):
+    from dsguard.core.options import ReadOptions
     from dsguard.loading import load_dataset
-    from dsguard.model.options import ReadOptions
     from dsguard.parallel import Runner
 
     data = load_dataset(b.build("coco", tmp_path), ReadOptions(), Runner(1))

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dsguard.formats.coco import records
-from dsguard.formats.voc.familiar import read_familiar
 from dsguard.formats.voc.records import read_file
+from dsguard.formats.voc.templates import read_by_template
 from tests import builders as b
 
 PART = "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax></bndbox></part>"
@@ -40,7 +40,7 @@ def as_lists(record):
 )
 def test_usual_voc_files_are_familiar(change):
     content = change(b.voc_file(3)).encode()
-    assert as_lists(read_familiar(content)) == as_lists(read_file(content, "a.xml"))
+    assert as_lists(read_by_template(content)) == as_lists(read_file(content, "a.xml"))
 
 
 @settings(max_examples=1500, deadline=None, derandomize=True)
@@ -50,7 +50,7 @@ def test_a_familiar_voc_file_is_read_as_the_full_reader_reads_it(edits):
     for place, piece, replaced in edits:
         tokens[place % len(tokens) : place % len(tokens) + replaced] = [piece]
     content = "".join(tokens).encode()
-    found = read_familiar(content)
+    found = read_by_template(content)
     assert found is None or as_lists(found) == as_lists(read_file(content, "a.xml"))
 
 

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["dsguard.formats", "dsguard.model.masks"]):
+with atheris.instrument_imports(include=["dsguard.formats", "dsguard.core.masks"]):
     from dsguard.formats import FORMATS
-    from dsguard.formats.base import Detection, Evidence, Tree
+    from dsguard.formats.base import Evidence, FormatMatch, Tree
 
-from dsguard.model.errors import UsageError
-from dsguard.model.options import ReadOptions
+from dsguard.core.errors import UsageError
+from dsguard.core.options import ReadOptions
 from dsguard.parallel import Runner
 from dsguard.storage import LocalStorage
 from tests import builders as b
@@ -31,7 +31,7 @@ def main(parser, *arguments):
         seeds = b.put(Path(folder, "seeds/valid"), files[mutated]).parent
         storage = LocalStorage(Path(folder, "data"))
         tree = Tree(storage, storage.walk(), ReadOptions(name, labels_only=True), Runner(1))
-        found = Detection(Evidence.CONTENT, FORMATS[name].detect(tree).files)
+        found = FormatMatch(Evidence.CONTENT, FORMATS[name].detect(tree).files)
 
         def read(content):
             Path(folder, "data", mutated).write_bytes(content)

@@ -11,7 +11,8 @@ import pytest
 from PIL import ImageFile
 
 import dsguard
-from dsguard.images import cache, scan
+from dsguard.images import cache
+from dsguard.loading import scan
 from dsguard.storage import local
 from tests import builders as b
 
@@ -100,7 +101,7 @@ def test_a_file_written_within_the_clocks_tick_is_not_cached(data, opened, monke
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("dsguard.images.cache.__version__", "99"),
+        ("dsguard.images.cache.VERSION", "99"),
         ("PIL.__version__", "99"),
         ("dsguard.images.cache._decoding_source", lambda: b"other code"),
     ],
@@ -230,7 +231,7 @@ RANK = """
 import os, sys, time
 from pathlib import Path
 import dsguard
-from dsguard.images import scan
+from dsguard.loading import scan
 
 data, log, ranks = sys.argv[1], Path(sys.argv[2]), int(os.environ["WORLD_SIZE"])
 read = scan._read

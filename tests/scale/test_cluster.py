@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import pytest
 
 import dsguard
-from dsguard.checking import inspect_dataset
-from dsguard.model.options import CheckOptions, ReadOptions
+from dsguard.checking.inspection import inspect_dataset
+from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.parallel import Runner, cluster
 from tests import builders as b
 
@@ -25,7 +25,7 @@ FAULTS = {
 @pytest.fixture(autouse=True)
 def _many_tasks(monkeypatch):
     monkeypatch.setattr("dsguard.formats.coco.document.SLICE_BYTES", 700)
-    monkeypatch.setattr("dsguard.images.scan._LEAST_BATCH", 1)
+    monkeypatch.setattr("dsguard.loading.scan._LEAST_BATCH", 1)
 
 
 @pytest.mark.parametrize("fmt", b.FORMATS)
@@ -57,7 +57,7 @@ def test_workers_that_cannot_see_the_dataset_say_so(dask, tmp_path):
 
 
 def test_workers_of_another_version_are_refused(dask, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster, "__version__", "99.0")
+    monkeypatch.setattr(cluster, "VERSION", "99.0")
     with pytest.raises(dsguard.UsageError, match=r"install dsguard 99\.0 on every worker"):
         dsguard.check(b.build("voc", tmp_path), scheduler=dask.address)
 

@@ -8,8 +8,8 @@ import threading
 import pytest
 
 import dsguard
-from dsguard.images import scan
-from dsguard.storage import Place, remote
+from dsguard.loading import scan
+from dsguard.storage import DatasetPath, remote
 from tests import builders as b
 
 pytestmark = pytest.mark.xdist_group("servers")
@@ -114,7 +114,7 @@ def test_a_network_that_fails_midway_is_no_finding(upload, tmp_path, monkeypatch
     root = b.build("coco", tmp_path / "data/coco")
     shutil.make_archive(root, "zip", root)
     url = f"{upload(root.parent)}/{inner}"
-    files = type(Place.named(url).store.files)
+    files = type(DatasetPath.named(url).store.files)
     fetch = files._cat_file
 
     async def flaky(self, path, *span, **more):

@@ -4,9 +4,9 @@ import pytest
 from PIL import Image
 
 import dsguard
-from dsguard.checking import inspect_dataset
-from dsguard.model.options import CheckOptions, ReadOptions
-from dsguard.model.schemas import TableName
+from dsguard.checking.inspection import inspect_dataset
+from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.core.schemas import TableName
 from dsguard.parallel import Runner
 from dsguard.smoke import SmokeOptions
 from dsguard.smoke.pool import Pool

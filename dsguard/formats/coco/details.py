@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from dsguard.core import columns
+from dsguard.core.columns import BoolArray, Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.schemas import TableName
 from dsguard.formats.coco.document import Span
 from dsguard.formats.coco.records import REGIONS, encode
-from dsguard.formats.text import UnreadableError
-from dsguard.model import columns
-from dsguard.model.columns import Mask, Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.errors import UsageError
-from dsguard.model.schemas import TableName
+from dsguard.formats.common.text import UnreadableError
 from dsguard.parallel import Runner
 
 
@@ -62,7 +62,7 @@ def _locate(pieces: list[Piece], indexes: Rows) -> Iterator[tuple[Piece, Rows]]:
         first += piece.records
 
 
-def _runs(table: pa.Table, is_region: Mask) -> Iterator[tuple[str, bool, slice]]:
+def _runs(table: pa.Table, is_region: BoolArray) -> Iterator[tuple[str, bool, slice]]:
     """The stretches of rows that come from one array of one file. Rows keep their files' order."""
     file_codes, files = columns.codes(table["file"])
     starts = np.flatnonzero(np.diff(file_codes * 2 + is_region, prepend=-1)).tolist()
@@ -73,7 +73,7 @@ def _runs(table: pa.Table, is_region: Mask) -> Iterator[tuple[str, bool, slice]]
 def load_details(slices: Mapping[str, Slices], runner: Runner, bulky: tuple[str, ...], data: Dataset) -> Dataset:
     """Fill `extra`, and the annotations' `bulky` columns."""
 
-    def filled(array: TableName, is_region: Mask, known: frozenset[str], bulky: tuple[str, ...]) -> pa.Table:
+    def filled(array: TableName, is_region: BoolArray, known: frozenset[str], bulky: tuple[str, ...]) -> pa.Table:
         table, names = data.table(array), [*bulky, "extra"]
         parts, indexes = list[pa.Table](), columns.integers(table["index"])
         for file, are_regions, rows in _runs(table, is_region):

@@ -7,11 +7,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from dsguard.formats.base import Detection, Evidence, Tree
-from dsguard.formats.coco.document import JsonFile
-from dsguard.formats.text import UnreadableError
-from dsguard.model.files import Storage, base_name, parent, stem
-from dsguard.model.roles import (
+from dsguard.core.files import Storage, base_name, parent, stem
+from dsguard.core.roles import (
     DEFAULT_SPLIT,
     Role,
     folder_split,
@@ -21,7 +18,10 @@ from dsguard.model.roles import (
     split_order,
     without_splits,
 )
-from dsguard.model.wording import listed
+from dsguard.core.wording import listed
+from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.coco.document import JsonFile
+from dsguard.formats.common.text import UnreadableError
 
 _GLIMPSE_BYTES = 1 << 16
 _ARRAY_KEY = re.compile(rb'"(images|annotations|categories)"\s*:')
@@ -57,7 +57,7 @@ class _File(NamedTuple):
     kind: _Kind
 
 
-def detect(tree: Tree) -> Detection:
+def detect(tree: Tree) -> FormatMatch:
     files = [
         _File(path, _kind_of(tree.storage, path))
         for paths in tree.candidates(".json").values()
@@ -80,7 +80,7 @@ def detect(tree: Tree) -> Detection:
     chosen, ambiguity = _choose(tree, candidates, passed_over)
     has_boxes = any(kind not in (_Kind.BROKEN, _Kind.NO_BOXES) for _, kind in candidates)
     evidence = Evidence.CONTENT if has_boxes else Evidence.NAME if chosen else Evidence.NONE
-    return Detection(evidence, chosen, passed_over, ambiguity)
+    return FormatMatch(evidence, chosen, passed_over, ambiguity)
 
 
 def _is_named_like_labels(path: str) -> bool:

@@ -14,7 +14,9 @@ from functools import partial
 from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from dsguard.formats.text import (
+from dsguard.core import limits
+from dsguard.core.files import Storage, base_name
+from dsguard.formats.common.text import (
     UnreadableError,
     decode,
     encoding_of,
@@ -24,8 +26,6 @@ from dsguard.formats.text import (
     undecodable,
     unicode_encoding,
 )
-from dsguard.model import limits
-from dsguard.model.files import Storage, base_name
 from dsguard.parallel import Runner, batches
 from dsguard.storage import read_each
 

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.formats import editing
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset
+from dsguard.core.edits import Edits
+from dsguard.core.faults import Fault
+from dsguard.core.masks import inspect_mask, mask_area
+from dsguard.core.schemas import LARGEST_SAFE_ID, TableName
 from dsguard.formats.coco.records import REGIONS
-from dsguard.formats.label_folders import write_text
-from dsguard.formats.text import parse_number, read_json
-from dsguard.model.boxes import Convention
-from dsguard.model.dataset import Dataset
-from dsguard.model.edits import Edits
-from dsguard.model.faults import Fault
-from dsguard.model.masks import inspect_mask, mask_area
-from dsguard.model.schemas import LARGEST_SAFE_ID, TableName
+from dsguard.formats.common import editing
+from dsguard.formats.common.label_folders import write_text
+from dsguard.formats.common.text import parse_number, read_json
 
 Record = dict[str, Any]
 

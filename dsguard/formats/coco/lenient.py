@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from dsguard.formats.text import DECIMAL_IDS, parse_number
-from dsguard.model.wording import shortened
+from dsguard.core.wording import shortened
+from dsguard.formats.common.text import DECIMAL_IDS, parse_number
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")

@@ -10,21 +10,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsguard.formats.base import Detection, Tree
+from dsguard.core import columns, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.dataset import Dataset, Source
+from dsguard.core.faults import Fault
+from dsguard.core.roles import DEFAULT_SPLIT, Role, role_of
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted
+from dsguard.formats.base import FormatMatch, Tree
 from dsguard.formats.coco import records
 from dsguard.formats.coco.details import Piece, Slices, load_details
 from dsguard.formats.coco.document import Document, JsonFile, read_document
 from dsguard.formats.coco.lenient import Fields, Notes, shown
 from dsguard.formats.coco.records import REGIONS, Slice
-from dsguard.formats.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
-from dsguard.model import columns, schemas
-from dsguard.model.boxes import Convention
-from dsguard.model.columns import NO_ROW, Mask, Rows
-from dsguard.model.dataset import Dataset, Source
-from dsguard.model.faults import Fault
-from dsguard.model.roles import DEFAULT_SPLIT, Role, role_of
-from dsguard.model.schemas import TableName
-from dsguard.model.wording import counted
+from dsguard.formats.common.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
 
 _DECODERS = {
     "images": records.decode_images,
@@ -56,7 +56,7 @@ def _open(tree: Tree, path: str) -> tuple[JsonFile, Document[Slice]]:
         return file, read_document(file, _DECODERS, tree.runner)
 
 
-def read(tree: Tree, found: Detection) -> Dataset:
+def read(tree: Tree, found: FormatMatch) -> Dataset:
     tables, faults = _Tables(), list[Fault]()
     splits, headers, slices = dict[str, str](), dict[str, dict[str, Any]](), dict[str, Slices]()
     for path, split in found.files.items():
@@ -209,7 +209,7 @@ def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Rows:
 def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:
     """With corners worked out from the stated boxes, and with `more` columns."""
     stated = [_column(annotations, name, pa.float64()) for name in schemas.STATED]
-    no_box: Mask = ~columns.present(stated[0])
+    no_box: BoolArray = ~columns.present(stated[0])
     a, b, c, d = map(columns.floats, stated)
     _, _, x1, y1 = Convention.XYWH.to_corners((a, b, c, d))
     corners = {"x0": stated[0], "y0": stated[1]}

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from dsguard.core import columns, schemas
 from dsguard.formats.coco.lenient import Fields, Id, Notes
 from dsguard.formats.coco.shapes import keypoint_columns, mask_columns
-from dsguard.model import columns, schemas
 
 Record = TypeVar("Record")
 

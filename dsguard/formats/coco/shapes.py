@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsguard.model import columns, schemas
-from dsguard.model.columns import Floats
-from dsguard.model.masks import MaskFacts, extents, inspect_mask, keypoint_defect
-from dsguard.model.schemas import MaskType
+from dsguard.core import columns, schemas
+from dsguard.core.columns import Floats
+from dsguard.core.masks import MaskFacts, extents, inspect_mask, keypoint_defect
+from dsguard.core.schemas import MaskType
 
 _NUMBER_CHARACTERS = b"0123456789.- \t\r\n"
 _SOUND_POLYGONS = re.compile(rb"\[\[,{5}(?:,,)*\](?:,\[,{5}(?:,,)*\])*\]")

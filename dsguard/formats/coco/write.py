@@ -10,17 +10,17 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dsguard.formats import adapting
-from dsguard.formats.adapting import Fields
+from dsguard.core import columns
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.masks import mask_area
+from dsguard.core.options import WriteOptions
+from dsguard.core.schemas import LARGEST_SAFE_ID, STATED
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.coco.records import REGIONS, encode
-from dsguard.model import columns
-from dsguard.model.boxes import Convention
-from dsguard.model.columns import Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.masks import mask_area
-from dsguard.model.options import WriteOptions
-from dsguard.model.schemas import LARGEST_SAFE_ID, STATED
+from dsguard.formats.common import adapting
+from dsguard.formats.common.adapting import Fields
 from dsguard.parallel import Runner
 
 _RECORDS_AT_ONCE = 10_000

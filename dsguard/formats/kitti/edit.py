@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from dsguard.formats import editing
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset
+from dsguard.core.edits import Edits
+from dsguard.formats.common import editing
+from dsguard.formats.common.text import parse_number
 from dsguard.formats.kitti.fields import BOX
 from dsguard.formats.kitti.write import decimal
-from dsguard.formats.text import parse_number
-from dsguard.model.boxes import Convention
-from dsguard.model.dataset import Dataset
-from dsguard.model.edits import Edits
 
 
 def edit(data: Dataset, edits: Edits, root: Path) -> None:

@@ -11,19 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsguard.formats import label_folders
-from dsguard.formats.base import Detection, Tree
+from dsguard.core import columns, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import BoolArray, Floats, Rows, text_scalar
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import Storage, base_name, join, parent
+from dsguard.core.wording import number, shortened
+from dsguard.formats.base import FormatMatch, Tree
+from dsguard.formats.common import label_folders
+from dsguard.formats.common.label_folders import Batch
+from dsguard.formats.common.row_kinds import RowKind
+from dsguard.formats.common.text import UnreadableError, parse_number, read_lines, read_text
+from dsguard.formats.common.text_rows import TextRows, read_rows
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, DONT_CARE
-from dsguard.formats.label_folders import Batch
-from dsguard.formats.row_kinds import RowKind
-from dsguard.formats.text import UnreadableError, parse_number, read_lines, read_text
-from dsguard.formats.text_rows import TextRows, read_rows
-from dsguard.model import columns, schemas
-from dsguard.model.boxes import Convention
-from dsguard.model.columns import Floats, Mask, Rows, text_scalar
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import Storage, base_name, join, parent
-from dsguard.model.wording import number, shortened
 from dsguard.storage import read_each
 
 _OWN_FOLDER = re.compile(r"label_0?2", re.IGNORECASE)
@@ -32,13 +32,13 @@ _HALF_TURN = 3.15  # π, as files round it
 _NUMBERS = len(COLUMN_NAMES) - 1  # without the score
 
 
-def detect(tree: Tree) -> Detection:
+def detect(tree: Tree) -> FormatMatch:
     by_content, undecided, by_kind = label_folders.sort_text_folders(tree, RowKind.KITTI)
     passed_over = {tree.only_file or folder: str(kind) for folder, kind in by_kind.items() if kind is RowKind.TRACKING}
     return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
 
 
-def read(tree: Tree, found: Detection) -> Dataset:
+def read(tree: Tree, found: FormatMatch) -> Dataset:
     parts = label_folders.read_batches(tree, found, partial(_read_batch, tree.storage), size=1000)
     data = label_folders.with_corners(label_folders.assemble("kitti", tree, found, parts), Convention.XYXY)
     calibrations = {path for paths in tree.listing.paths(".txt").values() for path in paths}
@@ -92,7 +92,7 @@ def _count_name_fields(text: TextRows) -> Rows:
     return name_fields
 
 
-def _read_numbers(text: TextRows, rows: Rows, name_fields: Rows) -> tuple[Floats, Mask, Mask]:
+def _read_numbers(text: TextRows, rows: Rows, name_fields: Rows) -> tuple[Floats, BoolArray, BoolArray]:
     """A matrix of the rows' numbers, which rows have a score, and which hold nothing but numbers."""
     count = text.count[rows] - name_fields
     column = np.arange(len(COLUMN_NAMES))
@@ -117,7 +117,7 @@ def _class_names(text: TextRows, rows: Rows, name_fields: Rows) -> pa.Array:
     return pc.replace_with_mask(names, columns.to_arrow(spaced, pa.bool_()), columns.to_arrow(whole, columns.TEXT))
 
 
-def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: Mask, is_region: Mask) -> None:
+def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: BoolArray, is_region: BoolArray) -> None:
     """The loaders of torchvision, mmdetection3d and OpenPCDet split each line on one space."""
     text.note_odd(rows[name_fields > 1], "a class name holds a space")
     text.note_odd_lines(*text.blank_lines, "has a blank line")
@@ -159,7 +159,7 @@ def _note_impossible_fields(text: TextRows, rows: Rows, values: Floats) -> None:
         text.report(int(rows[at]), "kitti-field-out-of-range", "; ".join(wrong))
 
 
-def _attributes(values: Floats, has_score: Mask) -> pa.Array:
+def _attributes(values: Floats, has_score: BoolArray) -> pa.Array:
     """Each row's other fields as the JSON of its `extra` column."""
 
     def joined(*parts: str | pa.Array, separator: str = "") -> pa.Array:
@@ -184,7 +184,7 @@ def _attributes(values: Floats, has_score: Mask) -> pa.Array:
     return joined('{"attributes":{', *members, "}}")
 
 
-def _mask(flags: Mask) -> pa.Array:
+def _mask(flags: BoolArray) -> pa.Array:
     return columns.to_arrow(flags, pa.bool_())
 
 

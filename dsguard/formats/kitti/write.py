@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.formats import adapting, label_folders
-from dsguard.formats.adapting import Fields
+from dsguard.core import columns
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import stem
+from dsguard.core.options import WriteOptions
 from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.common import adapting, label_folders
+from dsguard.formats.common.adapting import Fields
+from dsguard.formats.common.text import parse_number
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, DONT_CARE, Attribute
-from dsguard.formats.text import parse_number
-from dsguard.model import columns
-from dsguard.model.boxes import Convention
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import stem
-from dsguard.model.options import WriteOptions
 from dsguard.parallel import Runner
 
 _WRITTEN = {attribute.name: attribute for attribute in ATTRIBUTES if attribute.name != "score"}

@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
-from dsguard.formats import editing, label_folders, xml
-from dsguard.formats.text import Oddities, parse_number, read_whole
+from dsguard.core import columns, limits
+from dsguard.core.columns import Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.edits import Edits
+from dsguard.core.wording import number
+from dsguard.formats.common import editing, label_folders, xml
+from dsguard.formats.common.text import Oddities, parse_number, read_whole
 from dsguard.formats.voc.records import BOX_TAGS
-from dsguard.model import columns, limits
-from dsguard.model.columns import Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.edits import Edits
-from dsguard.model.wording import number
 
 
 def _parsed(data: Dataset, path: str) -> ET.Element:

@@ -10,23 +10,23 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dsguard.formats import label_folders
-from dsguard.formats.base import Detection, Tree
-from dsguard.formats.label_folders import Batch
-from dsguard.formats.text import read_all
-from dsguard.formats.voc.familiar import read_familiar
+from dsguard.core import columns, limits, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import Storage
+from dsguard.core.schemas import stated_columns
+from dsguard.formats.base import FormatMatch, Tree
+from dsguard.formats.common import label_folders
+from dsguard.formats.common.label_folders import Batch
+from dsguard.formats.common.text import read_all
+from dsguard.formats.common.xml import root_tag
 from dsguard.formats.voc.records import BOX_TAGS, ImageRecord, read_file
-from dsguard.formats.xml import root_tag
-from dsguard.model import columns, limits, schemas
-from dsguard.model.boxes import Convention
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import Storage
-from dsguard.model.schemas import stated_columns
+from dsguard.formats.voc.templates import read_by_template
 
 _OWN_FOLDER = re.compile(r"annotations?", re.IGNORECASE)
 
 
-def detect(tree: Tree) -> Detection:
+def detect(tree: Tree) -> FormatMatch:
     by_content, undecided = {}, {}
     for folder, paths in tree.candidates(".xml").items():
         votes = Counter(label_folders.sample_kinds(tree, paths, root_tag))
@@ -37,7 +37,7 @@ def detect(tree: Tree) -> Detection:
     return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, {})
 
 
-def read(tree: Tree, found: Detection) -> Dataset:
+def read(tree: Tree, found: FormatMatch) -> Dataset:
     parts = label_folders.read_batches(tree, found, partial(_read_batch, tree.storage), size=500)
     data = label_folders.assemble("voc", tree, found, parts)
     origin = tree.options.voc_origin
@@ -55,7 +55,7 @@ def read(tree: Tree, found: Detection) -> Dataset:
 
 def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     files = [
-        (isinstance(content, bytes) and read_familiar(content)) or read_file(content, path)
+        (isinstance(content, bytes) and read_by_template(content)) or read_file(content, path)
         for path, content in zip(paths, read_all(storage, paths, limits.LABEL_FILE_BYTES), strict=True)
     ]
     images = {name: [file.image[at] for file in files] for at, name in enumerate(ImageRecord._fields)}

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from dsguard.formats.text import Oddities, UnreadableError, parse_number
-from dsguard.formats.xml import parse, text_of, to_fields
-from dsguard.model.faults import Fault
-from dsguard.model.wording import shortened
+from dsguard.core.faults import Fault
+from dsguard.core.wording import shortened
+from dsguard.formats.common.text import Oddities, UnreadableError, parse_number
+from dsguard.formats.common.xml import parse, text_of, to_fields
 
 BOX_TAGS = ("xmin", "ymin", "xmax", "ymax")
 FLAGS = ("truncated", "difficult", "occluded")

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.formats import adapting, label_folders
-from dsguard.formats.adapting import Fields
+from dsguard.core import columns
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import BoolArray, Floats
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import stem
+from dsguard.core.options import WriteOptions
 from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.common import adapting, label_folders
+from dsguard.formats.common.adapting import Fields
+from dsguard.formats.common.xml import add_field, fits_xml, xml_safe
 from dsguard.formats.kitti.fields import ATTRIBUTES as KITTI_ATTRIBUTES
 from dsguard.formats.kitti.fields import CALIBRATION
 from dsguard.formats.voc.records import BOX_TAGS, FLAGS
-from dsguard.formats.xml import add_field, fits_xml, xml_safe
-from dsguard.model import columns
-from dsguard.model.boxes import Convention
-from dsguard.model.columns import Floats, Mask
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import stem
-from dsguard.model.options import WriteOptions
 from dsguard.parallel import Runner
 
 # These would be well-formed XML, and no VOC reader would know them, or they would clash with VOC's own.
@@ -37,7 +37,7 @@ def _convention(options: WriteOptions) -> Convention:
     return Convention.XYXY_FROM_ONE if options.voc_origin else Convention.XYXY
 
 
-def _whole_pixels(start: Floats, end: Floats, limit: Floats, least: int) -> tuple[Floats, Floats, Mask]:
+def _whole_pixels(start: Floats, end: Floats, limit: Floats, least: int) -> tuple[Floats, Floats, BoolArray]:
     """One axis of the boxes in whole pixels, at least `least` apart, and which of them had to be widened."""
     start, end = np.floor(np.maximum(start, 0) + 0.5), np.floor(end + 0.5)
     is_thin = end - start < least

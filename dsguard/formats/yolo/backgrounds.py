@@ -7,15 +7,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from dsguard.core import columns, schemas
+from dsguard.core.dataset import Dataset
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name, inside, is_within, join, parent, stem
+from dsguard.core.roles import UNLISTED_SPLIT, folder_role, role_of
+from dsguard.core.wording import counted
 from dsguard.formats.yolo.config import label_twin
 from dsguard.formats.yolo.layout import Layout
 from dsguard.images.index import ImageIndex, is_image_name
-from dsguard.model import columns, schemas
-from dsguard.model.dataset import Dataset
-from dsguard.model.faults import Fault
-from dsguard.model.files import base_name, inside, is_within, join, parent, stem
-from dsguard.model.roles import UNLISTED_SPLIT, folder_role, role_of
-from dsguard.model.wording import counted
 
 _READ_BY_ULTRALYTICS = tuple(
     f".{name}"

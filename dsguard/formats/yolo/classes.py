@@ -7,16 +7,16 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from dsguard.core import columns, schemas
+from dsguard.core.columns import NO_ROW, Rows
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name, is_within, parent
+from dsguard.core.wording import counted
 from dsguard.formats.base import Tree
-from dsguard.formats.label_folders import CLASS_LIST
-from dsguard.formats.text import UnreadableError, read_lines, read_whole
+from dsguard.formats.common.label_folders import CLASS_LIST
+from dsguard.formats.common.text import UnreadableError, read_lines, read_whole
 from dsguard.formats.yolo.config import Stated
 from dsguard.formats.yolo.layout import Layout
-from dsguard.model import columns, schemas
-from dsguard.model.columns import NO_ROW, Rows
-from dsguard.model.faults import Fault
-from dsguard.model.files import base_name, is_within, parent
-from dsguard.model.wording import counted
 
 Names = dict[int, Stated]
 _MOST_UNNAMED_CLASSES = 10_000

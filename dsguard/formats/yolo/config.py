@@ -5,13 +5,13 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dsguard.core import limits
+from dsguard.core.faults import Fault
+from dsguard.core.files import Storage, stem
+from dsguard.core.wording import listed
 from dsguard.formats.base import Tree
-from dsguard.formats.text import UnreadableError, glimpse, read_bytes, read_text
-from dsguard.model import limits
-from dsguard.model.faults import Fault
-from dsguard.model.files import Storage, stem
-from dsguard.model.wording import listed
-from dsguard.storage import Place
+from dsguard.formats.common.text import UnreadableError, glimpse, read_bytes, read_text
+from dsguard.storage import DatasetPath
 
 SUFFIXES = (".yaml", ".yml", ".data")
 SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
@@ -103,7 +103,7 @@ def whole_number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
 
 
-def configured_folder(file: Place) -> Place | None:
+def configured_folder(file: DatasetPath) -> DatasetPath | None:
     """The folder that holds all that a config's splits name, or the config's own if they lead nowhere."""
     own, name = file.parent.resolved(), file.path.name
     if not is_config(own.storage(), name):

@@ -3,12 +3,12 @@
 from functools import partial
 from pathlib import Path
 
-from dsguard.formats import label_folders
-from dsguard.formats.text import read_lines
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import inside
+from dsguard.formats.common import label_folders
+from dsguard.formats.common.text import read_lines
 from dsguard.formats.yolo.config import as_yaml
 from dsguard.formats.yolo.layout import Layout
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import inside
 
 
 def copy_labels(data: Dataset, root: Path) -> None:

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.formats import editing
-from dsguard.formats.text import parse_number, read_lines
+from dsguard.core import columns
+from dsguard.core.dataset import Dataset
+from dsguard.core.edits import Edits
+from dsguard.core.files import base_name, join, parent
+from dsguard.formats.common import editing
+from dsguard.formats.common.text import parse_number, read_lines
 from dsguard.formats.yolo.layout import Layout
 from dsguard.formats.yolo.rows import BOX_COLUMNS
 from dsguard.formats.yolo.write import inwards
-from dsguard.model import columns
-from dsguard.model.dataset import Dataset
-from dsguard.model.edits import Edits
-from dsguard.model.files import base_name, join, parent
 
 
 def edit(data: Dataset, edits: Edits, root: Path) -> None:

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name, is_within, join, parent, stem
+from dsguard.core.roles import folder_role, folder_split, is_train_and_val, role_of
+from dsguard.core.wording import counted
 from dsguard.formats.base import Tree
-from dsguard.formats.split_lists import SplitList
-from dsguard.formats.text import UnreadableError, read_lines
+from dsguard.formats.common.split_lists import SplitList
+from dsguard.formats.common.text import UnreadableError, read_lines
 from dsguard.formats.yolo.config import Config, Stated, label_twin
 from dsguard.images.index import IMAGE_SUFFIXES, folded, is_image_name
-from dsguard.model.faults import Fault
-from dsguard.model.files import base_name, is_within, join, parent, stem
-from dsguard.model.roles import folder_role, folder_split, is_train_and_val, role_of
-from dsguard.model.wording import counted
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Layout:
     faults: list[Fault] = field(default_factory=list)
 
 
-class Places:
+class _PathFinder:
     """Finds the file or folder that a stated path means."""
 
     def __init__(self, tree: Tree) -> None:
@@ -77,7 +77,7 @@ class Places:
 class _LayoutReader:
     def __init__(self, tree: Tree, config: Config, paths: Sequence[str]) -> None:
         self._tree, self._config, self._paths = tree, config, paths
-        self._places, self.layout = Places(tree), Layout(config)
+        self._finder, self.layout = _PathFinder(tree), Layout(config)
         self._misstated: defaultdict[str, list[tuple[Stated, str]]] = defaultdict(list)
         self._in_folder: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for position, path in enumerate(paths):
@@ -107,7 +107,7 @@ class _LayoutReader:
     def locate(self, stated: Stated, holder: str | None = None) -> str | None:
         """`holder` is the list that states the path, if the config does not."""
         starts = [*([parent(holder)] if holder else []), *self._starts]
-        place, is_right = self._places.find(stated.text, starts, self._config.base.text if self._config.base else "")
+        place, is_right = self._finder.find(stated.text, starts, self._config.base.text if self._config.base else "")
         if place is not None and holder is None:
             self.layout.found.append((stated, place))
         if place is not None and not is_right:

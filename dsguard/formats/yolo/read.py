@@ -8,25 +8,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsguard.formats import label_folders
-from dsguard.formats.base import Detection, Evidence, Tree
-from dsguard.formats.row_kinds import RowKind
-from dsguard.formats.split_lists import assign_splits
+from dsguard.core import columns
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import is_within, parent
+from dsguard.core.roles import split_order
+from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.common import label_folders
+from dsguard.formats.common.row_kinds import RowKind
+from dsguard.formats.common.split_lists import assign_splits
 from dsguard.formats.yolo import rows
 from dsguard.formats.yolo.classes import read_classes
 from dsguard.formats.yolo.config import describe_rivals, find_configs, read_config
 from dsguard.formats.yolo.layout import read_layout
-from dsguard.model import columns
-from dsguard.model.boxes import Convention
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import is_within, parent
-from dsguard.model.roles import split_order
 
 _NO_FOLDER = re.compile(r"(?!)")
 _LABELS = re.compile(r"(.*/)?labels(/.*)?|(.*/)?obj_\w+_data")
 
 
-def detect(tree: Tree) -> Detection:
+def detect(tree: Tree) -> FormatMatch:
     by_content, undecided, others = label_folders.sort_text_folders(tree, RowKind.YOLO)
     configs = find_configs(tree)
     if configs:  # the config vouches for folders whose files are all empty or broken
@@ -44,7 +44,7 @@ def detect(tree: Tree) -> Detection:
     return replace(found, evidence=evidence, ambiguity=describe_rivals(configs) if len(meanings) > 1 else None)
 
 
-def read(tree: Tree, found: Detection) -> Dataset:
+def read(tree: Tree, found: FormatMatch) -> Dataset:
     paths = list(found.files)
     config = next((read_config(tree.storage, path) for path in find_configs(tree)), None)
     layout = read_layout(tree, config, paths) if config else None

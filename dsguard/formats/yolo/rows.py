@@ -8,18 +8,18 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dsguard.formats.label_folders import Batch
-from dsguard.formats.text import UnreadableError, parse_number, read_lines
-from dsguard.formats.text_rows import TextRows, read_rows
-from dsguard.model import columns, schemas
-from dsguard.model.boxes import Convention, to_pixels
-from dsguard.model.columns import Floats, Mask, Rows
-from dsguard.model.dataset import Dataset
-from dsguard.model.errors import UsageError
-from dsguard.model.files import Storage
-from dsguard.model.masks import extents, keypoint_defect
-from dsguard.model.schemas import MaskType
-from dsguard.model.wording import counted, number, shortened
+from dsguard.core import columns, schemas
+from dsguard.core.boxes import Convention, to_pixels
+from dsguard.core.columns import BoolArray, Floats, Rows
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.files import Storage
+from dsguard.core.masks import extents, keypoint_defect
+from dsguard.core.schemas import MaskType
+from dsguard.core.wording import counted, number, shortened
+from dsguard.formats.common.label_folders import Batch
+from dsguard.formats.common.text import UnreadableError, parse_number, read_lines
+from dsguard.formats.common.text_rows import TextRows, read_rows
 
 BOX_COLUMNS = 5
 SLACK = 0.01
@@ -54,7 +54,7 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
     )
 
 
-def _sound_rows(text: TextRows, values: Floats, is_word: Mask, owners: Rows) -> Rows:
+def _sound_rows(text: TextRows, values: Floats, is_word: BoolArray, owners: Rows) -> Rows:
     classes = values[text.start]
     with np.errstate(invalid="ignore"):
         is_whole = (classes == np.floor(classes)) & (np.abs(classes) < _LARGEST_CLASS)
@@ -75,11 +75,11 @@ def _sound_rows(text: TextRows, values: Floats, is_word: Mask, owners: Rows) -> 
     return np.flatnonzero(is_sound)
 
 
-def _are_poses(values: Floats, start: Rows, count: Rows, keypoint_shape: tuple[int, int] | None) -> Mask:
+def _are_poses(values: Floats, start: Rows, count: Rows, keypoint_shape: tuple[int, int] | None) -> BoolArray:
     if keypoint_shape:
         return count > BOX_COLUMNS
     # With no config to say so, keypoints show by a visibility flag in every third place.
-    is_pose: Mask = (count > BOX_COLUMNS) & ((count - BOX_COLUMNS) % 3 == 0)
+    is_pose: BoolArray = (count > BOX_COLUMNS) & ((count - BOX_COLUMNS) % 3 == 0)
     is_pose[is_pose] = np.isin(values[start[is_pose] + count[is_pose] - 1], (0, 1, 2))
     for at in np.flatnonzero(is_pose).tolist():
         flags = values[start[at] + BOX_COLUMNS + 2 : start[at] + count[at] : 3]
@@ -88,8 +88,8 @@ def _are_poses(values: Floats, start: Rows, count: Rows, keypoint_shape: tuple[i
 
 
 def _read_polygons(
-    values: Floats, start: Rows, count: Rows, is_polygon: Mask, stated: Floats
-) -> tuple[Mask, dict[str, Any]]:
+    values: Floats, start: Rows, count: Rows, is_polygon: BoolArray, stated: Floats
+) -> tuple[BoolArray, dict[str, Any]]:
     """Puts the box around each polygon into `stated`. Returns which rows have a box, and the mask columns."""
     is_even = is_polygon & (count % 2 == 1)
     lengths = count[is_even] - 1
@@ -105,7 +105,7 @@ def _read_polygons(
 
 
 def _keypoint_columns(
-    values: Floats, start: Rows, count: Rows, is_pose: Mask, shape: tuple[int, int] | None
+    values: Floats, start: Rows, count: Rows, is_pose: BoolArray, shape: tuple[int, int] | None
 ) -> dict[str, Any]:
     numbers: list[int | None] = [None] * len(start)
     defects: list[str | None] = [None] * len(start)

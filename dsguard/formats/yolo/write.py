@@ -10,18 +10,18 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from dsguard.formats import adapting, label_folders
+from dsguard.core import columns, outlines, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import Floats
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.files import stem
+from dsguard.core.options import WriteOptions
+from dsguard.core.roles import Role, role_of
+from dsguard.core.wording import listed
 from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.common import adapting, label_folders
 from dsguard.formats.yolo.config import as_yaml
-from dsguard.model import columns, outlines, schemas
-from dsguard.model.boxes import Convention
-from dsguard.model.columns import Floats
-from dsguard.model.dataset import Dataset
-from dsguard.model.errors import UsageError
-from dsguard.model.files import stem
-from dsguard.model.options import WriteOptions
-from dsguard.model.roles import Role, role_of
-from dsguard.model.wording import listed
 from dsguard.parallel import Runner, batches
 
 SHAPES = ("box", "polygon", "pose", "obb")

@@ -4,11 +4,11 @@ import re
 
 import yaml
 
-from dsguard.formats.text import UnreadableError
+from dsguard.core.faults import Fault
+from dsguard.core.report import Severity
+from dsguard.core.wording import counted, listed
+from dsguard.formats.common.text import UnreadableError
 from dsguard.formats.yolo.config import SPLIT_KEYS, Config, Stated, whole_number
-from dsguard.model.faults import Fault
-from dsguard.model.report import Severity
-from dsguard.model.wording import counted, listed
 
 
 def _stated(node: yaml.Node) -> Stated:

@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.boxes import NOMINAL_SIDE, Convention
-from dsguard.model.columns import NO_ROW, Floats
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import base_name
-from dsguard.model.options import PathLike
-from dsguard.model.report import Subject
-from dsguard.model.schemas import MASK_EXTENT, TableName
-from dsguard.model.wording import number
+from dsguard.core import columns
+from dsguard.core.boxes import NOMINAL_SIDE, Convention
+from dsguard.core.columns import NO_ROW, Floats
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import base_name
+from dsguard.core.options import PathLike
+from dsguard.core.report import Subject
+from dsguard.core.schemas import MASK_EXTENT, TableName
+from dsguard.core.wording import number
 from dsguard.output.html.geometry import FIGURE_WIDTH, Rect, outlines
 from dsguard.output.html.pictures import Cut, why_not_shown
 from dsguard.output.html.subjects import Facets, rows_of

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from dsguard.model.errors import UsageError
-from dsguard.model.options import PathLike
-from dsguard.model.wording import reason
+from dsguard.core.errors import UsageError
+from dsguard.core.options import PathLike
+from dsguard.core.wording import reason
 
 SIGNATURE = '<meta name="generator" content="dsguard'
 _SIGNATURE_WITHIN = 512  # bytes

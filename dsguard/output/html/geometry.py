@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dsguard.model.columns import Floats
+from dsguard.core.columns import Floats
 
 FIGURE_WIDTH = 1000
 """In a figure's own units, whatever it shows."""

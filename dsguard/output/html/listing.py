@@ -9,13 +9,13 @@ from itertools import islice
 
 import numpy as np
 
-from dsguard.model.dataset import Dataset
-from dsguard.model.options import PathLike
-from dsguard.model.report import Finding, Section, Subject
+from dsguard.core.dataset import Dataset
+from dsguard.core.options import PathLike
+from dsguard.core.report import Finding, Section, Subject
 from dsguard.output.html.figures import Figure, Illustrator
 from dsguard.output.html.pictures import Cut, embed
 from dsguard.output.html.subjects import Facets, find_subjects
-from dsguard.output.turns import in_turns
+from dsguard.output.round_robin import round_robin
 from dsguard.parallel import Runner
 
 # The counts keep a browser responsive. The bytes leave 2 MB of the page's 10 for everything else.
@@ -93,8 +93,8 @@ def _by_priority(groups: Sequence[Group], illustrator: Illustrator) -> Iterator[
     queues = []
     for own in _grouped((entry for group in groups for entry in group.entries), lambda entry: entry.finding.rule):
         own.sort(key=lambda entry: not illustrator.has_image_file(entry.subject))
-        queues.append(in_turns(_grouped(own, lambda entry: (entry.finding.severity, entry.splits, entry.classes))))
-    return in_turns(queues)
+        queues.append(round_robin(_grouped(own, lambda entry: (entry.finding.severity, entry.splits, entry.classes))))
+    return round_robin(queues)
 
 
 def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list[list[Entry]]:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from dsguard.checking import Inspection
-from dsguard.model.options import PathLike
-from dsguard.model.report import Report
-from dsguard.model.statistics import Statistics
+from dsguard.checking.inspection import Inspection
+from dsguard.core.options import PathLike
+from dsguard.core.report import Report
+from dsguard.core.statistics import Statistics
 from dsguard.output.html.file import PageFile
 from dsguard.parallel import Runner
-from dsguard.storage import Place
+from dsguard.storage import DatasetPath
 
 
 @dataclass
@@ -41,7 +41,7 @@ def page_for(
     if html is None:
         yield None
         return
-    places = [Place.named(folder) for folder in (source, images, copy) if folder is not None]
+    places = [DatasetPath.named(folder) for folder in (source, images, copy) if folder is not None]
     file = PageFile(html, [place.path for place in places if not place.store])
     file.check(future_folder=copy)
     page = Page(os.path.basename(os.path.abspath(source)), [] if images is None else [images])

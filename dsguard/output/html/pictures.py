@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from PIL import Image, ImageOps, features
 
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import Storage
+from dsguard.core.options import PathLike
 from dsguard.images.decoding import eight_bit, open_image
-from dsguard.model.dataset import Dataset
-from dsguard.model.files import Storage
-from dsguard.model.options import PathLike
 from dsguard.output.html.geometry import Rect
 
 LINKED_FROM_OUTSIDE = "The image is a link that leads out of the dataset. It is shown if --images names its folder"

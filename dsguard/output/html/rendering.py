@@ -12,12 +12,13 @@ import jinja2
 import xxhash
 from markupsafe import Markup, escape
 
-from dsguard import __version__
-from dsguard.checking import Inspection
-from dsguard.model.options import PathLike
-from dsguard.model.report import Report
-from dsguard.model.statistics import Statistics
-from dsguard.model.wording import counted, listed, printable, shortened
+from dsguard.checking.inspection import Inspection
+from dsguard.core.options import PathLike
+from dsguard.core.report import Report
+from dsguard.core.statistics import Statistics
+from dsguard.core.version import VERSION
+from dsguard.core.wording import counted, listed, printable, shortened
+from dsguard.operations.stats import describe
 from dsguard.output import charts, sentences
 from dsguard.output.html import wording
 from dsguard.output.html.geometry import FIGURE_WIDTH
@@ -26,7 +27,6 @@ from dsguard.output.html.pictures import Cut
 from dsguard.output.smoke import smoke_lines
 from dsguard.output.terminal import contents
 from dsguard.parallel import Runner
-from dsguard.statistics import describe
 
 # With these, nothing that a dataset holds can make the page large.
 _LONGEST_TEXT, _LONGEST_NAME = 1000, 80
@@ -119,7 +119,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         charts=charts,
         sentences=sentences,
-        version=__version__,
+        version=VERSION,
         figure_width=FIGURE_WIDTH,
         most_classes=_MOST_CLASSES,
         most_splits=_MOST_SPLITS,

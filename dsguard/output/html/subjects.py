@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dsguard.model import columns
-from dsguard.model.columns import NO_ROW, Mask
-from dsguard.model.dataset import Dataset
-from dsguard.model.report import Finding, Subject
-from dsguard.model.schemas import TableName
+from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, BoolArray
+from dsguard.core.dataset import Dataset
+from dsguard.core.report import Finding, Subject
+from dsguard.core.schemas import TableName
 
 _Place = tuple[str | None, int | None, str | None]
 _LAST_INDEX = re.compile(r"/(\d{1,9})$")
@@ -39,7 +39,7 @@ def _records_at(data: Dataset, name: TableName, findings: Sequence[Finding]) -> 
     """A place that several records share, as in XML on one line, points at none of them."""
     table = data.table(name)
 
-    def among(column: str, wanted: set[str | None]) -> Mask:
+    def among(column: str, wanted: set[str | None]) -> BoolArray:
         codes, texts = columns.codes(table[column])
         return columns.lookup(np.array([text in wanted for text in texts], bool), codes, False)
 

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from dsguard.model.report import Report
-from dsguard.model.wording import counted, listed
+from dsguard.core.report import Report
+from dsguard.core.wording import counted, listed
 from dsguard.output.html.listing import Group
 from dsguard.output.html.pictures import LINKED_FROM_OUTSIDE
 from dsguard.output.sentences import fixable, totals

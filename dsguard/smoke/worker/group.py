@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 from dsguard.smoke.plan import Job
 from dsguard.smoke.probe.status import Reporter
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from dsguard.model.errors import UsageError
+from dsguard.core.errors import UsageError
 from dsguard.smoke.plan import Plan
 from dsguard.smoke.probe.names import Wrapper, start_of_forward
 from dsguard.smoke.probe.status import Incident, Reporter

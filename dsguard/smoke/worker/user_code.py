@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dsguard.model.errors import UsageError
-from dsguard.model.wording import nearest
+from dsguard.core.errors import UsageError
+from dsguard.core.wording import nearest
 from dsguard.smoke.options import names_a_file
 
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 from PIL import Image, ImageChops, ImageStat
 
-from dsguard.checking import inspect_dataset
-from dsguard.model.classes import ClassChoice
-from dsguard.model.options import CheckOptions, ReadOptions
+from dsguard.checking.inspection import inspect_dataset
+from dsguard.core.classes import ClassChoice
+from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.output.html import figures, listing
 from dsguard.output.html.geometry import Rect
 from dsguard.parallel import Runner

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 import dsguard
-from dsguard.checking import inspect_dataset
-from dsguard.model.faults import Fault
-from dsguard.model.options import CheckOptions, ReadOptions
-from dsguard.model.smoke import SmokeResult
+from dsguard.checking.inspection import inspect_dataset
+from dsguard.core.faults import Fault
+from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.core.smoke_results import SmokeResult
 from dsguard.output.html import listing
 from dsguard.output.html.rendering import report_page
 from dsguard.parallel import Runner

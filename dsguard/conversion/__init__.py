@@ -1,1 +1,0 @@
-"""Converting a dataset to another format, with every loss counted."""

@@ -1,0 +1,211 @@
+"""Moving columns between Python, numpy and Arrow.
+
+`pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas, which takes longer than most checks.
+Everything here goes through buffers instead.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+import pyarrow.compute as pc
+
+Floats = npt.NDArray[np.float64]
+BoolArray = npt.NDArray[np.bool_]
+Rows = npt.NDArray[np.integer[Any]]
+
+TEXT = pa.large_string()
+REPEATED_TEXT = pa.dictionary(pa.int32(), TEXT)
+NO_ROW = -1
+_DTYPES = {pa.float64(): "f8", pa.int64(): "i8", pa.int32(): "i4", pa.int8(): "i1"}
+
+
+def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
+    """An Arrow array from a numpy array, a list (None is null) or another array."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        needs_encoding = kind == REPEATED_TEXT and not pa.types.is_dictionary(values.type)
+        return (values.dictionary_encode() if needs_encoding else values).cast(kind)
+    if kind in (TEXT, REPEATED_TEXT):
+        return to_arrow(_text_array(values), kind)
+    if kind == pa.large_binary():
+        return _text_array(values).view(kind)
+    if pa.types.is_list(kind):
+        offsets = to_arrow(np.cumsum([0, *map(len, values)]), pa.int32())
+        items = to_arrow([item for row in values for item in row], kind.value_type)
+        return pa.ListArray.from_arrays(offsets, items)
+    if isinstance(values, np.ndarray) or None not in values:
+        return _from_numpy(values, kind, None)
+    return _from_numpy([value or 0 for value in values], kind, np.array([value is None for value in values]))
+
+
+def _from_numpy(values: Any, kind: pa.DataType, missing: BoolArray | None) -> pa.Array:
+    data = np.ascontiguousarray(values, _DTYPES.get(kind, "?"))
+    validity = _bits(~missing) if missing is not None and missing.any() else None
+    content = _bits(data) if kind == pa.bool_() else pa.py_buffer(data)
+    return pa.Array.from_buffers(kind, len(data), [validity, content])
+
+
+def _bits(flags: BoolArray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _text_array(values: Sequence[Any]) -> pa.Array:
+    """Of text, bytes and None."""
+    kinds = set(map(type, values))
+    if kinds == {str} and (text := "".join(values)).isascii():
+        pieces, content = values, text.encode()
+    else:
+        # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
+        pieces = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
+        content = b"".join(pieces)
+    offsets = np.zeros(len(values) + 1, np.int64)
+    np.cumsum(np.fromiter(map(len, pieces), np.int64, len(values)), out=offsets[1:])
+    validity = _bits(np.array([value is not None for value in values])) if type(None) in kinds else None
+    return pa.Array.from_buffers(TEXT, len(values), [validity, pa.py_buffer(offsets), pa.py_buffer(content)])
+
+
+def nullable(values: Floats, is_null: BoolArray | None = None) -> pa.Array:
+    """Null where `is_null`, or else where the value is not finite."""
+    return _from_numpy(values, pa.float64(), ~np.isfinite(values) if is_null is None else is_null)
+
+
+def text_scalar(text: str) -> pa.Scalar:
+    return _text_array([text])[0]
+
+
+def repeated(texts: Sequence[str], rows: Rows) -> pa.Array:
+    """`texts[rows]`, storing each text once."""
+    return pa.DictionaryArray.from_arrays(to_arrow(rows, pa.int32()), _text_array(texts))
+
+
+def row_numbers(rows: Rows) -> pa.Array:
+    """Row numbers, with `NO_ROW` as null."""
+    return _from_numpy(rows, pa.int32(), np.equal(rows, NO_ROW))
+
+
+def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    if not isinstance(column, pa.ChunkedArray):
+        return column
+    if column.num_chunks == 0:
+        return pa.nulls(0, column.type)
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _to_numpy(column: pa.Array | pa.ChunkedArray, kind: pa.DataType, null: float) -> npt.NDArray[Any]:
+    dtype = np.dtype(_DTYPES[kind])
+    if column.null_count == len(column):
+        return np.full(len(column), null, dtype)
+    array = _whole(column).cast(kind, safe=False)
+    if array.null_count:
+        array = array.fill_null(to_arrow(np.array([null]), kind)[0])
+    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    values.flags.writeable = False  # a view of the table, not a copy
+    return values
+
+
+def floats(column: pa.Array | pa.ChunkedArray) -> Floats:
+    """Null is NaN, so that it passes every comparison."""
+    return _to_numpy(column, pa.float64(), np.nan)
+
+
+def integers(column: pa.Array | pa.ChunkedArray, null: int = NO_ROW) -> Rows:
+    return _to_numpy(column, pa.int64() if column.type == pa.int64() else pa.int32(), null)
+
+
+def flags(column: pa.Array | pa.ChunkedArray) -> BoolArray:
+    """Null is False."""
+    return _to_numpy(column, pa.int8(), 0).view(np.bool_)
+
+
+def present(column: pa.Array | pa.ChunkedArray) -> BoolArray:
+    if column.null_count in (0, len(column)):
+        return np.full(len(column), not column.null_count)
+    return flags(pc.is_valid(column))
+
+
+def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
+    """Each row's position among the distinct values (`NO_ROW` for null), and those as first seen."""
+    array = _whole(column)
+    if pa.types.is_dictionary(array.type):
+        if len(array.dictionary) == 1 and len(array) and not array.null_count:
+            return np.zeros(len(array), np.int32), array.dictionary.to_pylist()
+        used = array.indices.dictionary_encode()
+        return integers(used.indices), array.dictionary.take(used.dictionary).to_pylist()
+    encoded = array.dictionary_encode()
+    return integers(encoded.indices), encoded.dictionary.to_pylist()
+
+
+def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
+    """`values[rows]`, with `default` where the row is `NO_ROW`."""
+    return np.append(values, np.array(default, values.dtype))[rows]
+
+
+def take(table: pa.Table, rows: Rows) -> pa.Table:
+    numbers = row_numbers(rows)
+    taken = (_all_null(c.type, len(rows)) if c.null_count == len(c) else c.take(numbers) for c in table.columns)
+    return pa.Table.from_arrays(list(taken), schema=table.schema)
+
+
+@cache
+def _zeros(power_of_two: int) -> pa.Buffer:
+    """One block serves every null column. `pyarrow.nulls` would fill a new one for each."""
+    return pa.py_buffer(np.zeros(1 << power_of_two, np.int64))
+
+
+def _all_null(kind: pa.DataType, length: int) -> pa.Array:
+    if kind not in (*_DTYPES, TEXT, pa.large_binary()):
+        return pa.nulls(length, kind)
+    return pa.Array.from_buffers(kind, length, [_zeros(length.bit_length())] * kind.num_buffers, null_count=length)
+
+
+def partial_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
+    """A table of only the given columns, typed as `schema` says."""
+    return pa.table({name: to_arrow(values, schema.field(name).type) for name, values in columns.items()})
+
+
+def make_table(schema: pa.Schema, **columns: Any) -> pa.Table:
+    """A table of `schema`. Columns that are not given are null."""
+    return stack_tables(schema, [partial_table(schema, columns)])
+
+
+def stack_tables(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
+    """One table of `schema` from tables that each hold some of its columns."""
+    parts = [(part, set(part.schema.names)) for part in tables]
+
+    def stacked(name: str, kind: pa.DataType) -> pa.ChunkedArray:
+        if not any(name in names and len(part) for part, names in parts):
+            return pa.chunked_array([_all_null(kind, sum(len(part) for part, _ in parts))], kind)
+        runs = (part[name].chunks if name in names else [_all_null(kind, len(part))] for part, names in parts)
+        chunks = [chunk for run in runs for chunk in run if len(chunk)]
+        # Numbers in one piece are read as numpy arrays without a copy.
+        return pa.chunked_array([pa.concat_arrays(chunks)] if kind in _DTYPES and len(chunks) > 1 else chunks, kind)
+
+    return pa.Table.from_arrays([stacked(column.name, column.type) for column in schema], schema=schema)
+
+
+def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
+    for name, values in columns.items():
+        column = table.schema.field(name)
+        table = table.set_column(table.schema.get_field_index(name), column, to_arrow(values, column.type))
+    return table
+
+
+def bytes_end_to_end(column: pa.ChunkedArray) -> npt.NDArray[np.uint8]:
+    """The values of a binary column that are not null, without a copy."""
+    array = _whole(column)
+    offsets = np.frombuffer(array.buffers()[1], np.int64)[array.offset :]
+    return np.frombuffer(array.buffers()[2], np.uint8)[offsets[0] : offsets[len(array)]]
+
+
+def table_of_records(schema: pa.Schema, records: Sequence[Mapping[str, Any]]) -> pa.Table:
+    names = {name for record in records for name in record}
+    return make_table(schema, **{name: [record.get(name) for record in records] for name in names})
+
+
+def release_freed_memory() -> None:
+    """A reader's many small pieces leave holes that large arrays cannot use."""
+    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+        pool.release_unused()

@@ -1,0 +1,244 @@
+"""What a run returns. The structs here are the JSON output, and `schemas/` is generated from them."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+
+import msgspec
+
+from dsguard.core.errors import DatasetError
+from dsguard.core.json_text import as_json
+from dsguard.core.smoke_results import SmokeResult
+from dsguard.core.wording import counted, printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class Severity(StrEnum):
+    """error: crashes or corrupts training. warning: probably wrong. note: worth knowing."""
+
+    ERROR = "error"
+    WARNING = "warning"
+    NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        """The worst comes first."""
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """One fault, at a place in the user's files. Paths are relative to the dataset's root."""
+
+    rule: str
+    severity: Severity
+    message: str
+    hint: str
+    fingerprint: str
+    file: str | None
+    line: Annotated[int, msgspec.Meta(ge=1)] | None
+    pointer: str | None
+    image: str | None
+
+    @property
+    def place(self) -> str:
+        """`file:line`, `file#pointer`, the file alone, or "" for a fault of the whole dataset."""
+        return _place(self.file, self.line, self.pointer)
+
+
+class Change(msgspec.Struct, frozen=True):
+    """One finding that `dsguard fix` acted on."""
+
+    rule: str
+    action: str
+    message: str
+    file: str | None
+    line: int | None
+    pointer: str | None
+
+    @property
+    def place(self) -> str:
+        return _place(self.file, self.line, self.pointer)
+
+
+def _place(file: str | None, line: int | None, pointer: str | None) -> str:
+    return (file or "") + (f"#{pointer}" if pointer else f":{line}" if line else "")
+
+
+class DatasetSummary(msgspec.Struct, frozen=True):
+    """What was read. `annotations` includes crowds and ignore regions; `classes` leaves the regions out."""
+
+    format: str
+    images: Count
+    annotations: Count
+    ignore_regions: Count
+    classes: dict[str, Count]
+    splits: dict[str, Count]
+    passed_over: dict[str, str]
+    remarks: list[str]
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """Exact counts, however many findings are listed. Those of the baseline count in `known` alone."""
+
+    errors: Count
+    warnings: Count
+    notes: Count
+    by_rule: dict[str, Count]
+    skipped_rules: list[str]
+    fixable: Count
+    fixable_unsafely: Count
+    known: Count
+
+
+class Forecast(msgspec.Struct, frozen=True):
+    """What the trainer given as `--target` would train on. Reasons are rule names, or the trainer's own filters."""
+
+    name: str
+    splits: list[str]
+    num_classes: Count
+    images: Count
+    boxes: Count
+    dropped_images: dict[str, Count]
+    dropped_boxes: dict[str, Count]
+    stopped_by: list[str]
+
+
+class ReportDocument(msgspec.Struct, frozen=True):
+    """The output of `--output json` from check, smoke and fix. Later releases may add fields."""
+
+    schema_version: Literal[1]
+    ok: bool
+    dataset: DatasetSummary
+    summary: Summary
+    findings: list[Finding]
+    truncated: bool
+    smoke: SmokeResult | None
+    target: Forecast | None
+    changes: dict[str, Count] | msgspec.UnsetType = msgspec.UNSET
+    edits: list[Change] | msgspec.UnsetType = msgspec.UNSET
+
+
+class ConversionResult(msgspec.Struct, frozen=True):
+    """The output of `dsguard convert --output json`: what was written, and what could not be."""
+
+    schema_version: Literal[1]
+    ok: Literal[True]
+    """A conversion that is refused prints a report instead, in which this is false."""
+    format: str
+    destination: str
+    images: Count
+    annotations: Count
+    ignore_regions: Count
+    splits: dict[str, Count]
+    classes: list[str]
+    category_ids: dict[str, int]
+    losses: dict[str, Count]
+    changes: dict[str, Count]
+    remarks: list[str]
+    skipped: list[Finding]
+    carried_over: list[Finding]
+    truncated: bool
+
+    def to_json(self) -> str:
+        return as_json(self)
+
+
+class Subject(NamedTuple):
+    """The row that a finding is about, so that its picture can be shown."""
+
+    table: str
+    row: int
+    partner: int | None = None
+    """The row of the same table that it repeats or leaks from."""
+
+
+@dataclass(frozen=True)
+class Section:
+    """The findings of one rule at one severity, with the words that introduce them to a person."""
+
+    rule: str
+    severity: Severity
+    count: int
+    headline: str
+    consequence: str
+    findings: list[Finding]
+    tally: dict[str, int] = field(default_factory=dict)
+    subjects: list[Subject | None] = field(default_factory=list)
+    """One for each finding. None where the reader or the smoke stage reported it."""
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The result of a check."""
+
+    dataset: DatasetSummary
+    summary: Summary
+    smoke: SmokeResult | None
+    sections: list[Section]
+    strict: bool = False
+    target: Forecast | None = None
+    changes: dict[str, int] | None = None
+    """From `fix`: how many findings of each rule were acted on. `edits` lists them."""
+    edits: list[Change] | None = None
+    root: str | None = None
+    """The folder, archive or URL that holds the findings' files. None if they no longer exist."""
+    chosen_limit: int | None = None
+    """`max_findings`, if the user set it. A terminal then lists all that the report holds."""
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Worst first, at most `max_findings` for each rule."""
+        return [finding for section in self.sections for finding in section.findings]
+
+    @property
+    def truncated(self) -> bool:
+        return any(len(section.findings) < section.count for section in self.sections)
+
+    @property
+    def ok(self) -> bool:
+        return not (self.summary.errors or (self.strict and self.summary.warnings))
+
+    @property
+    def failing(self) -> tuple[Severity, ...]:
+        """The severities that fail this check."""
+        return (Severity.ERROR, Severity.WARNING) if self.strict else (Severity.ERROR,)
+
+    def raise_for_errors(self) -> None:
+        """Raise `DatasetError` unless the check passed."""
+        if not self.ok:
+            raise self.as_error("the dataset did not pass its check")
+
+    def as_error(self, reason: str) -> DatasetError:
+        lines = [reason]
+        for section in self.sections:
+            if section.severity in self.failing:
+                lines.append(f"{section.severity}[{section.rule}] {section.headline}")
+                lines += [f"  {finding.place}  {finding.message}" for finding in section.findings[:3]]
+        return DatasetError("\n".join(map(printable, lines)), self)
+
+    def to_json(self) -> str:
+        document = ReportDocument(
+            1, self.ok, self.dataset, self.summary, self.findings, self.truncated, self.smoke, self.target
+        )
+        if self.changes is not None:
+            document = msgspec.structs.replace(document, changes=self.changes, edits=self.edits)
+        return as_json(document)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row per finding."""
+        import pandas as pd
+
+        rows = msgspec.to_builtins(self.findings)
+        return pd.DataFrame(rows, columns=Finding.__struct_fields__).astype({"line": "Int64"})
+
+    def __repr__(self) -> str:
+        errors = counted(self.summary.errors, "{error|errors}")
+        warnings = counted(self.summary.warnings, "{warning|warnings}")
+        return f"<Report on a {self.dataset.format} dataset: {errors}, {warnings}>"

@@ -1,0 +1,114 @@
+"""The columns of a dataset's three tables. Any of them may be null, because bad data has to fit."""
+
+from collections.abc import Sequence
+from enum import IntEnum, StrEnum
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dsguard.core.columns import REPEATED_TEXT, TEXT, nullable
+
+
+class TableName(StrEnum):
+    IMAGES = "images"
+    ANNOTATIONS = "annotations"
+    CATEGORIES = "categories"
+
+
+class MaskType(IntEnum):
+    NONE = 0
+    POLYGON = 1
+    RLE = 2
+
+
+QUARTER_TURNS = (5, 6, 7, 8)
+"""The EXIF orientations that swap width and height."""
+
+JPEG_ENCODINGS = ("JPEG", "MPO")
+THUMBNAIL_SIDE = 32
+LARGEST_SAFE_ID = 2**53  # evaluation holds ids as float64
+
+_RECORD = [
+    ("id", pa.int64()),  # as in the source: it may repeat, and is not a training label
+    ("text_id", TEXT),  # an id that is not a 64-bit integer
+    ("file", REPEATED_TEXT),  # the label file, relative to the root
+    ("line", pa.int32()),  # from 1, in text and XML files
+    ("index", pa.int32()),  # position among its file's records of this kind
+    ("pointer", TEXT),  # where `index` is not enough to give it
+    ("malformed", pa.bool_()),  # the reader could not understand all of it, and has said so
+    ("extra", TEXT),  # a JSON object of every other field, as COCO would hold it
+]
+
+IMAGES = pa.schema(
+    [
+        ("file_name", TEXT),  # as the labels state it
+        ("path", TEXT),  # the file that was found, relative to the root
+        ("split", REPEATED_TEXT),
+        ("other_splits", pa.list_(TEXT)),  # when several lists name one image
+        ("background", pa.bool_()),  # it has no label file, which in YOLO means that it has no objects
+        ("width", pa.float64()),  # the frame of its boxes: the declared size, or else the actual one
+        ("height", pa.float64()),
+        ("declared_width", pa.float64()),
+        ("declared_height", pa.float64()),
+        ("actual_width", pa.float64()),  # as displayed, after EXIF rotation
+        ("actual_height", pa.float64()),
+        ("orientation", pa.int8()),  # EXIF, 1 to 8
+        ("encoding", REPEATED_TEXT),  # Pillow's name for the file's content: JPEG, PNG …
+        ("mode", REPEATED_TEXT),  # Pillow's: RGB, L …
+        ("damage", TEXT),  # why it does not decode
+        ("digest", pa.int64()),  # a hash of the file's bytes
+        ("thumbnail", pa.large_binary()),  # THUMBNAIL_SIDE squared grey pixels, as displayed
+        ("near_match", TEXT),  # a file that was perhaps meant, when none was found
+        *_RECORD,
+    ]
+)
+
+CORNERS = ("x0", "y0", "x1", "y1")
+MASK_EXTENT = ("mask_x0", "mask_y0", "mask_x1", "mask_y1")
+STATED = ("stated_1", "stated_2", "stated_3", "stated_4")
+
+ANNOTATIONS = pa.schema(
+    [
+        ("image", pa.int32()),  # row of `images`
+        ("category", pa.int32()),  # row of `categories`; null for an ignore region
+        *[(name, pa.float64()) for name in CORNERS],  # continuous pixels, from 0 to the image's width
+        *[(name, pa.float64()) for name in STATED],  # the source's four numbers, in its own convention
+        ("area", pa.float64()),
+        ("iscrowd", pa.bool_()),
+        ("ignore_region", pa.bool_()),  # KITTI's DontCare
+        ("ignored", pa.bool_()),  # COCO's unofficial `ignore` key, which also stays in `extra`
+        ("unknown_image", TEXT),  # the reference as written, when it names no image
+        ("unknown_category", TEXT),
+        ("segmentation", TEXT),  # JSON, as in COCO
+        ("mask_type", pa.int8()),
+        ("mask_defect", TEXT),
+        ("mask_width", pa.float64()),  # the size that an RLE states
+        ("mask_height", pa.float64()),
+        *[(name, pa.float64()) for name in MASK_EXTENT],  # the box around a sound mask, in pixels
+        ("keypoints", TEXT),  # JSON, as in COCO
+        ("keypoint_numbers", pa.int32()),  # three for each keypoint
+        ("keypoint_defect", TEXT),
+        *_RECORD,
+    ]
+)
+
+CATEGORIES = pa.schema(
+    [
+        ("name", TEXT),
+        ("supercategory", TEXT),
+        ("keypoint_count", pa.int32()),
+        *_RECORD,
+    ]
+)
+
+
+def stated_columns(boxes: Sequence[Sequence[float] | None]) -> dict[str, Any]:
+    """The `STATED` columns of these boxes."""
+    numbers = chain.from_iterable([box or (0, 0, 0, 0) for box in boxes])
+    sides = np.fromiter(numbers, float, 4 * len(boxes)).reshape(-1, 4).T
+    if None not in boxes:
+        return dict(zip(STATED, sides, strict=True))
+    unknown = np.array([box is None for box in boxes])
+    return {name: nullable(side, unknown) for name, side in zip(STATED, sides, strict=True)}

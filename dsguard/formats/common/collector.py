@@ -1,0 +1,167 @@
+"""Gathering images and shapes into a dataset."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dsguard.core import columns, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.dataset import Dataset, Source
+from dsguard.core.faults import Fault
+from dsguard.core.masks import inspect_mask, keypoint_defect
+from dsguard.formats.base import Tree
+from dsguard.formats.coco.lenient import shown
+from dsguard.formats.coco.records import encode
+from dsguard.formats.common.label_folders import with_corners
+from dsguard.formats.common.text import parse_number
+
+Corners = Sequence[float]
+MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
+"""What a record of the wrong shape raises on its way into a `Shape`."""
+_ELLIPSE_POINTS = 32
+
+
+class SourceLocation(NamedTuple):
+    file: str
+    line: int | None = None
+    pointer: str | None = None
+
+
+class Shape(NamedTuple):
+    corners: Corners
+    segmentation: Any = None
+    keypoints: list[float] | None = None
+
+
+def number(value: Any) -> float:
+    parsed = parse_number(value.strip()) if isinstance(value, str) else value
+    if not isinstance(parsed, int | float) or isinstance(parsed, bool):
+        raise ValueError(f"{shown(value)} is not a number")
+    return float(parsed)
+
+
+def _around(points: Sequence[Sequence[float]]) -> Corners:
+    array = np.array(points, float).reshape(len(points), 2)
+    return [*array.min(axis=0).tolist(), *array.max(axis=0).tolist()]
+
+
+def rectangle(points: Sequence[Sequence[float]]) -> Shape:
+    """The tools that save points keep them in the order of the drag, which means nothing."""
+    return Shape(_around(points))
+
+
+def polygon(points: Sequence[Sequence[float]]) -> Shape:
+    rounded = np.round(np.array(points, float), 6)
+    return Shape(_around(rounded.tolist()), [rounded.ravel().tolist()])
+
+
+def _turned(points: Iterable[tuple[float, float]], pivot: tuple[float, float], degrees: float) -> Shape:
+    """Clockwise on the screen, where y runs down."""
+    cos, sin, (x0, y0) = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), pivot
+    return polygon([(x0 + (x - x0) * cos - (y - y0) * sin, y0 + (x - x0) * sin + (y - y0) * cos) for x, y in points])
+
+
+def turned_box(corners: Corners, degrees: float, pivot: tuple[float, float]) -> Shape:
+    x0, y0, x1, y1 = corners
+    return _turned([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], pivot, degrees) if degrees % 360 else Shape(corners)
+
+
+def ellipse(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0) -> Shape:
+    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
+    return _turned(zip(x + radius_x * np.cos(angles), y + radius_y * np.sin(angles), strict=True), (x, y), degrees)
+
+
+def mask(patch: np.ndarray[Any, Any], left: int, top: int, width: int, height: int) -> Shape:
+    """From the pixels inside a mask's box to an RLE of the whole image."""
+    ys, xs = np.nonzero(patch)
+    ys, xs = ys + top, xs + left
+    inside = (xs >= 0) & (xs < width) & (ys >= 0) & (ys < height)
+    filled = np.sort(xs[inside].astype(np.int64) * height + ys[inside])
+    if not len(filled):
+        raise ValueError("the mask has no pixel in the image")
+    breaks = np.flatnonzero(np.diff(filled) > 1)
+    edges = np.column_stack([filled[np.append(0, breaks + 1)], filled[np.append(breaks, -1)] + 1]).ravel()
+    rle = {"size": [height, width], "counts": np.diff(edges, prepend=0, append=width * height).tolist()}
+    return Shape(inspect_mask(rle).extent or (), rle)
+
+
+class Collector:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self.faults: list[Fault] = []
+        self.classes: dict[str, dict[str, Any]] = {}
+        """The declared classes in their order, each with its other fields."""
+        self.unread = Counter[str]()
+        self._images: list[dict[str, Any]] = []
+        self._objects: list[dict[str, Any]] = []
+
+    def add_image(
+        self,
+        place: SourceLocation,
+        name: str | None,
+        size: Sequence[Any],
+        split: str | None,
+        attributes: Mapping[str, Any],
+    ) -> None:
+        sides = [None if side is None else number(side) for side in size]
+        image = {"file_name": name, "declared_width": sides[0], "declared_height": sides[1], "split": split}
+        self._images.append({**place._asdict(), **image, "extra": _extra(attributes)})
+
+    def add_unreadable(self, fault: Fault) -> None:
+        """Where a file is one image's."""
+        self.faults.append(fault)
+        self._images.append({"file": fault.file, "malformed": True})
+
+    def add_object(self, place: SourceLocation, name: Any, shape: Shape, attributes: Mapping[str, Any]) -> None:
+        """To the last image."""
+        if not (isinstance(name, str) and name.strip()):
+            raise ValueError("it has no label")
+        record = {**place._asdict(), "image": len(self._images) - 1, "name": name, "extra": _extra(attributes)}
+        record |= zip(schemas.STATED, map(number, shape.corners), strict=True)
+        self._objects.append(record | shape_columns(shape.segmentation, shape.keypoints))
+
+    def reject(self, place: SourceLocation, noun: str, error: Exception, content: object) -> None:
+        why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+        message = f"the {noun} cannot be read: {why}"
+        said = json.dumps(content, sort_keys=True, default=str)
+        self.faults.append(Fault("malformed-record", message, *place, content=said, has_no_row=True))
+
+    def dataset(self, name: str, **image_columns: Any) -> Dataset:
+        used = sorted({record["name"] for record in self._objects}.difference(self.classes))
+        names = {class_name: row for row, class_name in enumerate([*self.classes, *used])}
+        fields = [self.classes.get(class_name, {}) for class_name in names]
+        categories = columns.make_table(
+            schemas.CATEGORIES,
+            name=list(names),
+            keypoint_count=[len(each.get("keypoints", ())) or None for each in fields],
+            extra=[encode(each) if each else None for each in fields],
+        )
+        for record in self._objects:
+            record["category"] = names[record.pop("name")]
+        images = columns.with_columns(columns.table_of_records(schemas.IMAGES, self._images), **image_columns)
+        annotations = columns.table_of_records(schemas.ANNOTATIONS, self._objects)
+        source = Source(self.tree.storage, Convention.XYXY, self.faults, unread=dict(self.unread))
+        return with_corners(Dataset(name, images, annotations, categories, source), Convention.XYXY)
+
+
+def _extra(attributes: Mapping[str, Any]) -> bytes | None:
+    said = {key: value for key, value in attributes.items() if value not in (None, "", {}, [])}
+    return encode({"attributes": said}) if said else None
+
+
+def shape_columns(segmentation: Any, keypoints: Any) -> dict[str, Any]:
+    """A mask and keypoints, as COCO gives them, and what the rules need to know of them."""
+    found: dict[str, Any] = {}
+    if segmentation is not None:
+        facts = inspect_mask(segmentation)
+        found |= {"segmentation": encode(segmentation), "mask_type": facts.type, "mask_defect": facts.defect}
+        found |= {"mask_width": facts.width, "mask_height": facts.height}
+        found |= zip(schemas.MASK_EXTENT, facts.extent or (), strict=False)
+    if keypoints is not None:
+        found |= {"keypoints": encode(keypoints), "keypoint_defect": keypoint_defect(keypoints)}
+        found["keypoint_numbers"] = len(keypoints) if isinstance(keypoints, list) else None
+    return found

@@ -1,0 +1,256 @@
+"""What the formats with one label file for each image have in common."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from dsguard.core import columns, schemas
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import NO_ROW, Rows
+from dsguard.core.dataset import Dataset, Source
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name, is_within, join, parent, stem
+from dsguard.core.roles import folder_role, role_word
+from dsguard.core.wording import counted
+from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.common.row_kinds import RowKind, kind_of_rows
+from dsguard.formats.common.split_lists import Splits, assign_splits, copy_split_lists, missing_label_files
+from dsguard.formats.common.text import UnreadableError, read_lines
+from dsguard.images.index import IMAGE_SUFFIXES
+from dsguard.parallel import batches
+
+Kind = TypeVar("Kind")
+Folders = dict[str, list[str]]
+
+CLASS_LIST = "classes.txt"
+_LABEL_FOLDER = re.compile(r"labels?(_0?2)?|annotations?", re.IGNORECASE)
+_OUTPUT_FOLDER = re.compile(r"(^|/)(runs|results?|predictions?)(/|$)", re.IGNORECASE)
+_NOT_A_LABEL = re.compile(
+    r"(predefined_)?classes|labels?|label_?(map|list)|names|list|notes|(readme|licen[cs]e|requirements)\b.*",
+    re.IGNORECASE,
+)
+_HEAD_BYTES = 4096
+_FILES_TO_SAMPLE = 64
+_ENOUGH_VOTES = 5
+
+
+def is_reserved_name(name: str) -> bool:
+    """Whether a text file with this stem is more likely a split's list, a class list or a note than a label."""
+    return bool(_NOT_A_LABEL.fullmatch(name)) or (not name[-1:].isdigit() and role_word(name) == name)
+
+
+def _is_numbered(path: str) -> bool:
+    """A quick way to tell that most files have no reserved name, since none of those starts with a digit."""
+    return path[path.rfind("/") + 1].isdigit()
+
+
+def sort_text_folders(tree: Tree, wanted: RowKind) -> tuple[Folders, Folders, dict[str, RowKind]]:
+    """The text files of the folders that hold `wanted` rows, and of those that show no kind. Then the others' kinds."""
+
+    def is_label(path: str) -> bool:
+        return not is_reserved_name(stem(path)) or bool(kind_of_rows(tree.head(path, _HEAD_BYTES) or b""))
+
+    by_content, undecided, others = {}, {}, {}
+    for folder, candidates in tree.candidates(".txt").items():
+        paths = candidates if tree.only_file else [p for p in candidates if _is_numbered(p) or is_label(p)]
+        votes = Counter(sample_kinds(tree, paths, kind_of_rows))
+        kind = max(votes, key=lambda kind: (votes[kind], kind is RowKind.KITTI), default=None)
+        if kind is wanted:
+            by_content[folder] = paths
+        elif kind is not None:
+            others[folder] = kind
+        elif paths:
+            undecided[folder] = paths
+    return by_content, undecided, others
+
+
+def sample_kinds(tree: Tree, paths: Sequence[str], kind_of: Callable[[bytes], Kind | None]) -> list[Kind]:
+    """The kinds of a few files from all over a folder. Empty and broken files have no vote."""
+    step = len(paths) // _FILES_TO_SAMPLE + 1
+    spread = sorted(range(0, len(paths), step), key=lambda position: position // step % 8)
+    votes = []
+    for position in spread:
+        if kind := kind_of(tree.head(paths[position], _HEAD_BYTES) or b""):
+            votes.append(kind)
+            if len(votes) == _ENOUGH_VOTES:
+                break
+    return votes
+
+
+def detection_from(
+    tree: Tree,
+    by_content: Mapping[str, list[str]],
+    undecided: Mapping[str, list[str]],
+    own_folder: re.Pattern[str],
+    passed_over: Mapping[str, str],
+) -> FormatMatch:
+    """The label files of a dataset, from the folders whose content shows the format and those that show none.
+
+    A folder of empty or broken files belongs if its name or its place says so: it must not pass in silence.
+    """
+    shapes = {_shape(folder) for folder in by_content}
+    chosen = tree.options.format != "auto" and not by_content
+
+    def belongs(folder: str) -> bool:
+        name = base_name(folder) or tree.root_name
+        named = own_folder.fullmatch(name) or (chosen and (_LABEL_FOLDER.fullmatch(name) or not folder))
+        return bool(named or (folder and _shape(folder) in shapes))
+
+    folders = {**by_content, **{folder: paths for folder, paths in undecided.items() if belongs(folder)}}
+    rivals = dict(_second_versions(tree, folders))
+    files = sorted(path for folder, paths in folders.items() if folder not in rivals for path in paths)
+    if not by_content:
+        evidence = Evidence.NAME if files else Evidence.NONE
+    else:
+        images = sum(map(len, tree.listing.paths(*IMAGE_SUFFIXES).values()))
+        evidence = Evidence.STRAY if len(files) * 10 < images else Evidence.CONTENT
+    return FormatMatch(evidence, dict.fromkeys(files), {**passed_over, **rivals})
+
+
+def _shape(folder: str) -> tuple[str, ...]:
+    """A folder's path without its split, so that `train/labels` and `val/labels` are equal."""
+    parts = folder.split("/")
+    if not any(_LABEL_FOLDER.fullmatch(part) for part in parts):
+        return tuple(parts)
+    return tuple("" if folder_role(part) else part for part in parts)
+
+
+def _second_versions(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+    """A model's output, and folders such as `label_2_old` that label the real label folder's images again."""
+    real = [f for f in folders if any(map(_LABEL_FOLDER.fullmatch, f.split("/"))) and not _OUTPUT_FOLDER.search(f)]
+    others = [folder for folder in folders if folder not in real]
+    frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
+    with_images = tree.listing.paths(*IMAGE_SUFFIXES).keys() if others else ()
+    for folder in others:
+        count = counted(len(folders[folder]), "{file|files}")
+        if _OUTPUT_FOLDER.search(folder) and len(others) + len(real) > sum(
+            bool(_OUTPUT_FOLDER.search(f)) for f in others
+        ):
+            yield folder, f"{count} that a model seems to have written"
+            continue
+        for main, names in frames.items():
+            beside = (
+                parent(folder) and not is_within(main, parent(folder)) and parent(folder) in map(parent, with_images)
+            )
+            shared = sum(stem(path) in names for path in folders[folder])
+            is_own_part = folder in with_images or beside or folder_role(folder) not in (None, folder_role(main))
+            if shared * 2 > len(folders[folder]) and not is_own_part:
+                yield folder, f"{count} for frames that {main} also labels"
+                break
+
+
+class Batch(NamedTuple):
+    """The tables of a run of label files. `annotations.image` counts from the batch's first file."""
+
+    images: pa.Table
+    annotations: pa.Table
+    names: pa.Array
+    """Each annotation's class; null for an ignore region."""
+    faults: list[Fault]
+
+
+def read_batches(
+    tree: Tree, found: FormatMatch, read_batch: Callable[[Sequence[str]], Batch], size: int
+) -> list[Batch]:
+    return list(tree.runner.map(read_batch, batches(list(found.files), size), "Reading labels"))
+
+
+def assemble(name: str, tree: Tree, found: FormatMatch, parts: Sequence[Batch]) -> Dataset:
+    """One dataset from the batches of a format whose rows name their class."""
+    class_codes, used = columns.codes(pa.chunked_array([part.names for part in parts], columns.TEXT))
+    classes = _declared_classes(tree, found, used) or sorted(used)
+    position = {class_name: row for row, class_name in enumerate(classes)}
+    category_rows = columns.lookup(np.array([position[name] for name in used], np.int32), class_codes, NO_ROW)
+    splits = assign_splits(tree, list(found.files))
+    data = join_batches(name, tree, found, parts, splits, columns.make_table(schemas.CATEGORIES, name=classes))
+    annotations = columns.with_columns(data.annotations, category=columns.row_numbers(category_rows))
+    return replace(data, annotations=annotations).with_faults(missing_label_files(splits))
+
+
+def join_batches(
+    name: str, tree: Tree, found: FormatMatch, parts: Sequence[Batch], splits: Splits, categories: pa.Table
+) -> Dataset:
+    """The boxes are as stated. They have no corners and no category yet."""
+    paths = columns.repeated(list(found.files), np.arange(len(found.files)))
+    firsts = np.cumsum([0, *(len(part.images) for part in parts)])
+    local_rows = [columns.integers(part.annotations["image"]) for part in parts]
+    owners = np.concatenate([np.empty(0, int), *map(np.add, local_rows, firsts)])
+    images = columns.with_columns(
+        columns.stack_tables(schemas.IMAGES, [part.images for part in parts]),
+        file=paths,
+        **splits.columns(),
+    )
+    annotations = columns.with_columns(
+        columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts]),
+        image=owners,
+        file=paths.take(columns.row_numbers(owners)),
+    )
+    faults = [fault for part in parts for fault in part.faults] + splits.faults
+    source = Source(
+        tree.storage, Convention.XYXY, faults, splits.remarks, split_lists=splits.lists, split_files=splits.files
+    )
+    return Dataset(name, images, annotations, categories, source)
+
+
+def with_corners(data: Dataset, convention: Convention) -> Dataset:
+    unknown = ~columns.present(data.annotations[schemas.STATED[0]])
+    corners = (columns.nullable(side, unknown) for side in convention.to_corners(data.stated_boxes))
+    annotations = columns.with_columns(data.annotations, **dict(zip(schemas.CORNERS, corners, strict=True)))
+    return replace(data, annotations=annotations).with_source(convention=convention)
+
+
+def _declared_classes(tree: Tree, found: FormatMatch, used: Sequence[str]) -> list[str] | None:
+    """The topmost class list above all the labels, if it covers every class. It gives the order, and unused classes."""
+    ends = min(found.files, default=""), max(found.files, default="")
+    holders = (
+        folder
+        for folder, names in tree.listing.folders.items()
+        if all(is_within(end, folder) for end in ends) and CLASS_LIST in names
+    )
+    if (folder := next(holders, None)) is None:
+        return None
+    try:
+        declared = dict.fromkeys(filter(None, map(str.strip, read_lines(tree.storage, join(folder, CLASS_LIST)))))
+    except UnreadableError:
+        return None
+    return list(declared) if declared.keys() >= set(used) else None
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+
+
+def write_class_list(folder: Path, names: Sequence[str]) -> None:
+    write_text(folder / CLASS_LIST, "".join(f"{name}\n" for name in names))
+
+
+def kept_lines(data: Dataset, path: str, rows: Rows) -> str:
+    """The lines of a text label file that hold these annotations."""
+    lines = read_lines(data.source.storage, path)
+    return "".join(
+        f"{lines[line - 1]}\n" for line in columns.take(data.annotations.select(["line"]), rows)["line"].to_pylist()
+    )
+
+
+def copy_label_files(data: Dataset, root: Path, keep: Callable[[str, Rows], str]) -> None:
+    """Write each image's label file as `keep(path, annotation rows)` gives it, and the lists that name them."""
+    paths = data.images["file"].to_pylist()
+    has_file = ~columns.flags(data.images["background"])
+    for path, rows in compress(zip(paths, data.rows_by_image, strict=True), has_file):
+        try:
+            write_text(root / path, keep(path, rows))
+        except UnreadableError:
+            continue
+    copy_split_lists(data, root)
+    try:
+        write_text(root / CLASS_LIST, "\n".join(read_lines(data.source.storage, CLASS_LIST)))
+    except UnreadableError:
+        return

@@ -1,0 +1,280 @@
+"""Giving each label file its split, from list files or else from folder names."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dsguard.core.dataset import Dataset
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name, is_within, join, parent, stem
+from dsguard.core.roles import (
+    DEFAULT_SPLIT,
+    UNLISTED_SPLIT,
+    Role,
+    folder_role,
+    is_train_and_val,
+    role_of,
+    role_word,
+    split_order,
+)
+from dsguard.formats.base import Tree
+from dsguard.formats.common.text import UnreadableError, read_lines
+from dsguard.images.index import IMAGE_SUFFIXES, folded
+
+_FILE_SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".xml")
+_CLASS_PRESENCE = re.compile(r".*\S\s+(-1|0|1)")
+_IMAGE_SETS = re.compile(r"(?:(.*)/)?imagesets(/main)?", re.IGNORECASE)
+
+
+@dataclass
+class Splits:
+    of_file: list[list[str]]
+    lists: list[str] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    files: list[tuple[str, str]] = field(default_factory=list)
+    without_labels: list[tuple[str, str, int, str]] = field(default_factory=list)
+    """The split, list, line and text of each entry that has no label file."""
+
+    def columns(self) -> dict[str, Any]:
+        first = {"split": [names[0] for names in self.of_file]}
+        if max(map(len, self.of_file), default=1) == 1:
+            return first
+        return {**first, "other_splits": [names[1:] for names in self.of_file]}
+
+
+@dataclass
+class SplitList:
+    name: str
+    path: str
+    named: list[int]
+    """Positions among the label files."""
+    absent: list[tuple[int, str]]
+    """The line and text of each entry that has no label file."""
+
+    @property
+    def role(self) -> Role | None:
+        return role_of(self.name)
+
+
+class _Frames:
+    """Finds the label file that an entry of a list means."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+        self._by_stem: defaultdict[str, list[int]] = defaultdict(list)
+        for position, path in enumerate(paths):
+            self._by_stem[folded(stem(path))].append(position)
+        self._folders = set(map(parent, paths))
+
+    def scope(self, list_path: str) -> str:
+        """The nearest folder around a list that holds label files, so that VOC2007's lists leave VOC2012 be."""
+        folder = parent(list_path)
+        while folder and not any(is_within(labels, folder) for labels in self._folders):
+            folder = parent(folder)
+        return folder
+
+    def find(self, entry: str, scope: str, role: Role | None) -> int | None:
+        """An entry is a bare id or a path, alone or followed by other columns."""
+        only = self._by_stem.get(folded(entry), ())
+        if len(only) == 1 and "\\" not in entry and is_within(self.paths[only[0]], scope):  # the usual bare id
+            return only[0]
+        for text in dict.fromkeys((entry, entry.split()[0])):
+            name = base_name(text.replace("\\", "/"))
+            for key in (name, stem(name)) if name.lower().endswith(_FILE_SUFFIXES) else (name,):
+                matches = [at for at in self._by_stem.get(folded(key), ()) if is_within(self.paths[at], scope)]
+                if matches:
+                    return matches[0] if len(matches) == 1 else self._closest(matches, text, role)
+        return None
+
+    def _closest(self, matches: list[int], entry: str, role: Role | None) -> int:
+        parts = set(entry.replace("\\", "/").split("/")[:-1])
+
+        def closeness(position: int) -> tuple[int, bool]:
+            folder = parent(self.paths[position])
+            return len(parts.intersection(folder.split("/"))), folder_role(folder) == role
+
+        return max(matches, key=closeness)
+
+
+def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitList] = ()) -> Splits:
+    """`configured` are the splits that a config file gives. Without them, lists are sought by name."""
+    splits = Splits([[] for _ in paths])
+    lists = list(configured)
+    if not configured and not tree.only_file:
+        found = _read_lists(tree, _Frames(paths), splits.faults)
+        splits.lists = [each.path for each in found]
+        lists = [each for each in found if not _names_other_frames(each, found, paths, tree)]
+        splits.remarks += [
+            f"{each.path} is taken to name the frames of testing/" for each in found if each not in lists
+        ]
+    unreadable_lists = any(fault.loses_records for fault in splits.faults)
+    for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
+        _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
+
+    folders = list(map(parent, paths))
+    listed_folders = {folders[position] for each in lists for position in each.named}
+    by_folder = _splits_of_folders(tree, set(folders))
+    has_training = any(each.role is Role.TRAIN and each.named for each in lists)
+    has_splits = bool(listed_folders) or any(by_folder.values())
+    for path, folder, names in zip(paths, folders, splits.of_file, strict=True):
+        if names:
+            continue
+        split = by_folder[folder]
+        if any(each.name == split and each.named for each in configured):  # the config has said what is in that split
+            split = None
+        # Beside a list of validation frames alone, the rest of `training/` is still the training split.
+        if split and (folder not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
+            names.append(split)
+        elif has_splits:
+            names.append(UNLISTED_SPLIT)
+            if not unreadable_lists:
+                splits.faults.append(Fault("unlisted-file", "no split names this file", path))
+        else:
+            names.append(DEFAULT_SPLIT)
+    return splits
+
+
+def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
+    """`train` is also a class. A folder is a split if it stands beside another, or not among many other names."""
+    children: defaultdict[str, set[str]] = defaultdict(set)
+    for parts in (folder.split("/") for folder in folders):
+        for depth, name in enumerate(parts):
+            children["/".join(parts[:depth])].add(name)
+
+    def split_of(folder: str) -> str | None:
+        parts = folder.split("/")
+        if tree.manifest and (written := [part for part in parts if part in tree.manifest.splits]):
+            return written[0]
+        levels = [
+            (name, list(map(role_of, children["/".join(parts[:depth])])))
+            for depth, name in enumerate(parts)
+            if role_of(name)
+        ]
+        certain = [name for name, roles in levels if len(set(roles) - {None}) > 1]
+        possible = [name for name, roles in levels if roles.count(None) < 2]
+        return role_word(certain[0]) if certain else role_word(possible[-1]) if possible else tree.root_split
+
+    return {folder: split_of(folder) for folder in folders}
+
+
+def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits, is_written: bool) -> None:
+    name, named = each.name, each.named
+    if is_train_and_val(name) and not is_written:
+        siblings = [other for other in lists if parent(other.path) == parent(each.path)]
+        if any(other.role is Role.TRAIN and not is_train_and_val(other.name) for other in siblings):
+            return
+        in_validation = {at for other in siblings if other.role is Role.VALIDATION for at in other.named}
+        name, named = DEFAULT_SPLIT, [position for position in named if position not in in_validation]
+        splits.remarks.append(f"{each.path} is read as the split train, which has no list of its own")
+    for position in named:
+        if name not in splits.of_file[position]:
+            splits.of_file[position].append(name)
+    splits.files.append((name, each.path))
+    splits.without_labels += [(name, each.path, line, entry) for line, entry in each.absent]
+
+
+def missing_label_files(splits: Splits) -> list[Fault]:
+    """For the formats in which a frame needs a label file. A test split may have none at all."""
+    labelled = {name for names in splits.of_file for name in names}
+    return [
+        Fault("missing-label-file", f"{entry} has no label file", path, line, content=entry)
+        for split, path, line, entry in splits.without_labels
+        if split in labelled or role_of(split) is not Role.TEST
+    ]
+
+
+def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence[str], tree: Tree) -> bool:
+    """KITTI's `test.txt` counts the frames of `testing/` from 000000 again, as `training/` does."""
+    in_training = all(folder_role(join(tree.root_name, parent(paths[at]))) is Role.TRAIN for at in each.named)
+    if each.role is not Role.TEST or not in_training:
+        return False
+    trained = {position for other in lists if other.role is not Role.TEST for position in other.named}
+    has_own_frames = any(folder_role(folder) is Role.TEST for folder in tree.listing.folders)
+    return len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
+
+
+def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitList]:
+    lists = []
+    for path in _list_files(tree, set(frames.paths)):
+        odd: list[Fault] = []
+        try:
+            lines = read_lines(tree.storage, path, odd)
+        except UnreadableError as error:
+            faults.append(error.fault(path))
+            continue
+        entries = [(line, text.strip()) for line, text in enumerate(lines, 1) if text.strip() and text[:2] != "# "]
+        is_plain_name = role_word(stem(path)) == stem(path) or _is_written_split(tree, path)
+        if not is_plain_name and all(_CLASS_PRESENCE.fullmatch(entry) for _, entry in entries):
+            continue  # VOC's list of the frames that hold one class
+        scope, role = frames.scope(path), role_of(stem(path))
+        found = [frames.find(entry, scope, role) for _, entry in entries]
+        named = [position for position in found if position is not None]
+        if named or is_plain_name:  # `train_log.txt` is no list
+            absent = [entry for entry, position in zip(entries, found, strict=True) if position is None]
+            faults += odd
+            lists.append(SplitList(stem(path), path, named, absent))
+    return lists
+
+
+def _is_written_split(tree: Tree, path: str) -> bool:
+    in_image_sets = _IMAGE_SETS.fullmatch(parent(path))
+    return bool(tree.manifest and in_image_sets and stem(path) in tree.manifest.splits)
+
+
+def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
+    """Text files with a split's name: those of `ImageSets/Main` if there are any, else those anywhere."""
+    by_folder = {}
+    for folder, paths in tree.listing.paths(".txt").items():
+        lists = [
+            path
+            for path in paths
+            if path not in label_files and (role_word(stem(path)) or _is_written_split(tree, path))
+        ]
+        # Many such names in one folder are frames (`calib/train_0001.txt`), unless they are VOC's class lists.
+        if lists and (len(lists) <= 12 or _IMAGE_SETS.fullmatch(folder)):
+            by_folder[folder] = lists
+    official = [folder for folder in by_folder if _IMAGE_SETS.fullmatch(folder)]
+    for folder in official or by_folder:
+        yield from by_folder[folder]
+
+
+def _frames_of(data: Dataset) -> _Frames:
+    names = zip(*(data.images[name].to_pylist() for name in ("background", "path", "file_name", "file")), strict=True)
+    return _Frames(
+        [((path or name) if is_background else file).replace("\\", "/") for is_background, path, name, file in names]
+    )
+
+
+def entries_of(data: Dataset) -> Iterator[tuple[str, str, int, int]]:
+    """The split, list, line and image row of each entry, those of `trainval` and of VOC's class lists included."""
+    splits = {path: split for split, path in data.source.split_files if path.lower().endswith(".txt")}
+    beside = data.source.listing.paths(".txt")
+    others = [p for folder in set(map(parent, splits)) if _IMAGE_SETS.fullmatch(folder) for p in beside.get(folder, ())]
+    frames = _frames_of(data)
+    for path in dict.fromkeys([*splits, *others]):
+        role = role_of(splits.get(path, stem(path)))
+        if path not in splits and role is Role.TEST and data.format == "kitti":  # it names the frames of `testing/`
+            continue
+        try:
+            lines = read_lines(data.source.storage, path)
+        except UnreadableError:
+            continue
+        scope = frames.scope(path)
+        for line, text in enumerate(lines, 1):
+            if text.strip() and (row := frames.find(text.strip(), scope, role)) is not None:
+                yield splits.get(path, role_word(stem(path)) or ""), path, line, row
+
+
+def copy_split_lists(data: Dataset, root: Path) -> None:
+    """Write the dataset's list files again, with only the frames that it still has."""
+    frames = _frames_of(data)
+    for path in data.source.split_lists:
+        scope, role = frames.scope(path), role_of(stem(path))
+        lines = filter(str.strip, read_lines(data.source.storage, path))
+        kept = [line for line in lines if frames.find(line.strip(), scope, role) is not None]
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes("".join(f"{line}\n" for line in kept).encode())

@@ -1,0 +1,206 @@
+"""From a label file's bytes to text and numbers, the same way for every format."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from dsguard.core import limits
+from dsguard.core.faults import Fault
+from dsguard.core.files import Storage
+from dsguard.core.wording import reason
+from dsguard.storage import not_really_there, read_each
+
+_NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
+
+_FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]*")
+_EAST_ASIAN = ("gb2312", "shift_jis", "gbk")
+_FIRST_READ = 1 << 20
+BYTE_ORDER_MARK, DECIMAL_IDS = "starts with a byte order mark", "has ids with a decimal point"
+_MILD_KINDS = {BYTE_ORDER_MARK: "mark", DECIMAL_IDS: "harmless"}  # some trainers read these
+
+
+class UnreadableError(Exception):
+    """A whole file cannot be understood. The text continues a sentence that starts with the file."""
+
+    def __init__(self, why: str, line: int | None = None) -> None:
+        super().__init__(why)
+        self.line = line
+
+    def fault(self, path: str) -> Fault:
+        return Fault("unreadable-file", f"the file {self}", path, self.line)
+
+
+class Oddities:
+    """Forms in one file that are read correctly here and refused by common loaders. They make one finding."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, tuple[int | None, str | None]] = {}
+
+    def add(self, what: str | None, line: int | None = None, pointer: str | None = None) -> None:
+        if what:
+            self._first.setdefault(what, (line, pointer))
+
+    def faults(self, path: str) -> Iterable[Fault]:
+        if self._first:
+            line, pointer = next((place for place in self._first.values() if any(place)), (None, None))
+            kind = _MILD_KINDS.get(next(iter(self._first)), "") if len(self._first) == 1 else ""
+            message, content = "; ".join(self._first), "; ".join(sorted(self._first))
+            yield Fault("nonstandard-syntax", message, path, line, pointer, content=content, kind=kind)
+
+
+def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None = None) -> bytes:
+    try:
+        content = storage.read(path, start, length)
+    except OSError as error:
+        raise UnreadableError(f"cannot be opened: {reason(error)}") from error
+    if start == 0 and (why := not_really_there(content)):
+        raise UnreadableError(why)
+    return content
+
+
+def read_whole(storage: Storage, path: str, limit: int = limits.WHOLE_FILE_BYTES) -> bytes:
+    """Most files end within the first read, and only the others are asked for their size."""
+    content = read_bytes(storage, path, 0, _FIRST_READ)
+    if len(content) < _FIRST_READ:
+        return content
+    if size_of(storage, path) > limit:
+        raise UnreadableError(f"is larger than {limits.size(limit)}, the limit for its kind")
+    return read_bytes(storage, path)
+
+
+def read_all(
+    storage: Storage, paths: Iterable[str], limit: int = limits.WHOLE_FILE_BYTES
+) -> Iterator[bytes | UnreadableError]:
+    """Each file's content, or why it has none. Several are fetched at once if that helps."""
+
+    def read(path: str) -> bytes | UnreadableError:
+        try:
+            return read_whole(storage, path, limit)
+        except UnreadableError as error:
+            return error
+
+    return read_each(storage, read, paths)
+
+
+def size_of(storage: Storage, path: str) -> int:
+    try:
+        return storage.size(path)
+    except OSError as error:
+        raise UnreadableError(f"cannot be opened: {reason(error)}") from error
+
+
+def unicode_encoding(head: bytes) -> str:
+    """UTF-8, 16 or 32, by the byte order mark or the zeros among the first four bytes."""
+    return json.detect_encoding(head[:4])
+
+
+def encoding_of(content: bytes) -> str:
+    """As `unicode_encoding`, or a Windows code page if that is plainly not what the file is in."""
+    encoding = unicode_encoding(content)
+    if encoding != "utf-8" or content.isascii():
+        return encoding
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return _code_page(content) or encoding
+    return encoding
+
+
+def _code_page(content: bytes) -> str | None:
+    """Judged by the distinct words alone, so that files with the same class names get the same answer."""
+    words = sorted({match[0] for match in islice(_FOREIGN_WORD.finditer(content), 10_000)})
+    if any(len(word) > 5 and word.decode(errors="ignore").encode() == word for word in words):
+        return None  # UTF-8 with damage in it
+    sample = b"".join(words)
+    foreign = [byte for byte in sample if byte >= 0x80]
+    if len(foreign) * 2 <= len(sample):
+        return "cp1252"  # accents among Latin letters
+    if sum(byte >= 0xE0 for byte in foreign) > 0.6 * len(foreign):
+        return "cp1251"  # small Cyrillic letters
+    # A statistical detector has too little to go on in a class name, and answers differently in each release.
+    return next((name for name in _EAST_ASIAN if content.decode(name, "ignore").encode(name) == content), "cp1252")
+
+
+def encoding_oddity(encoding: str) -> str | None:
+    if encoding == "utf-8":
+        return None
+    if encoding.startswith("utf"):
+        return BYTE_ORDER_MARK if encoding == "utf-8-sig" else f"is saved as {encoding.upper()}"
+    return f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8"
+
+
+def decode(content: bytes, encoding: str | None = None) -> str:
+    """The text, with `\\n` for every kind of line ending."""
+    encoding = encoding or encoding_of(content)
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise undecodable(error, line=content.count(b"\n", 0, error.start) + 1) from error
+    except (LookupError, UnicodeError) as error:
+        raise UnreadableError(f"declares the encoding {encoding!r}, which is not known", 1) from error
+    if "\0" in text:
+        raise UnreadableError("is not text: it holds NUL bytes")
+    text = text.removesuffix("\x1a")  # what DOS's `copy` ends a file with
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+class UndecodableError(UnreadableError):
+    pass
+
+
+def undecodable(error: UnicodeDecodeError, line: int) -> UndecodableError:
+    return UndecodableError(
+        f"has a byte that is not text in any encoding that fits (0x{error.object[error.start]:02x})", line
+    )
+
+
+def read_text(
+    storage: Storage, path: str, faults: list[Fault] | None = None, limit: int = limits.WHOLE_FILE_BYTES
+) -> str:
+    return text_of_file(read_whole(storage, path, limit), path, faults)
+
+
+def text_of_file(content: bytes | UnreadableError, path: str, faults: list[Fault] | None = None) -> str:
+    """An encoding that loaders would trip over is added to `faults`."""
+    if isinstance(content, UnreadableError):
+        raise content
+    encoding, oddities = encoding_of(content), Oddities()
+    text = decode(content, encoding)
+    if faults is not None:
+        oddities.add(encoding_oddity(encoding), 1)
+        faults += (msgspec.structs.replace(fault, kind="list") for fault in oddities.faults(path))
+    return text
+
+
+def read_lines(storage: Storage, path: str, faults: list[Fault] | None = None) -> list[str]:
+    return read_text(storage, path, faults).split("\n")
+
+
+def read_json(storage: Storage, path: str, faults: list[Fault] | None = None) -> Any:
+    return parse_json(read_text(storage, path, faults))
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        why = f"{error.msg.removesuffix(' at').lower()} at column {error.colno:,}"
+        raise UnreadableError(f"is not valid JSON: {why}" if error.doc.strip() else "is empty", error.lineno) from error
+    except (ValueError, RecursionError) as error:
+        raise UnreadableError("is not valid JSON: a value is nested too deeply or is too long") from error
+
+
+def glimpse(head: bytes) -> str:
+    """The start of a file as text, however damaged, to tell what kind of file it is."""
+    return head.decode(unicode_encoding(head), "replace")
+
+
+def parse_number(text: str) -> float | None:
+    """A number with a decimal point or comma, perhaps in quotes, or None. Unlike `float`, it refuses `1_0`."""
+    if len(text) > 2 and text[0] == text[-1] in "\"'":
+        text = text[1:-1]
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None

@@ -1,0 +1,142 @@
+"""CVAT for images: one XML file, with 0-based corners."""
+
+import re
+import xml.etree.ElementTree as ET
+from typing import Any
+
+import numpy as np
+
+from dsguard.core import limits
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import Storage, stem
+from dsguard.core.roles import DEFAULT_SPLIT, folder_split, without_splits
+from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.common import collector, xml
+from dsguard.formats.common.collector import MALFORMED, Collector, Shape, SourceLocation
+from dsguard.formats.common.text import Oddities, UnreadableError, glimpse, read_bytes, read_whole
+
+_HEAD_BYTES = 1 << 20
+_IMAGE_NAME = re.compile(r'<image\b[^>]*?\bname="([^"]*)"')
+_GEOMETRY = frozenset(
+    ("label", "xtl", "ytl", "xbr", "ybr", "points", "cx", "cy", "rx", "ry", "rle", "left", "top", "width", "height")
+)
+
+
+def detect(tree: Tree) -> FormatMatch:
+    files, passed_over, damaged = {}, {}, list[str]()
+    for paths in tree.candidates(".xml").values():
+        for path in paths if len(paths) < 50 else [path for path in paths if stem(path) == "annotations"]:
+            head = tree.head(path, _HEAD_BYTES) or b""
+            if (tag := xml.root_tag(head)) != "annotations":
+                damaged += [] if tag else [path]
+                continue
+            if b"<track " in head and b"<image " not in head:
+                passed_over[path] = "CVAT for video: export it as CVAT for images"
+            elif re.search(r"<(image |version>|meta>)", glimpse(head)):
+                files[path] = folder_split(path.removesuffix(".xml"))
+    shapes = set(map(without_splits, files))  # an empty `val.xml` beside `train.xml` must not pass in silence
+    files |= {path: None for path in damaged if without_splits(path) in shapes}
+    return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, files, passed_over)
+
+
+def stated_images(storage: Storage, path: str) -> list[str]:
+    try:
+        return _IMAGE_NAME.findall(glimpse(read_bytes(storage, path, 0, _HEAD_BYTES)))
+    except UnreadableError:
+        return []
+
+
+def read(tree: Tree, found: FormatMatch) -> Dataset:
+    gathered = Collector(tree)
+    for path, split in found.files.items():
+        try:
+            root, lines = xml.parse(read_whole(tree.storage, path), oddities := Oddities(), "annotations")
+        except UnreadableError as error:
+            gathered.faults.append(error.fault(path))
+            continue
+        gathered.faults += oddities.faults(path)
+        _read_labels(gathered, root)
+        gathered.unread["video-tracks"] += len(root.findall("track"))
+        for image in root.findall("image"):
+            subset = image.get("subset") or root.findtext("meta/*/subset") or "default"
+            try:
+                size = image.attrib["width"], image.attrib["height"]
+                own_split = (split or DEFAULT_SPLIT) if subset == "default" else subset
+                gathered.add_image(SourceLocation(path, lines[image]), image.attrib["name"], size, own_split, {})
+            except MALFORMED as error:
+                gathered.reject(SourceLocation(path, lines[image]), "image", error, image.attrib)
+                gathered.unread["shapes-of-malformed-images"] += len(image)
+                continue
+            for element in image:
+                _read_shape(gathered, SourceLocation(path, lines[element]), element, image)
+    return gathered.dataset("cvat")
+
+
+def _read_labels(gathered: Collector, root: ET.Element) -> None:
+    labels = [(xml.text_of(each.find("name")), each.findtext("parent")) for each in root.findall("meta/*/labels/label")]
+    for name, skeleton in labels:
+        if skeleton:
+            points = gathered.classes.setdefault(skeleton, {}).setdefault("keypoints", [])
+            points += [name] if name not in points else []
+        elif name:
+            gathered.classes.setdefault(name, {})
+
+
+def _read_shape(gathered: Collector, place: SourceLocation, element: ET.Element, image: ET.Element) -> None:
+    attributes: dict[str, Any] = {key: value for key, value in element.items() if key not in _GEOMETRY}
+    attributes |= {each.get("name", ""): each.text for each in element.findall("attribute")}
+    if "occluded" in attributes:
+        attributes["occluded"] = attributes["occluded"] in ("1", "true")
+    try:
+        shape = _shape(element, image, gathered.classes.get(element.get("label", ""), {}).get("keypoints"))
+        if shape is None:
+            gathered.unread[f"{element.tag}-shapes"] += 1
+        else:
+            gathered.add_object(place, element.get("label"), shape, attributes)
+    except MALFORMED as error:
+        gathered.reject(place, element.tag, error, element.attrib)
+
+
+def _points(element: ET.Element) -> list[list[float]]:
+    return [[float(value) for value in point.split(",")] for point in element.attrib["points"].split(";")]
+
+
+def _shape(element: ET.Element, image: ET.Element, keypoint_names: list[str] | None) -> Shape | None:
+    """None for tags, lines, points and cuboids, which have no area."""
+
+    def numbers(*keys: str) -> list[float]:
+        return [collector.number(element.attrib[key]) for key in keys]
+
+    degrees = float(element.get("rotation", 0))
+    match element.tag:
+        case "box":
+            x0, y0, x1, y1 = corners = numbers("xtl", "ytl", "xbr", "ybr")
+            return collector.turned_box(corners, degrees, ((x0 + x1) / 2, (y0 + y1) / 2))
+        case "polygon":
+            return collector.polygon(_points(element))
+        case "ellipse":
+            x, y, radius_x, radius_y = numbers("cx", "cy", "rx", "ry")
+            return collector.ellipse(x, y, radius_x, radius_y, degrees)
+        case "mask":
+            left, top, width, height = map(int, numbers("left", "top", "width", "height"))
+            runs = [int(run) for run in element.attrib["rle"].split(",")]
+            if not sum(runs) == width * height <= limits.DECODED_PIXELS:
+                raise ValueError("its runs do not add up to its width times its height")
+            patch = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)
+            return collector.mask(patch, left, top, *(int(float(image.attrib[side])) for side in ("width", "height")))
+        case "skeleton":
+            return _skeleton(element, keypoint_names)
+    return None
+
+
+def _skeleton(element: ET.Element, names: list[str] | None) -> Shape | None:
+    points = {point.get("label", ""): point for point in element.findall("points")}
+    triples: list[list[float]] = []
+    for name in names or points:
+        is_labelled = name in points and points[name].get("outside") != "1"
+        visibility = 1 if is_labelled and points[name].get("occluded") == "1" else 2
+        triples.append([*_points(points[name])[0], visibility] if is_labelled else [0, 0, 0])
+    labelled = [triple[:2] for triple in triples if triple[2]]
+    if len(labelled) < 2:
+        return None
+    return collector.rectangle(labelled)._replace(keypoints=[value for triple in triples for value in triple])

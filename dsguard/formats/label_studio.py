@@ -1,0 +1,113 @@
+"""Label Studio's JSON export: a list of tasks, with coordinates in per cent of the image."""
+
+import re
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from dsguard.core.dataset import Dataset
+from dsguard.core.files import Storage, base_name
+from dsguard.core.roles import DEFAULT_SPLIT, folder_split
+from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.common import collector
+from dsguard.formats.common.collector import MALFORMED, Collector, Shape, SourceLocation
+from dsguard.formats.common.text import UnreadableError, glimpse, read_json
+from dsguard.images.index import is_image_name
+
+_HEAD_BYTES = 1 << 16
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_DRAWN = re.compile(r"(rectangle|polygon|ellipse)(labels)?")
+
+
+def detect(tree: Tree) -> FormatMatch:
+    files, passed_over = {}, {}
+    for paths in tree.candidates(".json").values():
+        for path in paths[:50]:
+            head = glimpse(tree.head(path, _HEAD_BYTES) or b"").lstrip()
+            if head.startswith("[") and re.search(r'"(annotations|completions)"\s*:', head) and '"result"' in head:
+                files[path] = folder_split(path.removesuffix(".json"))
+            elif head.startswith("[") and '"original_width"' in head:
+                passed_over[path] = "Label Studio's JSON-MIN: export it as JSON"
+    return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, files, passed_over)
+
+
+def _image_names(task: dict[str, Any]) -> list[str]:
+    """The name as Label Studio serves it, then as it was before an upload gave it a prefix."""
+    texts = [value for value in task["data"].values() if isinstance(value, str)]
+    url = urlsplit(next((text for text in texts if is_image_name(text.partition("?")[0]) or "?d=" in text), texts[0]))
+    if local := parse_qs(url.query).get("d"):
+        return [local[0]]
+    name = base_name(unquote(url.path)) if url.scheme or url.path.startswith("/data/") else url.path
+    return [name, _UPLOAD_PREFIX.sub("", name)]
+
+
+def stated_images(storage: Storage, path: str) -> list[str]:
+    try:
+        return [name for task in read_json(storage, path)[:1000] for name in _image_names(task)]
+    except (UnreadableError, *MALFORMED):
+        return []
+
+
+def read(tree: Tree, found: FormatMatch) -> Dataset:
+    gathered = Collector(tree)
+    listing = tree.storage.walk(tree.storage.relative(tree.options.images)) if tree.options.images else tree.listing
+    on_disk = {name for names in listing.folders.values() for name in names}
+    for path, split in found.files.items():
+        try:
+            tasks = read_json(tree.storage, path, gathered.faults)
+            if not isinstance(tasks, list):
+                raise UnreadableError("is not a list of tasks")
+        except UnreadableError as error:
+            gathered.faults.append(error.fault(path))
+            continue
+        for position, task in enumerate(tasks):
+            place = SourceLocation(path, None, f"/{position}")
+            try:
+                _read_task(gathered, place, task, split or DEFAULT_SPLIT, on_disk)
+            except MALFORMED as error:
+                gathered.reject(place, "task", error, task)
+    return gathered.dataset("labelstudio")
+
+
+def _read_task(gathered: Collector, place: SourceLocation, task: dict[str, Any], split: str, on_disk: set[str]) -> None:
+    key = "annotations" if "annotations" in task else "completions"
+    finished = [(at, each) for at, each in enumerate(task[key]) if not each.get("was_cancelled")]
+    if not finished:  # nobody has looked at it, so it is not known to be background
+        gathered.unread["unlabelled-tasks"] += 1
+        return
+    # Several people may have labelled one image. All of them together would repeat every object.
+    chosen, annotation = max(finished, key=lambda item: (bool(item[1].get("ground_truth")), item[0]))
+    gathered.unread["other-annotators-of-a-task"] += len(finished) - 1
+    results, names = list(annotation["result"]), _image_names(task)
+    sized: dict[str, Any] = next((result for result in results if "original_width" in result), {})
+    size = sized.get("original_width"), sized.get("original_height")
+    gathered.add_image(place, next((name for name in names if name in on_disk), names[0]), size, split, {})
+    labels = {each.get("id"): each["value"]["labels"] for each in results if each.get("type") == "labels"}
+    for position, result in enumerate(results):
+        inner = place._replace(pointer=f"{place.pointer}/{key}/{chosen}/result/{position}")
+        try:
+            if drawn := _DRAWN.fullmatch(result["type"]):
+                name, *others = result["value"].get(result["type"]) or labels.get(result.get("id")) or [None]
+                gathered.add_object(inner, name, _shape(drawn[1], result), {"other_labels": others})
+            elif result["type"] != "labels":
+                gathered.unread[f"{result['type']}-results"] += 1
+        except MALFORMED as error:
+            gathered.reject(inner, "result", error, result)
+
+
+def _shape(kind: str, result: dict[str, Any]) -> Shape:
+    value = result["value"]
+    across, down = (collector.number(result[f"original_{side}"]) / 100 for side in ("width", "height"))
+
+    def pixels(x: Any, y: Any) -> tuple[float, float]:
+        return round(collector.number(x) * across, 6), round(collector.number(y) * down, 6)
+
+    if kind == "polygon":
+        return collector.polygon([pixels(x, y) for x, y in value["points"]])
+    (x, y), degrees = pixels(value["x"], value["y"]), collector.number(value.get("rotation") or 0)
+    if kind == "ellipse":
+        return collector.ellipse(x, y, *pixels(value["radiusX"], value["radiusY"]), degrees)
+    right, bottom = (
+        collector.number(value[start]) + collector.number(value[side])
+        for start, side in (("x", "width"), ("y", "height"))
+    )
+    return collector.turned_box((x, y, *pixels(right, bottom)), degrees, pivot=(x, y))

@@ -1,0 +1,161 @@
+"""LabelMe: one JSON file for each image, which may hold the image itself."""
+
+import base64
+import binascii
+import errno
+import math
+import os
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from dsguard.core import columns, limits
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.files import Listing, Storage, base_name, inside, parent
+from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.common import collector, label_folders
+from dsguard.formats.common.collector import MALFORMED, Collector, Shape, SourceLocation
+from dsguard.formats.common.split_lists import assign_splits, missing_label_files
+from dsguard.formats.common.text import UnreadableError, glimpse, parse_json, read_all, read_json, text_of_file
+from dsguard.images.index import ImageIndex
+from dsguard.storage import read_each
+
+_KEYS = re.compile(r'"shapes"\s*:\s*\[|"imagePath"\s*:|"imageData"\s*:')
+_GEOMETRY = ("label", "points", "shape_type", "mask")
+
+
+def _is_labelme(head: bytes) -> bool:
+    return bool(_KEYS.search(glimpse(head)))
+
+
+def detect(tree: Tree) -> FormatMatch:
+    files = []
+    for paths in tree.candidates(".json").values():
+        if label_folders.sample_kinds(tree, paths, _is_labelme):
+            starts = read_each(tree.storage, lambda path: tree.head(path, 4096) or b"", paths)
+            heads = dict(zip(paths, starts, strict=True))
+            # Other JSON may lie beside them. What is empty or is not JSON at all is one of them, damaged.
+            files += [
+                p for p, head in heads.items() if _is_labelme(head) or glimpse(head).lstrip()[:1] not in ("{", "[")
+            ]
+    return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, dict.fromkeys(files))
+
+
+def read(tree: Tree, found: FormatMatch) -> Dataset:
+    gathered, embedded = Collector(tree), set()
+    with tree.runner.progress("Reading labels", len(found.files)) as advance:
+        for path, content in zip(found.files, read_all(tree.storage, found.files), strict=True):
+            try:
+                document = parse_json(text_of_file(content, path, gathered.faults))
+                _read_file(gathered, path, document)
+                embedded |= {path} if document.get("imageData") else set()
+            except UnreadableError as error:
+                gathered.add_unreadable(error.fault(path))
+            advance(1)
+    splits = assign_splits(tree, list(found.files))
+    data = gathered.dataset("labelme", **splits.columns()).with_faults(splits.faults + missing_label_files(splits))
+    return data.with_source(layout={"embedded": embedded}, split_lists=splits.lists, split_files=splits.files)
+
+
+def _read_file(gathered: Collector, path: str, document: Any) -> None:
+    try:
+        shapes, name = list(document["shapes"]), document.get("imagePath")
+        size = document.get("imageWidth"), document.get("imageHeight")
+        flags = {"flags": document.get("flags")}
+        gathered.add_image(SourceLocation(path), name if isinstance(name, str) else None, size, None, flags)
+    except MALFORMED as error:
+        raise UnreadableError("is not LabelMe's: it needs a list of shapes, and numbers for its size") from error
+    for position, record in enumerate(shapes):
+        place = SourceLocation(path, None, f"/shapes/{position}")
+        try:
+            kind = record.get("shape_type") or "polygon"
+            if shape := _shape(kind, record, size):
+                attributes = {key: value for key, value in record.items() if key not in _GEOMETRY}
+                gathered.add_object(place, record.get("label"), shape, attributes)
+            else:
+                gathered.unread[f"{kind}-shapes"] += 1
+        except (*MALFORMED, OSError) as error:
+            gathered.reject(place, "shape", error, record)
+
+
+def _shape(kind: str, record: dict[str, Any], size: tuple[Any, Any]) -> Shape | None:
+    points = [[collector.number(x), collector.number(y)] for x, y in record["points"]]
+    match kind:
+        case "rectangle":
+            return collector.rectangle(points)
+        case "polygon" | "rotation" | "oriented_rectangle":
+            return collector.polygon(points)
+        case "circle":
+            (x, y), edge = points
+            return collector.ellipse(x, y, math.dist((x, y), edge), math.dist((x, y), edge))
+        case "mask":
+            from dsguard.images.decoding import open_image
+
+            picture = open_image(base64.b64decode(record["mask"]))
+            if picture.width * picture.height > limits.DECODED_PIXELS:
+                raise ValueError(f"its mask is {picture.width}x{picture.height}")
+            patch = np.asarray(picture.convert("L"))
+            return collector.mask(patch, int(points[0][0]), int(points[0][1]), int(size[0]), int(size[1]))
+    return None
+
+
+@dataclass(frozen=True)
+class _WithEmbeddedImages:
+    """A storage in which `a.json/a.jpg` is the image inside `a.json`."""
+
+    inner: Storage
+    holders: frozenset[str]
+
+    @property
+    def root(self) -> str:
+        return self.inner.root
+
+    @property
+    def reads_at_once(self) -> int:
+        return self.inner.reads_at_once
+
+    def walk(self, folder: str = "", depth: int | None = None) -> Listing:
+        return self.inner.walk(folder, depth)
+
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        if parent(path) not in self.holders:
+            return self.inner.read(path, start, length)
+        try:
+            return base64.b64decode(read_json(self.inner, parent(path))["imageData"])[start:][:length]
+        except (UnreadableError, binascii.Error, *MALFORMED) as error:
+            raise OSError(errno.EINVAL, "imageData is not base64") from error
+
+    def size(self, path: str) -> int:
+        return len(self.read(path))
+
+    def stamp(self, path: str) -> str | None:
+        return self.inner.stamp(parent(path) if parent(path) in self.holders else path)
+
+    def local_path(self, path: str) -> str:
+        if parent(path) in self.holders:
+            raise UsageError(f"the image exists only inside {parent(path)}: convert the dataset first")
+        return self.inner.local_path(path)
+
+    def real_path(self, path: str) -> str | None:
+        return None if parent(path) in self.holders else self.inner.real_path(path)
+
+    def relative(self, path: str | os.PathLike[str]) -> str:
+        return self.inner.relative(path)
+
+
+def use_embedded_images(data: Dataset, index: ImageIndex | None) -> Dataset:
+    files, names, paths = (data.images[name].to_pylist() for name in ("file", "file_name", "path"))
+    holders = (
+        frozenset(file for file, path in zip(files, paths, strict=True) if path is None)
+        & data.source.layout["embedded"]
+    )
+    if index is None or not holders:
+        return data
+    for row, file in enumerate(files):
+        if file in holders:
+            paths[row] = f"{file}/{base_name(inside((names[row] or '').replace(chr(92), '/'))) or 'image.jpg'}"
+    data = replace(data, images=columns.with_columns(data.images, path=paths))
+    return data.with_source(storage=_WithEmbeddedImages(data.source.storage, holders))

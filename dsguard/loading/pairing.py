@@ -1,0 +1,296 @@
+"""Pairing each image record with a file.
+
+The records of one COCO file, or the label files of one folder, form a group. A group's images are expected in
+one place, its home, which is voted for. Only then are stragglers sought elsewhere, so that `val/000001.png`
+never stands in for a missing `train/000001.png`.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from dsguard.core import columns
+from dsguard.core.dataset import Dataset
+from dsguard.core.faults import Fault
+from dsguard.core.files import base_name, join, parent, stem
+from dsguard.core.roles import Role, folder_role, role_of, without_splits
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted
+from dsguard.images.index import ImageIndex, folded, is_image_name, is_rendering
+
+_VOTERS = 64
+_NUMBERED = re.compile(r"(\D*)(\d+)")
+_IMAGE_FOLDER = re.compile(r"image|img|jpe?g|photo|picture|frame|rgb|data", re.IGNORECASE)
+
+
+class _Home(NamedTuple):
+    folder: str
+    kept_parts: int = 0
+    """How much of a stated path leads on from the folder; 0 for all of it."""
+
+
+@dataclass
+class _Group:
+    place: str
+    """The label folder, or for a file of many images its folder and then its split."""
+    rows: list[int] = field(default_factory=list)
+    home: str | None = None
+    homes: dict[_Home, list[str]] = field(default_factory=dict)
+    """The possible homes, with the files that voted for each."""
+
+    def closeness(self, folder: str) -> tuple[int, int]:
+        """How well an image folder's split and path agree with the labels'."""
+        role, other_role = folder_role(self.place), folder_role(folder)
+        agreement = 0 if None in (role, other_role) else 1 if role == other_role else -1
+        own, other = (folded(path).replace("label", "image").split("/") for path in (self.place, folder))
+        prefix = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(own, other, strict=False))))
+        return agreement, prefix + len(set(own[prefix:]).intersection(other[prefix:]))
+
+
+def _parts(name: str) -> list[str]:
+    return posixpath.normpath(name.replace("\\", "/")).split("/")
+
+
+def _shared_ending(parts: Sequence[str], path: str) -> int:
+    pairs = zip(reversed(parts), reversed(path.split("/")), strict=False)
+    return len(list(takewhile(lambda pair: folded(pair[0]) == folded(pair[1]), pairs)))
+
+
+@lru_cache(maxsize=4096)
+def _numbered_parts(folder: str) -> frozenset[tuple[str, str]]:
+    parts = (_NUMBERED.fullmatch(part) for part in folded(folder).split("/") if not role_of(part))
+    return frozenset((part[1], part[2].lstrip("0")) for part in parts if part and part[1] not in ("image_", "label_"))
+
+
+def _differ_by_number(one: str, other: str) -> bool:
+    """`seq1/labels` and `seq0/images` hold different frames under the same names."""
+    ours, theirs = _numbered_parts(one), _numbered_parts(other)
+    return any(name == their_name for name, _ in ours - theirs for their_name, _ in theirs - ours)
+
+
+class _Locator:
+    def __init__(self, data: Dataset, index: ImageIndex) -> None:
+        by_stated_name = data.source.pairs_by_name
+        self._index, self._by_stated_name = index, by_stated_name
+        self._root = data.root.replace("\\", "/")
+        self._files: list[str] = data.images["file"].to_pylist()
+        self._stated: list[str | None] = data.images["file_name"].to_pylist()
+        self.paths: list[str | None] = [None] * len(self._files)
+        self.near_matches: list[str | None] = [None] * len(self._files)
+        self.faults: list[Fault] = []
+        self._data = data
+        self._claims: dict[str, _Group] = {}
+        self._contested: set[str] = set()
+        self._misstated: defaultdict[str, list[int]] = defaultdict(list)
+        self._groups: dict[str, _Group] = {}
+        self.corrected_names: dict[int, str] = {}
+        for row, (file, split) in enumerate(zip(self._files, data.images["split"].to_pylist(), strict=True)):
+            if by_stated_name and self._stated[row] is None:
+                continue
+            key = f"{file}#{split}" if by_stated_name else parent(file)
+            if key not in self._groups:
+                self._groups[key] = _Group(join(parent(file), split if by_stated_name else ""))
+            self._groups[key].rows.append(row)
+
+    def run(self) -> None:
+        groups = list(self._groups.values())
+        for group in groups:
+            group.homes = self._vote(group.rows[:: len(group.rows) // _VOTERS + 1]) or self._vote(group.rows)
+        closest = [max((g.closeness(parent(v[0])) for v in g.homes.values()), default=(0, 0)) for g in groups]
+        for _, group in sorted(zip(closest, groups, strict=True), key=lambda pair: pair[0], reverse=True):
+            if home := self._choose_home(group):
+                group.home = home.folder
+                self._claim_at_home(group, home)
+        for group in groups:
+            self._claim_elsewhere(group)
+        self.faults += self._broken_paths()
+
+    def _candidates(self, row: int) -> list[str]:
+        """The files that have this record's name, in any folder."""
+        stated = self._stated[row]
+        if self._by_stated_name:
+            return self._index.with_name(_parts(stated or "")[-1])
+        label_folder = parent(self._files[row])
+        found = self._index.with_stem(stem(self._files[row]))
+        found = [path for path in found if parent(path) == label_folder or not is_rendering(path)]
+        if not found:  # some tools add their suffix to the image's whole name: `a.jpg.xml`
+            found = self._index.with_name(stem(self._files[row]))
+        return found or (self._index.with_name(_parts(stated)[-1]) if stated else [])
+
+    def _is_other_sequence(self, row: int, path: str) -> bool:
+        own = "/".join(_parts(self._stated[row] or "")) if self._by_stated_name else self._files[row]
+        return _differ_by_number(parent(own), parent(path))
+
+    def _vote(self, rows: list[int]) -> dict[_Home, list[str]]:
+        homes: defaultdict[_Home, list[str]] = defaultdict(list)
+        for row in rows:
+            candidates = [path for path in self._candidates(row) if not self._is_other_sequence(row, path)]
+            parts = _parts(self._stated[row] or "") if self._by_stated_name else [""]
+            shared = [max(1, _shared_ending(parts, path)) if len(parts) > 1 else 1 for path in candidates]
+            longest = max(shared, default=0)
+            for path, count in zip(candidates, shared, strict=True):
+                if count == longest:
+                    folder = "/".join(path.split("/")[:-count])
+                    homes[_Home(folder, 0 if count == len(parts) else count)].append(path)
+        return homes
+
+    def _choose_home(self, group: _Group) -> _Home | None:
+        homes = {home: voters for home, voters in group.homes.items() if not self._is_taken(group, voters)}
+        most = max(map(len, homes.values()), default=0)
+
+        def merit(home: _Home) -> tuple[object, ...]:
+            voters = homes[home]
+            folder = parent(voters[0])
+            is_hinted = bool(_IMAGE_FOLDER.search(base_name(folder)))
+            is_well_attended = len(voters) * 2 >= most
+            closeness = group.closeness(folder)
+            return (
+                is_well_attended,
+                not is_rendering(voters[0]),
+                closeness,
+                is_hinted,
+                len(voters),
+                -len(folder),
+            )
+
+        return max(homes, key=merit, default=None)
+
+    def _is_taken(self, group: _Group, voters: list[str]) -> bool:
+        """Whether these files belong to labels that are closer to them, and only share names with ours."""
+        folder = parent(voters[0])
+        owners = [self._claims[path] for path in voters if path in self._claims]
+        if len(owners) * 2 <= len(voters) or owners[0].closeness(folder) <= group.closeness(folder):
+            return False
+        # A `test.json` may well list the validation images again, unless it has a folder of its own.
+        if self._by_stated_name and group.closeness(folder)[0] > 0:
+            return False
+        return not self._by_stated_name or any(group.closeness(other)[0] > 0 for other in self._index.folders)
+
+    def _claim(self, group: _Group, row: int, path: str) -> None:
+        self.paths[row] = path
+        self._claims.setdefault(path, group)
+
+    def _claim_at_home(self, group: _Group, home: _Home) -> None:
+        guessed: defaultdict[str, list[int]] = defaultdict(list)
+        for row in group.rows:
+            if not self._by_stated_name:
+                if here := self._at_home_by_stem(row, home.folder):
+                    self._claim(group, row, self._one_of(row, here))
+            elif (exact := join(home.folder, self._stated[row] or "")) in self._index.paths:
+                self._claim(group, row, exact)
+            else:
+                parts = _parts(self._stated[row] or "")[-home.kept_parts :]
+                wanted = folded(join(home.folder, "/".join(parts)))
+                if path := next((path for path in self._candidates(row) if folded(path) == wanted), None):
+                    guessed[path].append(row)
+        for path, rows in guessed.items():
+            # `a/1.jpg` and `b/1.jpg` cannot both be the one `1.jpg`, and nothing says which is.
+            is_clear = self._claims.get(path) is not group and len({self._stated[row] for row in rows}) == 1
+            for row in rows:
+                if is_clear:
+                    self._claim(group, row, path)
+                    self._note_if_misstated(row, home.folder)
+                else:
+                    self._contested.add(path)
+
+    def _at_home_by_stem(self, row: int, folder: str) -> list[str]:
+        name = stem(self._files[row])
+        if here := self._index.in_folder(folder, name):
+            return [path for path in here if stem(path) == name] or here
+        return [path for path in self._candidates(row) if parent(path) == folder]
+
+    def _one_of(self, row: int, paths: list[str]) -> str:
+        named = [path for path in paths if base_name(path) == self._stated[row]]
+        if len(paths) > 1 and not named:
+            message = f"it could label {' or '.join(paths)}"
+            self.faults.append(Fault("ambiguous-pairing", message, self._files[row], image=paths[0]))
+        return (named or paths)[0]
+
+    def _claim_elsewhere(self, group: _Group) -> None:
+        found = {folded(stem(path)): parent(path) for row in group.rows if (path := self.paths[row])}
+
+        @cache
+        def is_fair(folder: str) -> bool:
+            """Not another split's folder, nor one that holds the frames found at home over again."""
+            others = (found.get(folded(stem(path)), folder) for path in self._index.folders[folder])
+            return group.closeness(folder)[0] >= 0 and all(other == folder for other in others)
+
+        for row in group.rows:
+            if self.paths[row] is not None:
+                continue
+            candidates = [path for path in self._candidates(row) if path not in self._claims]
+            fair = [path for path in candidates if is_fair(parent(path)) and not is_rendering(path)]
+            fair = [path for path in fair if not self._is_other_sequence(row, path)]
+            if len(fair) == 1 and fair[0] not in self._contested:
+                self._claim(group, row, fair[0])
+                self._note_if_misstated(row, group.home)
+            else:
+                alike = self._index.with_stem(stem(_parts(self._stated[row] or self._files[row])[-1]))
+                free = (path for path in candidates + alike if path not in self._claims and not is_rendering(path))
+                self.near_matches[row] = next(free, None)
+
+    def _note_if_misstated(self, row: int, home: str | None) -> None:
+        """A stated path is right if it leads to the file from the images' home, the labels or the root."""
+        stated, path = self._stated[row], self.paths[row] or ""
+        if self._by_stated_name and stated:
+            starts = [parent(self._files[row]), "", *([] if home is None else [home])]
+            places = {posixpath.normpath(posixpath.join(self._root, start, stated)) for start in starts}
+            if posixpath.normpath(posixpath.join(self._root, path)) not in places:
+                self._misstated[self._files[row]].append(row)
+                self.corrected_names[row] = posixpath.relpath(
+                    path, (parent(self._files[row]) if home is None else home) or "."
+                )
+
+    def _broken_paths(self) -> Iterator[Fault]:
+        for file, rows in self._misstated.items():
+            row = min(rows)
+            message = f"{self._stated[row]} was found at {self.paths[row]}"
+            if len(rows) > 1:
+                message += f", and {counted(len(rows) - 1, 'more {path is|paths are} wrong')}"
+            [origin] = self._data.origins(TableName.IMAGES, np.array([row]))
+            yield Fault("broken-path", message, file, origin.line, origin.pointer, self.paths[row])
+
+    def unlabelled_splits(self, data: Dataset) -> Iterator[Fault]:
+        """A folder of training or validation images, like the paired ones, for which there is no label at all."""
+        roles = set(map(role_of, data.splits))
+        shapes = {without_splits(parent(path)) for path in self._claims}
+        for folder, paths in self._index.folders.items() if not self._by_stated_name else ():
+            role = folder_role(folder)
+            if role in (Role.TRAIN, Role.VALIDATION) and role not in roles and without_splits(folder) in shapes:
+                message = f"{counted(len(paths), '{image|images}')}, and not one label file"
+                yield Fault("empty-dataset" if role is Role.TRAIN else "missing-label-file", message, folder)
+
+    def unlabelled(self, data: Dataset) -> list[str]:
+        """Images that lie among the labelled ones. Those of another split's unread labels do not count."""
+        if self._by_stated_name and any(fault.rule == "unreadable-file" for fault in data.source.faults):
+            return []
+        explained = {stem(f.content) for f in data.source.faults if f.rule == "missing-label-file"}
+        explained |= {stem(path) for path in self.near_matches if path}
+        explained |= {stem(f.image or "") for f in self.faults if f.rule == "ambiguous-pairing"}
+        return [
+            path
+            for folder in sorted(set(map(parent, self._claims)))
+            for path in self._index.folders[folder]
+            if path not in self._claims and is_image_name(path) and stem(path) not in explained
+        ]
+
+
+def locate_images(data: Dataset, index: ImageIndex, whole_dataset: bool) -> Dataset:
+    """Fill `path`, or `near_match` where there is no file. `whole_dataset`: no labels were left unread."""
+    locator = _Locator(data, index)
+    locator.run()
+    images = columns.with_columns(data.images, path=locator.paths, near_match=locator.near_matches)
+    unlabelled = locator.unlabelled(data) if whole_dataset else []
+    locator.faults += locator.unlabelled_splits(data) if whole_dataset else ()
+    return (
+        replace(data, images=images)
+        .with_faults(locator.faults)
+        .with_source(unlabelled_images=unlabelled, corrected_names=locator.corrected_names)
+    )

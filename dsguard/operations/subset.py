@@ -1,0 +1,27 @@
+"""A small real copy of a dataset, in the source's own format and layout."""
+
+from pathlib import Path
+
+from dsguard.core.columns import BoolArray
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.files import inside
+from dsguard.formats import FORMATS
+from dsguard.formats.manifest import read_manifest, write_manifest
+from dsguard.operations.writing.image_files import Placement, place_images
+
+
+def write_subset(data: Dataset, images: BoolArray, annotations: BoolArray, destination: Path) -> Path:
+    """Copy these images with these of their annotations. Returns what stands for the path that the user gave."""
+    copy_labels = FORMATS[data.format].copy_labels
+    if copy_labels is None:
+        raise UsageError(f"no trainer reads {data.format}, so there is no {{data}} to make of it: convert it first")
+    subset = data.select(images, annotations)
+    destination.mkdir(parents=True, exist_ok=True)
+    copy_labels(subset, destination)
+    paths = filter(None, dict.fromkeys(subset.images["path"].to_pylist()))
+    placements = [Placement(path, destination / inside(path)) for path in paths]
+    place_images(data.source.storage, "copy", placements)
+    if manifest := read_manifest(data.source.storage):
+        write_manifest(destination, manifest)
+    return destination / inside(data.source.given_file or "")

@@ -1,0 +1,1 @@
+"""Writing a dataset: whole or not at all, with every loss counted, and read back."""

@@ -1,0 +1,136 @@
+"""Choosing what is converted: the sound records, under the user's classes."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from dsguard.checking.inspection import Inspection, Violation
+from dsguard.core import columns
+from dsguard.core.boxes import Convention
+from dsguard.core.columns import NO_ROW
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.faults import Fault
+from dsguard.core.options import WriteOptions
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted
+from dsguard.formats.base import Ledger, Writer
+from dsguard.formats.common.adapting import portable
+
+_ANY_SIDE = 1_000_000
+_CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
+
+
+def is_invalid(violation: Violation) -> bool:
+    """Whether it leaves a file or a record that cannot be written truthfully."""
+    return violation.spoils_records and violation.rule.name != "unlisted-class"
+
+
+def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger: Ledger) -> Dataset:
+    """The sound and wanted records in full, with one category for each class of the output."""
+    data, labelling = inspection.data, inspection.labelling
+    images = ~inspection.spoiled(TableName.IMAGES)
+    sound = ~inspection.spoiled(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
+    unwanted_regions = data.is_region & (options.ignore_regions == "drop")
+    faults = [each.found for each in inspection.violations if isinstance(each.found, Fault)]
+    ledger.lose("unreadable-files", sum(fault.rule == "unreadable-file" and fault.loses_records for fault in faults))
+    ledger.lose("invalid-images", (~images).sum())
+    ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults))
+    ledger.lose("unlisted-boxes", labelling.dropped.sum())
+    ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
+    ledger.lose("frames-without-label-files", sum(f.rule == "missing-label-file" and bool(f.line) for f in faults))
+    ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
+
+    kept = sound & ~labelling.dropped & ~unwanted_regions
+    selected = _with_sizes(data.select(images, kept), writer, options.image_size, ledger)
+    selected = selected.with_details(shapes=writer.holds_shapes or options.shapes != "box")
+    for kind, count in selected.source.unread.items():
+        ledger.lose(kind, count)
+    selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
+    return _with_portable_splits(selected)
+
+
+def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, ledger: Ledger) -> Dataset:
+    names, renames = inspection.labelling.names, inspection.options.classes.renames_for(inspection.data)
+    label_of = {name: label for label, name in enumerate(names)}
+    declared = data.categories.select(["id", "name", "file"]).to_pylist()
+    is_sound = ~inspection.spoiled(TableName.CATEGORIES)
+    class_of_id: defaultdict[str, dict[int, int]] = defaultdict(dict)
+    model_rows = np.full(len(names), NO_ROW)  # the declaration whose other fields each class keeps
+    for row, category in sorted(enumerate(declared), key=lambda item: item[1]["name"] not in renames):
+        label = label_of.get(renames.get(category["name"], category["name"]))
+        if label is not None and is_sound[row]:
+            class_of_id[category["file"]][category["id"]] = label
+            if model_rows[label] == NO_ROW or declared[model_rows[label]]["name"] in renames:
+                model_rows[label] = row
+
+    categories = columns.with_columns(columns.take(data.categories, model_rows), name=names)
+    ids = categories["id"].to_pylist()
+    keeps_ids = (
+        data.has_category_ids
+        and names == data.class_names
+        and all(identity is not None and identity >= 0 for identity in ids)
+        and len(set(ids)) == len(ids)
+    )
+    if not keeps_ids:
+        categories = columns.with_columns(categories, id=pa.nulls(len(names), pa.int64()))
+    old_names = np.array([renames.get(name, name) != name for name in data.class_names], bool)
+    ledger.change("mapped-boxes", columns.lookup(old_names, data.class_rows, False).sum())
+    ledger.lose("same-name-classes-merged", len(declared) - len({(c["file"], c["name"]) for c in declared}))
+    kept_fields = dict(zip(names, categories["extra"].to_pylist(), strict=True))
+    others = zip(data.categories["name"].to_pylist(), data.categories["extra"].to_pylist(), strict=True)
+    ledger.lose(
+        "other-declarations", sum(bool(extra) and kept_fields.get(name, extra) != extra for name, extra in others)
+    )
+    annotations = columns.with_columns(data.annotations, category=columns.row_numbers(labels))
+    images = data.images if keeps_ids else _with_new_ids_in_lists(data.images, class_of_id)
+    return replace(data, images=images, annotations=annotations, categories=categories)
+
+
+def _with_new_ids_in_lists(images: pa.Table, class_of_id: dict[str, dict[int, int]]) -> pa.Table:
+    """LVIS images list category ids, which must follow when the classes are numbered from 1 again."""
+    extras, only_list = images["extra"].to_pylist(), next(iter(class_of_id.values()), {})
+    for row, extra in enumerate(extras):
+        if extra and "_category_ids" in extra:
+            fields, labels = msgspec.json.decode(extra), class_of_id.get(images["file"][row].as_py(), only_list)
+            for key in _CATEGORY_LISTS:
+                if isinstance(fields.get(key), list):
+                    fields[key] = list(
+                        dict.fromkeys(labels[at] + 1 for at in fields[key] if isinstance(at, int) and at in labels)
+                    )
+            extras[row] = msgspec.json.encode(fields)
+    return columns.with_columns(images, extra=extras)
+
+
+def _with_portable_splits(data: Dataset) -> Dataset:
+    """A split's name becomes a folder's."""
+    if all(portable(split) == split for split in data.splits):
+        return data
+    images = columns.with_columns(
+        data.images,
+        split=[portable(split) for split in data.images["split"].to_pylist()],
+        other_splits=[list(map(portable, splits or ())) for splits in data.images["other_splits"].to_pylist()],
+    )
+    label_files = {path: portable(split) for path, split in data.source.label_files.items()}
+    return replace(data, images=images).with_source(label_files=label_files)
+
+
+def _with_sizes(data: Dataset, writer: Writer, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
+    """A size is never made up, but normalised boxes need none to stay normalised."""
+    unknown = ~columns.present(data.images["width"])
+    is_normalised = data.source.convention is Convention.NORMALISED
+    if not writer.states_image_size:
+        unknown &= np.bincount(data.image_rows, minlength=len(unknown)) > 0
+        if is_normalised == writer.is_normalised:
+            size, unknown = (_ANY_SIDE, _ANY_SIDE), unknown & is_normalised
+    if not unknown.any():
+        return data
+    if size is None:
+        lacking = counted(int(unknown.sum()), "{image has|images have} none")
+        raise UsageError(f"the output needs each image's size, and {lacking}: pass --image-size WxH, or the images")
+    ledger.change("sizes-from-image-size", 0 if size == (_ANY_SIDE, _ANY_SIDE) else unknown.sum())
+    width, height = (columns.floats(data.images[side]) for side in ("width", "height"))
+    return data.with_image_sizes(np.where(unknown, size[0], width), np.where(unknown, size[1], height))
