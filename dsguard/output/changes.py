@@ -7,7 +7,8 @@ from rich.text import Text
 
 from dsguard.core.report import Change
 from dsguard.core.wording import counted
-from dsguard.output.terminal import EXAMPLES, finding_lines, line, show
+from dsguard.output.terminal import EXAMPLES, finding_lines
+from dsguard.output.text import line, show
 
 
 def print_changes(console: Console, changes: Sequence[Change], destination: str | None, limit: int | None) -> None:

@@ -8,7 +8,8 @@ from rich.text import Text
 
 from dsguard.core.report import ConversionResult
 from dsguard.core.wording import counted, listed
-from dsguard.output.terminal import COLOURS, contents, finding_lines, line, prose, show
+from dsguard.output.terminal import COLOURS, contents, finding_lines
+from dsguard.output.text import line, prose, show
 
 _SKIPPED_SHOWN = 20
 _WORDS = {

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from dsguard.core.smoke_results import Checkup, Explanation, Trial
 from dsguard.output.smoke import memory
-from dsguard.output.terminal import line, prose, show
+from dsguard.output.text import line, prose, show
 
 _COLOURS = {"passed": "green", "warning": "yellow", "failed": "red", "skipped": "yellow"}
 

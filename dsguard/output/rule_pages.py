@@ -9,7 +9,8 @@ from rich.text import Text
 from dsguard.core.json_text import as_json
 from dsguard.core.report import Severity
 from dsguard.core.wording import first_sentence
-from dsguard.output.terminal import COLOURS, edge_of, line, prose, show
+from dsguard.output.terminal import COLOURS
+from dsguard.output.text import edge_of, line, prose, show
 from dsguard.rules import RULES
 from dsguard.rules.registry import Rule
 from dsguard.trainers import TARGETS, Effect, Outcome

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.core.wording import counted
-from dsguard.output.terminal import line
+from dsguard.output.text import line
 
 _COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
 _SUBJECTS = {"built-in": "built-in detector", "model": "your model", "command": "your command"}

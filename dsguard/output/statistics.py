@@ -14,7 +14,8 @@ from dsguard.core.statistics import Statistics
 from dsguard.core.wording import printable
 from dsguard.output import charts
 from dsguard.output.charts import Chart, ClassRow, ClassTable
-from dsguard.output.terminal import dataset_lines, edge_of, line, prose, show
+from dsguard.output.terminal import dataset_lines
+from dsguard.output.text import edge_of, line, prose, show
 
 _GAP = "  "
 _LONGEST_BAR = 32
