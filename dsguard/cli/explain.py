@@ -28,7 +28,7 @@ def explain(
     if re.fullmatch(r"[a-z]+([-_][a-z]+)+", subject) and not Path(subject).is_file():
         explain_rule(subject, output)
         return
-    from dsguard.smoke.explaining import explain_log
+    from dsguard.smoke.explain import explain_log
 
     with running.usage_errors():
         explanation = explain_log(_read_log(subject))

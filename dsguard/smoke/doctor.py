@@ -7,13 +7,13 @@ from importlib import metadata
 
 from dsguard.core.smoke_results import Checkup, Trial
 from dsguard.core.version import VERSION
-from dsguard.smoke.causes import cause_named, matches
-from dsguard.smoke.judging import judge
-from dsguard.smoke.launching import run_workers
+from dsguard.smoke.diagnosis.causes import cause_named, matches
+from dsguard.smoke.diagnosis.root_cause import judge
+from dsguard.smoke.diagnosis.tracebacks import one_line
 from dsguard.smoke.options import DEFAULT_TIMEOUT, HOW_TO_GET_TORCH, missing_packages
-from dsguard.smoke.outcome import Outcome
-from dsguard.smoke.plan import Job
-from dsguard.smoke.tracebacks import one_line
+from dsguard.smoke.planning.plan import Job
+from dsguard.smoke.running.launching import run_workers
+from dsguard.smoke.running.state import Outcome
 
 _PACKAGES = ("torch", "torchvision", "numpy", "pillow", "pyarrow", "pycocotools")
 _SHARED_MEMORY = "/dev/shm"

@@ -13,20 +13,20 @@ from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted, reason
 from dsguard.operations.subset import write_subset
 from dsguard.parallel import Progress, no_progress
-from dsguard.smoke.attempt import Attempt, skipped
-from dsguard.smoke.causes import cause_named
-from dsguard.smoke.causes.training import DEVICE_ASSERT
-from dsguard.smoke.culprits import Culprit, trace_to_data, unloadable
-from dsguard.smoke.judging import judge
-from dsguard.smoke.launching import DATA, SCRATCH, mentions, run_workers, start_command
+from dsguard.smoke.diagnosis.bad_records import Culprit, trace_to_data, unloadable
+from dsguard.smoke.diagnosis.causes import cause_named
+from dsguard.smoke.diagnosis.causes.training import DEVICE_ASSERT
+from dsguard.smoke.diagnosis.failure import Verdict
+from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
+from dsguard.smoke.diagnosis.root_cause import judge
+from dsguard.smoke.diagnosis.summary import Attempt, skipped
 from dsguard.smoke.options import DEFAULT_RANKS, SmokeOptions
-from dsguard.smoke.plan import Plan
-from dsguard.smoke.planning import make_plan
-from dsguard.smoke.pool import Pool
-from dsguard.smoke.scoring import score_against_itself
-from dsguard.smoke.selection import images_to_copy, riskiest, schedule
-from dsguard.smoke.supervision import Run
-from dsguard.smoke.verdict import Verdict
+from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.planning.make_plan import make_plan
+from dsguard.smoke.planning.plan import Plan
+from dsguard.smoke.planning.selection import images_to_copy, riskiest, schedule
+from dsguard.smoke.running.launching import DATA, SCRATCH, mentions, run_workers, start_command
+from dsguard.smoke.running.supervisor import Run
 
 COMMAND_STEPS = 4
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import dsguard
-from dsguard.smoke import launching
 from dsguard.smoke.probe.status import FOLDER_VARIABLE
+from dsguard.smoke.running import launching
 from tests import builders
 
 WARM_WORKER = Path(__file__).with_name("warm_worker.py")

@@ -7,7 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 from dsguard.cli.app import app
-from dsguard.smoke import doctor, launching
+from dsguard.smoke import doctor
+from dsguard.smoke.running import launching
 from tests import builders
 from tests.smoke.support import blamed_line, from_zoo
 

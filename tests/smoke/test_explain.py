@@ -9,8 +9,8 @@ import pytest
 from typer.testing import CliRunner
 
 from dsguard.cli.app import app
-from dsguard.smoke.causes import CAUSES
-from dsguard.smoke.explaining import explain_log
+from dsguard.smoke.diagnosis.causes import CAUSES
+from dsguard.smoke.explain import explain_log
 
 MESSAGES = [line.split("\t") for line in Path(__file__).with_name("messages.tsv").read_text().splitlines()]
 LOG = """epoch 1, loss 0.31

@@ -9,9 +9,9 @@ from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.core.schemas import TableName
 from dsguard.parallel import Runner
 from dsguard.smoke import SmokeOptions
-from dsguard.smoke.pool import Pool
-from dsguard.smoke.scoring import score_against_itself
-from dsguard.smoke.selection import images_to_copy, schedule
+from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
+from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.planning.selection import images_to_copy, schedule
 from tests import builders
 
 PLAIN_BOX = (10, 10, 40, 40)

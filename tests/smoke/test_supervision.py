@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from dsguard.smoke.judging import judge
-from dsguard.smoke.outcome import Outcome, Process
+from dsguard.smoke.diagnosis.root_cause import judge
 from dsguard.smoke.probe.status import Status
+from dsguard.smoke.running.state import Outcome, Process
 from tests.smoke.support import DSGUARD, is_running, write
 
 # It ignores polite signals, leaves a temporary file, and starts a daemon in a session of its own.

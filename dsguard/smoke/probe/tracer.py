@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from . import sync_bn
-from .calls import ModuleCalls
+from .modules import ModuleCalls
 from .names import start_of_forward, unwrapped
 from .operations import first_non_finite, is_finite, tensors_in
 from .patching import surround

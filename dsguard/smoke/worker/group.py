@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke.plan import Job
+from dsguard.smoke.planning.plan import Job
 from dsguard.smoke.probe.status import Reporter
 
 

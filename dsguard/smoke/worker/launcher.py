@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke.plan import Job, Plan
+from dsguard.smoke.planning.plan import Job, Plan
 from dsguard.smoke.probe.session import Session
 
 

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from pycocotools import mask as coco_mask
 from torch import Tensor
 
-from dsguard.smoke.plan import Sample
+from dsguard.smoke.planning.plan import Sample
 
 MASK_CROP = 28
 Masks = Literal["whole", "cropped", "none"]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke.plan import Plan
+from dsguard.smoke.planning.plan import Plan
 from dsguard.smoke.probe.names import Wrapper, start_of_forward
 from dsguard.smoke.probe.status import Incident, Reporter
 from dsguard.smoke.worker import group

@@ -8,7 +8,7 @@ import torch
 import torch.distributed as dist
 from PIL import Image
 
-from dsguard.smoke.plan import Job
+from dsguard.smoke.planning.plan import Job
 from dsguard.smoke.probe.status import Reporter, describe
 from dsguard.smoke.worker import group
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from dsguard.smoke.tracebacks import plain
+from dsguard.smoke.diagnosis.tracebacks import plain
 
 CHECK = "dsguard check DATA"
 DOCTOR = "dsguard doctor"

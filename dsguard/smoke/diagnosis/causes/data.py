@@ -1,6 +1,6 @@
 """What trainers say when the data is at fault. Where a rule finds the fault, the cause has its name."""
 
-from dsguard.smoke.causes.cause import CHECK, SMOKE, Cause
+from dsguard.smoke.diagnosis.causes.cause import CHECK, SMOKE, Cause
 
 _NO_ARRAY = "need at least one array to concatenate"
 

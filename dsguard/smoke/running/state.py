@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
+from dsguard.smoke.diagnosis.tracebacks import dumped_stack, fatal_signal
 from dsguard.smoke.probe.status import Frame, Status
-from dsguard.smoke.tracebacks import dumped_stack, fatal_signal
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from dsguard.core.wording import printable, shortened
 from dsguard.smoke.probe.status import Frame, Incident
 
-_OURS = str(Path(__file__).parent.parent) + os.sep
+_OURS = str(Path(__file__).parents[2]) + os.sep
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/bin/[^/.]+$")
 _PLUMBING = re.compile(
     r"^<frozen |/lib(?:64)?/python3\.\d+t?/(?!(?:site|dist)-packages/)"

@@ -1,8 +1,8 @@
 """The one table of known crashes, which both the smoke stage and `dsguard explain` read."""
 
-from dsguard.smoke.causes.cause import Cause, Log, Match
-from dsguard.smoke.causes.data import DATA_CAUSES
-from dsguard.smoke.causes.training import TRAINING_CAUSES
+from dsguard.smoke.diagnosis.causes.cause import Cause, Log, Match
+from dsguard.smoke.diagnosis.causes.data import DATA_CAUSES
+from dsguard.smoke.diagnosis.causes.training import TRAINING_CAUSES
 
 __all__ = ["CAUSES", "Cause", "Match", "cause_named", "matches"]
 

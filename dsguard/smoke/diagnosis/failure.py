@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from dsguard.smoke.causes import Cause, cause_named, matches
-from dsguard.smoke.causes.training import BAD_INDEX, DEVICE_ASSERT
-from dsguard.smoke.outcome import Outcome
+from dsguard.smoke.diagnosis.causes import Cause, cause_named, matches
+from dsguard.smoke.diagnosis.causes.training import BAD_INDEX, DEVICE_ASSERT
+from dsguard.smoke.diagnosis.desync import FROM_A_COLLECTIVE
+from dsguard.smoke.diagnosis.tracebacks import plain, tracebacks_in
 from dsguard.smoke.probe.status import NONE_IN_OUTPUT, Frame, Incident, Status
-from dsguard.smoke.stalls import FROM_A_COLLECTIVE
-from dsguard.smoke.tracebacks import plain, tracebacks_in
+from dsguard.smoke.running.state import Outcome
 
 _BROKEN_LIBRARY = re.compile(r"^.*(?:undefined symbol:|Symbol not found: _).*$", re.MULTILINE)
 # What code raises when it uses an extension whose import failed.

@@ -3,8 +3,8 @@
 import codecs
 
 from dsguard.core.smoke_results import Explanation, LikelyCause
-from dsguard.smoke.causes import Cause, cause_named, matches
-from dsguard.smoke.tracebacks import blamed_frame, is_users, one_line, tracebacks_in
+from dsguard.smoke.diagnosis.causes import Cause, cause_named, matches
+from dsguard.smoke.diagnosis.tracebacks import blamed_frame, is_users, one_line, tracebacks_in
 
 _MOST_CAUSES = 4
 

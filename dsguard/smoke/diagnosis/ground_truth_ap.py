@@ -9,7 +9,7 @@ import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import Rows
-from dsguard.smoke.pool import Pool
+from dsguard.smoke.planning.eligible import Pool
 from dsguard.smoke.probe.status import describe
 
 _MOST_IN_ONE_IMAGE = 1000  # matching is quadratic, and in Python

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Self
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke import keeper
-from dsguard.smoke.outcome import Outcome, Process, ProcessFiles
 from dsguard.smoke.probe.status import FOLDER_VARIABLE, STACK_SIGNAL
+from dsguard.smoke.running import reaper
+from dsguard.smoke.running.state import Outcome, Process, ProcessFiles
 
 _SECONDS_BETWEEN_LOOKS = 0.05
 # A healthy rank's "connection reset" can arrive before the error of the rank that caused it.
@@ -37,7 +37,7 @@ class Run:
 
     def __enter__(self) -> Self:
         self._keeper = subprocess.Popen(
-            [sys.executable, "-I", "-S", keeper.__file__],
+            [sys.executable, "-I", "-S", reaper.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -108,13 +108,13 @@ class Run:
 
     def _exit_status(self) -> int | None:
         try:
-            return int((self.scratch / keeper.EXIT_STATUS).read_text())
+            return int((self.scratch / reaper.EXIT_STATUS).read_text())
         except (OSError, ValueError):
             return None
 
     def _log(self) -> str:
         """The run's output. Of a long one, the start, where imports warn, and the end."""
-        with suppress(OSError), open(self.scratch / keeper.LOG, "rb") as file:
+        with suppress(OSError), open(self.scratch / reaper.LOG, "rb") as file:
             start = file.read(_LOG_END)
             file.seek(max(len(start), os.fstat(file.fileno()).st_size - _LOG_END))
             return (start + file.read(_LOG_END)).decode(errors="replace")

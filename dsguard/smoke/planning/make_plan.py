@@ -8,10 +8,10 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.schemas import MaskType
 from dsguard.smoke.options import SmokeOptions
-from dsguard.smoke.plan import Plan, Sample
-from dsguard.smoke.pool import Pool
-from dsguard.smoke.selection import Schedule
-from dsguard.smoke.sending import portable
+from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.planning.plan import Plan, Sample
+from dsguard.smoke.planning.selection import Schedule
+from dsguard.smoke.planning.sending import portable
 
 
 def make_plan(pool: Pool, schedule: Schedule, options: SmokeOptions) -> Plan:

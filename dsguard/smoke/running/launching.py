@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke.outcome import Outcome
-from dsguard.smoke.plan import Job
+from dsguard.smoke.planning.plan import Job
 from dsguard.smoke.probe.status import STEPS_VARIABLE
-from dsguard.smoke.supervision import Run
+from dsguard.smoke.running.state import Outcome
+from dsguard.smoke.running.supervisor import Run
 
 DATA, SCRATCH = "{data}", "{tmp}"
-_HERE = Path(__file__).parent
+_SMOKE = Path(__file__).parents[1]
 # -P keeps the script's folder off the path, where its modules would hide those of a user's model.
-WORKER = (sys.executable, "-P", str(_HERE / "worker" / "__main__.py"))
+WORKER = (sys.executable, "-P", str(_SMOKE / "worker" / "__main__.py"))
 _LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 _NO_GPUS = {"CUDA_VISIBLE_DEVICES": ""}
 
@@ -39,6 +39,6 @@ def mentions(command: Sequence[str], placeholder: str) -> bool:
 def start_command(run: Run, command: Sequence[str], data: Path | None, steps: int, on_cpu: bool) -> None:
     """Python imports the first `sitecustomize` on its path, in every process that the command starts."""
     words = [word.replace(SCRATCH, str(run.folder("work"))).replace(DATA, str(data)) for word in command]
-    path = [str(_HERE / "probe" / "startup"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    path = [str(_SMOKE / "probe" / "startup"), *filter(None, [os.environ.get("PYTHONPATH")])]
     variables = {"PYTHONPATH": os.pathsep.join(path), STEPS_VARIABLE: str(steps)}
     run.start(words, variables | (_NO_GPUS if on_cpu else {}))

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from dsguard.smoke.outcome import Process
+from dsguard.smoke.diagnosis.tracebacks import blamed_frame, is_plumbing
 from dsguard.smoke.probe.status import Frame, Incident
-from dsguard.smoke.tracebacks import blamed_frame, is_plumbing
+from dsguard.smoke.running.state import Process
 
 _COLLECTIVE = re.compile(r"/torch/distributed/(?!run\.py|launch|elastic)")
 # DistributedDataParallel and sync batch norm wait inside these.

@@ -7,9 +7,9 @@ import numpy as np
 
 from dsguard.core.columns import Rows
 from dsguard.core.schemas import TableName
-from dsguard.smoke.causes import cause_named
-from dsguard.smoke.pool import Pool
-from dsguard.smoke.verdict import Verdict
+from dsguard.smoke.diagnosis.causes import cause_named
+from dsguard.smoke.diagnosis.failure import Verdict
+from dsguard.smoke.planning.eligible import Pool
 
 _BAD_INDEX = re.compile(r"(?:Target|index|label) (-?\d+) is out")
 

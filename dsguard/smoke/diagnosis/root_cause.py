@@ -5,12 +5,12 @@ import signal
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dsguard.smoke.causes import cause_named, matches
-from dsguard.smoke.outcome import Outcome, Process
+from dsguard.smoke.diagnosis.causes import cause_named, matches
+from dsguard.smoke.diagnosis.desync import last_seen, out_of_step
+from dsguard.smoke.diagnosis.failure import Verdict, read_incident
+from dsguard.smoke.diagnosis.tracebacks import plain, tracebacks_in
 from dsguard.smoke.probe.status import Incident
-from dsguard.smoke.stalls import last_seen, out_of_step
-from dsguard.smoke.tracebacks import plain, tracebacks_in
-from dsguard.smoke.verdict import Verdict, read_incident
+from dsguard.smoke.running.state import Outcome, Process
 
 # How torchrun and torch.multiprocessing report a child's death. They send SIGTERM themselves.
 _NAMED_SIGNAL = re.compile(r"(?:Signal \d+ \(|with signal )(SIG(?!TERM|INT)[A-Z]+)")

@@ -1,6 +1,6 @@
 """The ways in which a model, its labels or its environment end a training run."""
 
-from dsguard.smoke.causes.cause import CHECK, DOCTOR, SMOKE, Cause
+from dsguard.smoke.diagnosis.causes.cause import CHECK, DOCTOR, SMOKE, Cause
 
 BAD_INDEX = "index # is out of bounds for dimension # with size #"
 DEVICE_ASSERT = "device-side assert triggered"

@@ -9,12 +9,12 @@ from dsguard.core.dataset import Origin
 from dsguard.core.faults import Fault
 from dsguard.core.smoke_results import SmokeResult, SyncBn
 from dsguard.core.wording import printable, shortened
-from dsguard.smoke.culprits import Culprit
+from dsguard.smoke.diagnosis.bad_records import Culprit
+from dsguard.smoke.diagnosis.failure import Verdict, broken_extension
+from dsguard.smoke.diagnosis.tracebacks import blamed_frame, excerpt, one_line, place_of, plain
 from dsguard.smoke.options import SmokeOptions
-from dsguard.smoke.outcome import Outcome
-from dsguard.smoke.pool import Pool
-from dsguard.smoke.tracebacks import blamed_frame, excerpt, one_line, place_of, plain
-from dsguard.smoke.verdict import Verdict, broken_extension
+from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.running.state import Outcome
 
 _LINES_OF_OUTPUT = 6
 _LONGEST_GIST = 160

@@ -13,8 +13,8 @@ from dsguard.core.report import Severity
 from dsguard.core.schemas import TableName
 from dsguard.rules.registry import Hits
 from dsguard.smoke.options import SmokeOptions
-from dsguard.smoke.plan import Step
-from dsguard.smoke.pool import Pool
+from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.planning.plan import Step
 
 _FEWEST_STEPS = 2
 _FLAGGED_IMAGES = 12
