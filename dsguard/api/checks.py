@@ -65,7 +65,7 @@ def run_check(
         if smoke is None:
             report = inspection.report()
         else:
-            from dsguard.smoke import run_smoke  # here, so that a plain check does not load the stage
+            from dsguard.smoke.stage import run_smoke  # here, so that a plain check does not load the stage
 
             report = run_smoke(inspection, smoke, runner.progress)
         if page:

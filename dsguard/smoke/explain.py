@@ -4,7 +4,7 @@ import codecs
 
 from dsguard.core.smoke_results import Explanation, LikelyCause
 from dsguard.smoke.diagnosis.causes import Cause, cause_named, matches
-from dsguard.smoke.diagnosis.tracebacks import blamed_frame, is_users, one_line, tracebacks_in
+from dsguard.smoke.diagnosis.tracebacks import blamed_frame, is_user_code, one_line, tracebacks_in
 
 _MOST_CAUSES = 4
 
@@ -14,7 +14,7 @@ def explain_log(content: bytes) -> Explanation:
     log = content.decode("utf-16" if is_utf16 else "utf-8", errors="replace").replace("\r\n", "\n")
     causes = [_likely(match.cause, match.quote) for match in matches(log)[:_MOST_CAUSES]]
     frames = [blamed_frame(traceback.frames) for traceback in tracebacks_in(log + "\n")]
-    frame = next((frame for frame in frames[::-1] if frame and is_users(frame)), None)
+    frame = next((frame for frame in frames[::-1] if frame and is_user_code(frame)), None)
     source = one_line(f"{frame.file}:{frame.line}") if frame else None
     return Explanation(causes or [_likely(cause_named("unknown"), None)], source)
 

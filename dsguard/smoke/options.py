@@ -5,13 +5,14 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from dsguard.core.errors import UsageError
 
 Code = str | Callable[..., Any]
 """A function, or its name: `file.py:build` or `package.module:build`."""
 
+DATA, SCRATCH = "{data}", "{tmp}"
 DEVICES = ("auto", "cpu", "cuda")
 DEFAULT_RANKS = 2
 DEFAULT_BATCH_SIZE = 2
@@ -55,21 +56,26 @@ class SmokeOptions:
             raise UsageError("--step adapts the model that --model builds: pass both")
         for flag, code in (("--model", self.model), ("--step", self.step)):
             if code is not None and not callable(code):
-                split_name(flag, code)
+                _check_name(flag, code)
+
+    @property
+    def mode(self) -> Literal["built-in", "model", "command"]:
+        return "command" if self.command else "built-in" if self.model is None else "model"
+
+    def mentions(self, placeholder: str) -> bool:
+        return any(placeholder in word for word in self.command)
 
 
-def split_name(flag: str, name: object) -> tuple[str, str]:
-    """The file or module, and the function in it."""
-    home, _, function = name.rpartition(":") if isinstance(name, str) else ("", "", "")
-    if not home or not all(part.isidentifier() for part in function.split(".")):
+def _check_name(flag: str, name: object) -> None:
+    source, _, function = name.rpartition(":") if isinstance(name, str) else ("", "", "")
+    if not source or not all(part.isidentifier() for part in function.split(".")):
         raise UsageError(f"{flag} must name a function, as file.py:name or package.module:name, not {name!r}")
-    if names_a_file(home) and not os.path.isfile(os.path.expanduser(home)):
-        raise UsageError(f"{flag} {name}: there is no file {home}")
-    return home, function
+    if names_a_file(source) and not os.path.isfile(os.path.expanduser(source)):
+        raise UsageError(f"{flag} {name}: there is no file {source}")
 
 
-def names_a_file(home: str) -> bool:
-    return home.endswith(".py") or not all(part.isidentifier() for part in home.split("."))
+def names_a_file(source: str) -> bool:
+    return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
 
 
 def require_processes() -> None:

@@ -49,7 +49,7 @@ def test_messages_are_known_however_they_were_pasted(mangling):
 
 
 def test_every_cause_with_a_message_is_tested_and_every_cause_is_documented():
-    assert {cause.name for cause in CAUSES if cause.telling} == {cause for cause, _ in MESSAGES}
+    assert {cause.name for cause in CAUSES if cause.specific} == {cause for cause, _ in MESSAGES}
     page = (Path(__file__).parents[2] / "docs/crashes.md").read_text()
     assert {cause.name for cause in CAUSES} == set(re.findall(r"^\| `([a-z-]+)` \|", page, re.MULTILINE))
 

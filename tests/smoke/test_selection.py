@@ -10,7 +10,7 @@ from dsguard.core.schemas import TableName
 from dsguard.parallel import Runner
 from dsguard.smoke import SmokeOptions
 from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
-from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.selection import images_to_copy, schedule
 from tests import builders
 
@@ -32,9 +32,9 @@ NEEDLES = {
 INVERTED, BACKGROUND = 190, 195
 
 
-def pool_of(path, raw=False, **options):
+def eligible_rows(path, raw=False, **options):
     with Runner(1) as runner:
-        return Pool(inspect_dataset(path, ReadOptions(), CheckOptions(**options), runner), raw)
+        return EligibleRows(inspect_dataset(path, ReadOptions(), CheckOptions(**options), runner), raw)
 
 
 @pytest.fixture(scope="module")
@@ -51,62 +51,62 @@ def haystack(tmp_path_factory):
 
 
 def test_every_needle_is_found_in_a_few_steps(haystack):
-    chosen = schedule(pool_of(haystack), SmokeOptions())
+    chosen = schedule(eligible_rows(haystack), SmokeOptions())
     assert set(NEEDLES) <= set(chosen.images)
     assert (len(chosen.steps) <= 5, chosen.left_out) == (True, 0)
 
 
 def test_a_record_with_an_error_is_fed_only_when_raw(haystack):
-    assert INVERTED not in schedule(pool_of(haystack), SmokeOptions(steps=200)).images
-    assert INVERTED in schedule(pool_of(haystack, raw=True), SmokeOptions()).steps[0][0]
+    assert INVERTED not in schedule(eligible_rows(haystack), SmokeOptions(steps=200)).images
+    assert INVERTED in schedule(eligible_rows(haystack, raw=True), SmokeOptions()).steps[0][0]
 
 
 def test_one_rank_has_no_boxes_only_if_the_data_has_a_background(haystack, data):
-    def boxes_by_step(pool):
-        return [[len(pool.boxes_in(batch)) for batch in step] for step in schedule(pool, SmokeOptions()).steps]
+    def boxes_by_step(eligible):
+        return [[len(eligible.boxes_in(batch)) for batch in step] for step in schedule(eligible, SmokeOptions()).steps]
 
-    (step,) = [step for step in boxes_by_step(pool_of(haystack)) if not all(step)]
+    (step,) = [step for step in boxes_by_step(eligible_rows(haystack)) if not all(step)]
     assert step[0] > step[1] == 0
-    assert all(map(all, boxes_by_step(pool_of(data))))
-    assert all(map(all, boxes_by_step(pool_of(haystack, target="detectron2"))))  # its loader drops such images
+    assert all(map(all, boxes_by_step(eligible_rows(data))))
+    assert all(map(all, boxes_by_step(eligible_rows(haystack, target="detectron2"))))  # its loader drops such images
 
 
 @pytest.mark.parametrize(
     ("options", "size"), [({}, 4), ({"num_classes": 80}, 81), ({"num_classes": 4, "target": "torchvision"}, 4)]
 )
 def test_the_head_counts_background_once(data, options, size):
-    assert pool_of(data, **options).num_classes == size
+    assert eligible_rows(data, **options).num_classes == size
 
 
 @pytest.mark.parametrize(("ranks", "size", "last"), [(2, 2, 1), (1, 4, 2), (2, 3, 3), (4, 3, 2), (1, 8, 6)])
 def test_the_last_step_has_the_size_of_an_epochs_last_batch(data, ranks, size, last):
-    steps = schedule(pool_of(data), SmokeOptions(ranks=ranks, batch_size=size)).steps  # 6 training images
+    steps = schedule(eligible_rows(data), SmokeOptions(ranks=ranks, batch_size=size)).steps  # 6 training images
     assert [len(batch) for batch in steps[0]] == [size] * ranks
     assert [len(batch) for batch in steps[-1]] == [last] * ranks
 
 
 def test_drop_last_leaves_only_full_batches(data):
-    steps = schedule(pool_of(data), SmokeOptions(drop_last=True)).steps
+    steps = schedule(eligible_rows(data), SmokeOptions(drop_last=True)).steps
     assert {len(batch) for step in steps for batch in step} == {2}
 
 
 def test_too_few_steps_say_what_they_leave_out(haystack):
-    chosen = schedule(pool_of(haystack), SmokeOptions(steps=2))
+    chosen = schedule(eligible_rows(haystack), SmokeOptions(steps=2))
     assert len(chosen.steps) == 2
     assert chosen.left_out >= len(set(NEEDLES) - set(chosen.images)) > 0
 
 
 def test_a_copy_is_small_and_holds_the_needles(haystack):
-    copied = images_to_copy(pool_of(haystack), SmokeOptions())
+    copied = images_to_copy(eligible_rows(haystack), SmokeOptions())
     assert {*NEEDLES, BACKGROUND} <= set(copied)
     assert len(copied) == 16
 
 
 def score(path, raw=False):
-    pool = pool_of(path, raw)
-    result = score_against_itself(pool, list(range(len(pool.data.images))))
-    pointer = result.row is not None and pool.data.origins(TableName.ANNOTATIONS, [result.row])[0].pointer
-    return result, pointer
+    eligible = eligible_rows(path, raw)
+    ap, failure = score_against_itself(eligible, list(range(len(eligible.data.images))))
+    pointer = failure and eligible.data.origins(TableName.ANNOTATIONS, [failure.record.row])[0].pointer
+    return ap, failure and failure.error, pointer
 
 
 def crowd_an_image(document):
@@ -125,8 +125,7 @@ def crowd_an_image(document):
     ],
 )
 def test_sound_labels_score_one(tmp_path, fmt, changes):
-    result, _ = score(builders.build(fmt, tmp_path, *changes))
-    assert (result.ap, result.error) == (1, None)
+    assert score(builders.build(fmt, tmp_path, *changes)) == (1, None, None)
 
 
 @pytest.mark.parametrize(
@@ -141,9 +140,9 @@ def test_sound_labels_score_one(tmp_path, fmt, changes):
     ],
 )
 def test_labels_that_break_evaluation_are_traced(tmp_path, change, raw, error):
-    result, pointer = score(builders.build("coco", tmp_path, change), raw)
-    assert error in result.error
-    assert (pointer, result.ap != 1) == ("/annotations/7", True)
+    ap, message, pointer = score(builders.build("coco", tmp_path, change), raw)
+    assert error in message
+    assert (pointer, ap != 1) == ("/annotations/7", True)
 
 
 def test_broken_labels_fail_a_run_that_trained(train, tmp_path):

@@ -11,9 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from dsguard.smoke.diagnosis.root_cause import judge
-from dsguard.smoke.probe.status import Status
-from dsguard.smoke.running.state import Outcome, Process
+from dsguard.smoke.diagnosis.root_cause import diagnose
+from dsguard.smoke.running.state import Process, RunState
 from tests.smoke.support import DSGUARD, is_running, write
 
 # It ignores polite signals, leaves a temporary file, and starts a daemon in a session of its own.
@@ -108,8 +107,8 @@ def test_ctrl_c_ends_the_workers(needs_torch, start, tmp_path, temporary):
     assert not list(temporary.iterdir())
 
 
-@pytest.mark.parametrize(("memory_ran_out", "cause"), [(True, "out-of-memory"), (False, "killed")])
-def test_sigkill_is_put_down_to_memory_when_the_kernel_counted_one(memory_ran_out, cause):
-    victim = Process(Status(pid=1, rank=0), gone_at=1.0, module="backbone")
-    verdict = judge(Outcome([victim], exit_status=-signal.SIGKILL, memory_ran_out=memory_ran_out))
-    assert (verdict.cause.name, verdict.module) == (cause, "backbone")
+@pytest.mark.parametrize(("oom_killed", "cause"), [(True, "out-of-memory"), (False, "killed")])
+def test_sigkill_is_put_down_to_memory_when_the_kernel_counted_one(oom_killed, cause):
+    victim = Process(pid=1, rank=0, gone_at=1.0, module="backbone")
+    failure = diagnose(RunState([victim], exit_status=-signal.SIGKILL, oom_killed=oom_killed))
+    assert (failure.cause.name, failure.module) == (cause, "backbone")

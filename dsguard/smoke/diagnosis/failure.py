@@ -1,70 +1,82 @@
-"""Reading one exception, together with the probe's clues, as a cause and a place."""
+"""A failure, and how one exception and the probe's clues are classified as one."""
 
 import re
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from dsguard.smoke.diagnosis.causes import Cause, cause_named, matches
 from dsguard.smoke.diagnosis.causes.training import BAD_INDEX, DEVICE_ASSERT
 from dsguard.smoke.diagnosis.desync import FROM_A_COLLECTIVE
-from dsguard.smoke.diagnosis.tracebacks import plain, tracebacks_in
-from dsguard.smoke.probe.status import NONE_IN_OUTPUT, Frame, Incident, Status
-from dsguard.smoke.running.state import Outcome
+from dsguard.smoke.diagnosis.tracebacks import clean_log, tracebacks_in
+from dsguard.smoke.probe.status import NONE_IN_OUTPUT, Frame, Incident
+from dsguard.smoke.running.state import Process, RunState
+
+if TYPE_CHECKING:  # `dsguard doctor` must run even if Arrow does not load
+    from dsguard.core.schemas import TableName
 
 _BROKEN_LIBRARY = re.compile(r"^.*(?:undefined symbol:|Symbol not found: _).*$", re.MULTILINE)
 # What code raises when it uses an extension whose import failed.
-_MISSING_PART = re.compile(r"NameError|ImportError|NotImplementedError|AttributeError|NoneType")
-_NOT_ABOUT_THE_PHASE = ("out-of-memory", "broken-extension", "rank-desync")
+_MISSING_NAME = re.compile(r"NameError|ImportError|NotImplementedError|AttributeError|NoneType")
+_IN_ANY_PHASE = ("out-of-memory", "broken-extension", "rank-desync")
+
+
+class BadRecord(NamedTuple):
+    table: "TableName"
+    row: int
+    problem: str = ""
+    """Empty if the error already says it."""
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Failure:
     cause: Cause
     error: str
     module: str | None = None
     frames: list[Frame] = field(default_factory=list)
-    status: Status | None = None
-    """Of the guilty process, if one is."""
+    process: Process | None = None
+    """The one that failed, if that is known."""
+    record: BadRecord | None = None
+    """The annotation or image that caused it, if the data is at fault."""
 
     @classmethod
-    def of(cls, cause: str, incident: Incident, status: Status | None) -> Self:
-        return cls(cause_named(cause), incident.error, incident.module, incident.frames, status)
+    def of(cls, cause: str, incident: Incident, process: Process | None) -> Self:
+        return cls(cause_named(cause), incident.error, incident.module, incident.frames, process)
 
 
-def broken_extension(outcome: Outcome) -> Incident | None:
+def broken_extension(run: RunState) -> Incident | None:
     """A compiled library that failed to load, even if that was only printed."""
-    seen = (process.status.broken_extension for process in outcome.processes)
-    printed = _BROKEN_LIBRARY.search(plain(outcome.log))
+    seen = (process.broken_extension for process in run.processes)
+    printed = _BROKEN_LIBRARY.search(clean_log(run.log))
     return next(filter(None, seen), Incident(printed[0].strip()) if printed else None)
 
 
-def read_incident(incident: Incident, status: Status | None, outcome: Outcome) -> Verdict:
+def classify(incident: Incident, process: Process | None, run: RunState) -> Failure:
     for quoted in tracebacks_in(incident.error + "\n")[-1:]:  # from a replica, a loader or a spawned rank
         incident = replace(quoted, module=incident.module, frames=incident.frames + quoted.frames)
-    known = status or Status(pid=0)
+    known = process or Process(pid=0)
     # CUDA prints the reason for an assert, and raises only that there was one.
-    told = outcome.log + incident.error if DEVICE_ASSERT in incident.error else incident.error
-    cause = incident.cause or _cause_of(told, known)
-    verdict = Verdict.of(cause, incident, status)
+    text = run.log + incident.error if DEVICE_ASSERT in incident.error else incident.error
+    cause = incident.cause or _cause_of(text, known)
+    failure = Failure.of(cause, incident, process)
     clue = known.clues.get(cause) or (known.clues.get(NONE_IN_OUTPUT) if cause == "none-output" else None)
     if clue:
         error = incident.error if clue.error in incident.error else f"{clue.error}, then {incident.error}"
-        verdict = replace(verdict, error=error, module=clue.module, frames=clue.frames or incident.frames)
-    elif cause in ("unknown", "none-output") and _MISSING_PART.search(told) and broken_extension(outcome):
-        verdict = replace(verdict, cause=cause_named("broken-extension"))
-    if known.phase == "evaluate" and verdict.cause.name not in _NOT_ABOUT_THE_PHASE:
-        return replace(verdict, cause=cause_named("broken-evaluation"))
-    return verdict
+        failure = replace(failure, error=error, module=clue.module, frames=clue.frames or incident.frames)
+    elif cause in ("unknown", "none-output") and _MISSING_NAME.search(text) and broken_extension(run):
+        failure = replace(failure, cause=cause_named("broken-extension"))
+    if known.phase == "evaluate" and failure.cause.name not in _IN_ANY_PHASE:
+        return replace(failure, cause=cause_named("broken-evaluation"))
+    return failure
 
 
-def _cause_of(error: str, status: Status) -> str:
-    """A vague message counts only with more evidence."""
+def _cause_of(error: str, process: Process) -> str:
+    """An ambiguous message counts only with more evidence."""
     for match in matches(error):
         name = match.cause.name
-        if match.sign == BAD_INDEX and status.failed_without_labels:
+        if match.message == BAD_INDEX and process.failed_without_integers:
             continue
-        if match.telling or name in status.clues or (name == "rank-desync" and FROM_A_COLLECTIVE.search(error)):
+        if match.specific or name in process.clues or (name == "rank-desync" and FROM_A_COLLECTIVE.search(error)):
             return name
-    if "none-output" in status.clues and re.search(r"\bNone|^AssertionError$", error):
+    if "none-output" in process.clues and re.search(r"\bNone|^AssertionError$", error):
         return "none-output"
-    return "non-finite-loss" if "non-finite-loss" in status.clues else "unknown"
+    return "non-finite-loss" if "non-finite-loss" in process.clues else "unknown"

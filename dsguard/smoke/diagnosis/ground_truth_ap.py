@@ -2,49 +2,51 @@
 
 import contextlib
 import io
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import Rows
-from dsguard.smoke.planning.eligible import Pool
+from dsguard.core.schemas import TableName
+from dsguard.smoke.diagnosis.causes import cause_named
+from dsguard.smoke.diagnosis.failure import BadRecord, Failure
+from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.probe.status import describe
 
 _MOST_IN_ONE_IMAGE = 1000  # matching is quadratic, and in Python
 # What pycocotools needs of an annotation, with the rules that warn of it.
 _KEYS = {"id": {"zero-annotation-id", "unsafe-id"}, "area": {"missing-field"}, "iscrowd": {"missing-field"}}
+_CAUSE = replace(
+    cause_named("broken-evaluation"),
+    hint="pycocotools needs a valid box, `area`, `iscrowd` and a unique integer id from 1 in each "
+    "annotation. `dsguard convert coco coco` writes a copy that has them.",
+)
 
 Record = dict[str, Any]
+Score = tuple[float | None, Failure | None]
+"""The AP, and the failure if it is not perfect."""
 
 
-@dataclass(frozen=True)
-class Score:
-    ap: float | None
-    error: str | None = None
-    row: int | None = None
-    """The annotation at fault."""
-
-
-def score_against_itself(pool: Pool, image_rows: list[int]) -> Score:
+def score_against_itself(eligible: EligibleRows, image_rows: list[int]) -> Score:
     """The worst score among the label files, since ids need only be unique within one."""
-    data = pool.data
-    rows = pool.boxes_in(image_rows)
+    data = eligible.data
+    rows = eligible.boxes_in(image_rows)
     owners = data.image_rows[rows]
     rows = np.sort(np.concatenate([rows[owners == image][:_MOST_IN_ONE_IMAGE] for image in image_rows]))
     is_coco = data.format == "coco"
     files = columns.codes(data.annotations["file"])[0][rows] if is_coco else np.zeros(len(rows))
     groups = (rows[files == file] for file in np.unique(files))
-    scores = (_score(_records(pool, group, is_coco), group) for group in groups)
-    return min(scores, key=lambda score: score.ap or 0, default=Score(None))
+    scores = (_score(_records(eligible, group, is_coco), group) for group in groups)
+    return min(scores, key=lambda score: score[0] or 0, default=(None, None))
 
 
-def _records(pool: Pool, rows: Rows, is_coco: bool) -> list[Record]:
+def _records(eligible: EligibleRows, rows: Rows, is_coco: bool) -> list[Record]:
     """A COCO source's own ids and fields, faults and all. For other formats, what `convert` would write."""
-    data = pool.data
+    data = eligible.data
     # A user who ignores a rule has an evaluator that does not mind.
-    own_keys = [key for key, rules in _KEYS.items() if is_coco and not rules & pool.inspection.options.hidden]
+    own_keys = [key for key, rules in _KEYS.items() if is_coco and not rules & eligible.inspection.options.hidden]
     stated = columns.take(data.annotations.select([*_KEYS, "text_id"]), rows).to_pylist()
     corners = np.stack([side[rows] for side in data.corners], axis=1).tolist()
     records = []
@@ -53,7 +55,7 @@ def _records(pool: Pool, rows: Rows, is_coco: bool) -> list[Record]:
             own["id"] = own["text_id"]
         fields = {"id": row + 1, "area": (x1 - x0) * (y1 - y0), "iscrowd": 0} | {key: own[key] for key in own_keys}
         record = {key: value for key, value in fields.items() if value is not None}
-        place = {"image_id": int(data.image_rows[row]), "category_id": int(pool.labels[row])}
+        place = {"image_id": int(data.image_rows[row]), "category_id": int(eligible.labels[row])}
         records.append(record | place | {"bbox": [x0, y0, x1 - x0, y1 - y0]})
     return records
 
@@ -64,8 +66,9 @@ def _score(records: list[Record], rows: Rows) -> Score:
             evaluation = _evaluate(records)
     except (KeyError, ValueError, TypeError, OverflowError) as error:
         odd = (not (set(_KEYS) <= set(record) and isinstance(record["id"], int)) for record in records)
-        row = next((int(row) for row, is_odd in zip(rows, odd, strict=True) if is_odd), None)
-        return Score(None, f"pycocotools cannot score these labels: {describe(error)}", row)
+        bad = (BadRecord(TableName.ANNOTATIONS, int(row)) for row, is_odd in zip(rows, odd, strict=True) if is_odd)
+        text = f"pycocotools cannot score these labels: {describe(error)}"
+        return None, Failure(_CAUSE, text, record=next(bad, None))
     precision = evaluation.eval["precision"]
     counted = precision[precision > -1]
     ap = round(float(counted.mean()), 6) if counted.size else None
@@ -76,11 +79,10 @@ def _score(records: list[Record], rows: Rows) -> Score:
         if not (match or ignored)
     ]
     if not missed:
-        return Score(ap)
-    culprit = records[min(missed)]
-    why = ", because it takes id 0 for no match" if culprit["id"] == 0 else ""
+        return ap, None
+    why = ", because it takes id 0 for no match" if records[min(missed)]["id"] == 0 else ""
     text = f"the labels score AP {ap or 0:.4g} against themselves: pycocotools counts this box as a miss{why}"
-    return Score(ap, text, int(rows[min(missed)]))
+    return ap, Failure(_CAUSE, text, record=BadRecord(TableName.ANNOTATIONS, int(rows[min(missed)])))
 
 
 def _evaluate(records: list[Record]) -> Any:

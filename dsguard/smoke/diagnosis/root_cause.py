@@ -1,4 +1,4 @@
-"""From all that a run's processes left behind, the one failure that started it."""
+"""Among the errors, signals and stalls of a run's processes, finding the one that came first and caused the rest."""
 
 import re
 import signal
@@ -6,58 +6,58 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dsguard.smoke.diagnosis.causes import cause_named, matches
-from dsguard.smoke.diagnosis.desync import last_seen, out_of_step
-from dsguard.smoke.diagnosis.failure import Verdict, read_incident
-from dsguard.smoke.diagnosis.tracebacks import plain, tracebacks_in
+from dsguard.smoke.diagnosis.desync import find_desynced_rank, last_position
+from dsguard.smoke.diagnosis.failure import Failure, classify
+from dsguard.smoke.diagnosis.tracebacks import clean_log, tracebacks_in
 from dsguard.smoke.probe.status import Incident
-from dsguard.smoke.running.state import Outcome, Process
+from dsguard.smoke.running.state import Process, RunState
 
 # How torchrun and torch.multiprocessing report a child's death. They send SIGTERM themselves.
 _NAMED_SIGNAL = re.compile(r"(?:Signal \d+ \(|with signal )(SIG(?!TERM|INT)[A-Z]+)")
-_LAUNCHERS_ERROR = "ChildFailedError"
+_LAUNCHER_ERROR = "ChildFailedError"
 
 
-def judge(outcome: Outcome) -> Verdict | None:
+def diagnose(run: RunState) -> Failure | None:
     """None if the run passed."""
-    if _passed(outcome):
+    if _passed(run):
         return None
-    errors = sorted(_errors_of_ranks(outcome), key=_order)
+    errors = sorted(_errors_of_ranks(run), key=_order)
     # A rank that only lost its peer says nothing about why.
-    own_errors = [verdict for verdict in errors if verdict.cause.name != "rank-desync"]
+    own_errors = [failure for failure in errors if failure.cause.name != "rank-desync"]
     return (
         next(iter(own_errors), None)
-        or _death(outcome)
-        or (_lost_peer(outcome, errors[0]) if errors else None)
-        or _stall(outcome)
-        or _error_outside_ranks(outcome)
-        or _quiet_end(outcome)
+        or _killed(run)
+        or (_connection_lost(run, errors[0]) if errors else None)
+        or _timed_out(run)
+        or _error_outside_ranks(run)
+        or _silent_exit(run)
     )
 
 
-def _passed(outcome: Outcome) -> bool:
-    if any(process.has_failed for process in outcome.processes):
+def _passed(run: RunState) -> bool:
+    if any(process.has_failed for process in run.processes):
         return False
-    caught_an_error = any(process.status.raised for process in outcome.ranks)
-    return outcome.trained_enough or (outcome.exit_status == 0 and outcome.steps > 0 and not caught_an_error)
+    caught_an_error = any(process.raised for process in run.ranks)
+    return run.trained_enough or (run.exit_status == 0 and run.steps > 0 and not caught_an_error)
 
 
-def _order(verdict: Verdict) -> tuple[int, int]:
-    return (verdict.status.steps, verdict.status.rank or 0) if verdict.status else (0, 0)
+def _order(failure: Failure) -> tuple[int, int]:
+    return (failure.process.steps, failure.process.rank or 0) if failure.process else (0, 0)
 
 
-def _errors_of_ranks(outcome: Outcome) -> Iterator[Verdict]:
+def _errors_of_ranks(run: RunState) -> Iterator[Failure]:
     """The model's error may arrive as it is, quoted in another, only printed, or caught again and again."""
-    crashes = [process.status.crash.error for process in outcome.processes if process.status.crash]
-    shown = " ".join(" ".join([*crashes, plain(outcome.log)]).split())
-    for status in (process.status for process in outcome.ranks):
-        raised, crash = status.raised, status.crash
-        mattered = raised and (status.times_raised > 1 or " ".join(raised.error.split()) in shown)
+    crashes = [process.crash.error for process in run.processes if process.crash]
+    shown = " ".join(" ".join([*crashes, clean_log(run.log)]).split())
+    for process in run.ranks:
+        raised, crash = process.raised, process.crash
+        mattered = raised and (process.times_raised > 1 or " ".join(raised.error.split()) in shown)
         if crash and not (raised and raised.error in crash.error):
-            verdict = read_incident(crash, status, outcome)
-            earlier = read_incident(raised, status, outcome) if raised and mattered else verdict
-            yield earlier if verdict.cause.name == "unknown" != earlier.cause.name else verdict
+            failure = classify(crash, process, run)
+            earlier = classify(raised, process, run) if raised and mattered else failure
+            yield earlier if failure.cause.name == "unknown" != earlier.cause.name else failure
         elif raised and mattered:
-            yield read_incident(raised, status, outcome)
+            yield classify(raised, process, run)
 
 
 def _signal_name(exit_status: int | None) -> str | None:
@@ -66,106 +66,104 @@ def _signal_name(exit_status: int | None) -> str | None:
     return signal.Signals(number).name if number in set(signal.Signals) else None
 
 
-def _first_death(outcome: Outcome) -> tuple[str | None, Process | None]:
-    """The signal, or the status with which a worker left, and the process if that is known."""
-    ended = {pid: code for process in outcome.processes for pid, code in process.status.children.items()}
-    for process in outcome.ranks or outcome.processes:
-        status = ended.get(process.status.pid)
+def _first_killed(run: RunState) -> tuple[str | None, Process | None]:
+    """The signal or exit status that ended a process, and the process if that is known."""
+    ended = {pid: code for process in run.processes for pid, code in process.children.items()}
+    for process in run.ranks or run.processes:
+        status = ended.get(process.pid)
         if name := process.fatal_signal or _signal_name(status):
             return name, process
         if status is not None:
             return f"its own exit with status {status}", process
-    named = _NAMED_SIGNAL.search(outcome.log) if outcome.stalled_for is None else None
-    vanished = [p for p in outcome.ranks or outcome.processes[::-1] if not (p.is_alive or p.status.exited)]
+    named = _NAMED_SIGNAL.search(run.log) if run.timed_out_after is None else None
+    vanished = [p for p in run.ranks or run.processes[::-1] if not (p.is_alive or p.exited)]
     first = min(vanished, key=lambda process: process.gone_at or 0, default=None)
-    return _signal_name(outcome.exit_status) or (named[1] if named else None), first
+    return _signal_name(run.exit_status) or (named[1] if named else None), first
 
 
-def _death(outcome: Outcome) -> Verdict | None:
-    killer, victim = _first_death(outcome)
-    if killer is None:
+def _killed(run: RunState) -> Failure | None:
+    reason, victim = _first_killed(run)
+    if reason is None:
         return None
-    cause, error = "killed", f"{victim.name if victim else 'the command'} was killed by {killer}"
-    if killer == "SIGKILL" and outcome.memory_ran_out:
+    cause, error = "killed", f"{victim.name if victim else 'the command'} was killed by {reason}"
+    if reason == "SIGKILL" and run.oom_killed:
         cause, error = "out-of-memory", f"{error} when the machine ran out of memory"
-    elif killer == "SIGABRT":  # C++ prints its reason first
-        reasons = {match.cause.name: match.sign for match in matches(outcome.log) if match.telling}
-        if "rank-desync" in reasons:
-            return _desync(outcome, f"the ranks made different collective calls, and {error}")
-        if "out-of-memory" in reasons:
-            cause, error = "out-of-memory", f"{error}: {reasons['out-of-memory']}"
+    elif reason == "SIGABRT":  # C++ prints its reason first
+        messages = {match.cause.name: match.message for match in matches(run.log) if match.specific}
+        if "rank-desync" in messages:
+            return _desync(run, f"the ranks made different collective calls, and {error}")
+        if "out-of-memory" in messages:
+            cause, error = "out-of-memory", f"{error}: {messages['out-of-memory']}"
     return _at(victim, cause, error)
 
 
-def _at(process: Process | None, cause: str, error: str) -> Verdict:
+def _at(process: Process | None, cause: str, error: str) -> Failure:
     if process is None:
-        return Verdict(cause_named(cause), error)
-    return Verdict.of(cause, replace(last_seen(process), error=error), process.status)
+        return Failure(cause_named(cause), error)
+    return Failure.of(cause, replace(last_position(process), error=error), process)
 
 
-def _lost_peer(outcome: Outcome, complaint: Verdict) -> Verdict:
+def _connection_lost(run: RunState, lost_connection: Failure) -> Failure:
     """The peer may have caught an error of its own, printed it and left."""
-    for status in (process.status for process in outcome.ranks):
-        if status.exited and not (status.crash or status.raised):
-            for verdict in (read_incident(incident, status, outcome) for incident in _printed(outcome)):
-                if verdict.cause.name != "rank-desync":
-                    return verdict
-    return _desync(outcome, complaint.error)
+    for process in run.ranks:
+        if process.exited and not (process.crash or process.raised):
+            for failure in (classify(incident, process, run) for incident in _printed(run)):
+                if failure.cause.name != "rank-desync":
+                    return failure
+    return _desync(run, lost_connection.error)
 
 
-def _printed(outcome: Outcome) -> list[Incident]:
-    return [incident for incident in tracebacks_in(outcome.log) if _LAUNCHERS_ERROR not in incident.error]
+def _printed(run: RunState) -> list[Incident]:
+    return [incident for incident in tracebacks_in(run.log) if _LAUNCHER_ERROR not in incident.error]
 
 
-def _clue_to(cause: str, outcome: Outcome) -> Verdict | None:
-    statuses = (process.status for process in outcome.ranks if cause in process.status.clues)
-    return next((Verdict.of(cause, status.clues[cause], status) for status in statuses), None)
+def _from_clue(cause: str, run: RunState) -> Failure | None:
+    return next((Failure.of(cause, rank.clues[cause], rank) for rank in run.ranks if cause in rank.clues), None)
 
 
-def _desync(outcome: Outcome, error: str) -> Verdict:
-    culprit = out_of_step(outcome.ranks)[0] if outcome.ranks else None
-    return _clue_to("unused-parameters", outcome) or _at(culprit, "rank-desync", error)
+def _desync(run: RunState, error: str) -> Failure:
+    suspect = find_desynced_rank(run.ranks)[0] if run.ranks else None
+    return _from_clue("unused-parameters", run) or _at(suspect, "rank-desync", error)
 
 
-def _stall(outcome: Outcome) -> Verdict | None:
-    if outcome.stalled_for is None:
+def _timed_out(run: RunState) -> Failure | None:
+    if run.timed_out_after is None:
         return None
-    error = f"no progress for {outcome.stalled_for:g} s"
-    if len(outcome.ranks) > 1:
-        culprit, alike = out_of_step(outcome.ranks)
+    error = f"no progress for {run.timed_out_after:g} s"
+    if len(run.ranks) > 1:
+        suspect, alike = find_desynced_rank(run.ranks)
         if not alike:
-            return _desync(outcome, f"{error}: {culprit.name} is out of step with the others")
+            return _desync(run, f"{error}: {suspect.name} is out of step with the others")
     # With no rank to look at, the newest process is the one that its launchers wait for.
-    stuck = next((p for p in [*outcome.ranks, *outcome.processes[::-1]] if p.is_alive), None)
-    if stuck and stuck.status.crash:  # it cannot exit, for a thread or a child that it waits for
-        return read_incident(stuck.status.crash, stuck.status, outcome)
+    stuck = next((p for p in [*run.ranks, *run.processes[::-1]] if p.is_alive), None)
+    if stuck and stuck.crash:  # it cannot exit, for a thread or a child that it waits for
+        return classify(stuck.crash, stuck, run)
     return _at(stuck, "timeout", error)
 
 
-def _error_outside_ranks(outcome: Outcome) -> Verdict | None:
+def _error_outside_ranks(run: RunState) -> Failure | None:
     """The earliest, since a launcher only repeats that its child failed."""
-    log = plain(outcome.log)
-    crashes = [(p.status.crash, p.status) for p in outcome.processes if p.status.crash]
-    # A helper whose output was captured had its failure dealt with.
+    log = clean_log(run.log)
+    crashes = [(process.crash, process) for process in run.processes if process.crash]
+    # A subprocess whose output was captured had its failure handled.
     shown = [pair for pair in crashes if pair[0].error.partition("\n")[0] in log]
-    if outcome.exit_status and crashes:
-        crash, status = min(shown or crashes[:1], key=lambda pair: pair[0].time)
-        if _LAUNCHERS_ERROR not in crash.error:
-            return read_incident(crash, status, outcome)
-    for printed in _printed(outcome)[-1:]:
-        return read_incident(printed, next((process.status for process in outcome.ranks), None), outcome)
-    caught = next((process.status for process in outcome.ranks if process.status.raised), None)
-    return read_incident(caught.raised, caught, outcome) if caught and caught.raised else None
+    if run.exit_status and crashes:
+        crash, process = min(shown or crashes[:1], key=lambda pair: pair[0].time)
+        if _LAUNCHER_ERROR not in crash.error:
+            return classify(crash, process, run)
+    for printed in _printed(run)[-1:]:
+        return classify(printed, next(iter(run.ranks), None), run)
+    return next((classify(rank.raised, rank, run) for rank in run.ranks if rank.raised), None)
 
 
-def _quiet_end(outcome: Outcome) -> Verdict:
+def _silent_exit(run: RunState) -> Failure:
     """It ended with no exception and no signal."""
-    if verdict := _clue_to("non-finite-loss", outcome):
-        return verdict
-    error = f"the command ended with status {outcome.exit_status}"
-    told = next((match for match in matches(outcome.log) if match.telling), None)
-    if told and outcome.exit_status:
-        return Verdict(told.cause, f"{error}: {told.quote}")
-    if outcome.steps:
-        return Verdict(cause_named("unknown"), error)
-    return Verdict(cause_named("no-training-step"), f"{error} before any training step")
+    if failure := _from_clue("non-finite-loss", run):
+        return failure
+    error = f"the command ended with status {run.exit_status}"
+    known = next((match for match in matches(run.log) if match.specific), None)
+    if known and run.exit_status:
+        return Failure(known.cause, f"{error}: {known.quote}")
+    if run.steps:
+        return Failure(cause_named("unknown"), error)
+    return Failure(cause_named("no-training-step"), f"{error} before any training step")

@@ -1,7 +1,7 @@
-"""A finished run, and how it is put in the report."""
+"""A finished run with its diagnosis, and how it is put in the report."""
 
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import cast
 
 import numpy as np
 
@@ -9,112 +9,105 @@ from dsguard.core.dataset import Origin
 from dsguard.core.faults import Fault
 from dsguard.core.smoke_results import SmokeResult, SyncBn
 from dsguard.core.wording import printable, shortened
-from dsguard.smoke.diagnosis.bad_records import Culprit
-from dsguard.smoke.diagnosis.failure import Verdict, broken_extension
-from dsguard.smoke.diagnosis.tracebacks import blamed_frame, excerpt, one_line, place_of, plain
+from dsguard.smoke.diagnosis.failure import Failure, broken_extension
+from dsguard.smoke.diagnosis.tracebacks import blamed_frame, clean_log, excerpt, location_of, one_line
 from dsguard.smoke.options import SmokeOptions
-from dsguard.smoke.planning.eligible import Pool
-from dsguard.smoke.running.state import Outcome
+from dsguard.smoke.planning.eligible import EligibleRows
+from dsguard.smoke.running.state import RunState
 
 _LINES_OF_OUTPUT = 6
-_LONGEST_GIST = 160
-
-
-def _mode(options: SmokeOptions) -> Literal["built-in", "model", "command"]:
-    return "command" if options.command else "built-in" if options.model is None else "model"
+_LONGEST_SUMMARY = 160
 
 
 def skipped(options: SmokeOptions) -> SmokeResult:
     return SmokeResult(
         status="skipped",
-        mode=_mode(options),
+        mode=options.mode,
         device="none",
         ranks=0,
         sync_bn="none",
         steps=0,
         boxes=0,
-        remarks=["No box is left to train on: mend the errors first."],
+        remarks=["No box is left to train on: fix the errors first."],
     )
 
 
 @dataclass(frozen=True)
-class Attempt:
-    outcome: Outcome
-    verdict: Verdict | None
-    culprit: Culprit | None = None
+class RunSummary:
+    run: RunState
+    failure: Failure | None
     images: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     ground_truth_ap: float | None = None
 
     @property
     def device(self) -> str:
-        """`none` if the run never came to a model."""
-        devices = [process.status.device for process in self.outcome.ranks if process.status.device]
+        """`none` if the run never reached a model."""
+        devices = [rank.device for rank in self.run.ranks if rank.device]
         return next((device for device in devices if device != "cpu"), devices[0] if devices else "none")
 
     @property
     def _source(self) -> str | None:
-        frame = blamed_frame(self.verdict.frames) if self.verdict else None
-        return printable(place_of(frame)) if frame else None
+        frame = blamed_frame(self.failure.frames) if self.failure else None
+        return printable(location_of(frame)) if frame else None
 
-    def result(self, pool: Pool, options: SmokeOptions) -> SmokeResult:
-        verdict, statuses = self.verdict, [process.status for process in self.outcome.ranks]
-        kinds = [status.sync_bn for status in statuses if status.sync_bn != "none"]
-        said = [note for status in statuses for note in status.notes]
+    def result(self, eligible: EligibleRows, options: SmokeOptions) -> SmokeResult:
+        failure, ranks = self.failure, self.run.ranks
+        rank_notes = [note for rank in ranks for note in rank.notes]
         return SmokeResult(
-            status="failed" if verdict else "passed",
-            mode=_mode(options),
+            status="failed" if failure else "passed",
+            mode=options.mode,
             device=self.device,
-            ranks=self.outcome.world_size if options.command else options.ranks,
-            sync_bn=cast(SyncBn, kinds[0] if kinds else "none"),
-            steps=self.outcome.steps,
+            ranks=self.run.world_size if options.command else options.ranks,
+            sync_bn=cast(SyncBn, next((rank.sync_bn for rank in ranks if rank.sync_bn != "none"), "none")),
+            steps=self.run.steps,
             images=len(self.images),
-            boxes=len(pool.boxes_in(self.images)),
-            peak_memory=max((status.peak_memory for status in statuses if status.peak_memory), default=None),
+            boxes=len(eligible.boxes_in(self.images)),
+            peak_memory=max((rank.peak_memory for rank in ranks if rank.peak_memory), default=None),
             ground_truth_ap=self.ground_truth_ap,
-            cause=verdict.cause.name if verdict else None,
-            module=printable(verdict.module) if verdict and verdict.module else None,
+            cause=failure.cause.name if failure else None,
+            module=printable(failure.module) if failure and failure.module else None,
             source=self._source,
-            error=one_line(verdict.error) if verdict else None,
-            hint=self._hint(verdict) if verdict else None,
-            trace=self._trace(verdict) if verdict else [],
-            remarks=list(map(one_line, dict.fromkeys([*self._about_extension(), *said, *self.notes]))),
+            error=one_line(failure.error) if failure else None,
+            hint=self._hint(failure) if failure else None,
+            trace=self._trace(failure) if failure else [],
+            remarks=list(map(one_line, dict.fromkeys([*self._extension_notes(), *rank_notes, *self.notes]))),
         )
 
-    def _about_extension(self) -> list[str]:
-        extension = broken_extension(self.outcome)
-        if extension is None or (self.verdict and extension.error in self.verdict.error):
+    def _extension_notes(self) -> list[str]:
+        extension = broken_extension(self.run)
+        if extension is None or (self.failure and extension.error in self.failure.error):
             return []
         frame = blamed_frame(extension.frames)
-        where = f" at {place_of(frame)}" if frame else ""
+        where = f" at {location_of(frame)}" if frame else ""
         return [f"A compiled extension did not load{where} (broken-extension): {extension.error}"]
 
-    def _hint(self, verdict: Verdict) -> str:
-        if verdict.cause.name == "none-output" and broken_extension(self.outcome):
+    def _hint(self, failure: Failure) -> str:
+        if failure.cause.name == "none-output" and broken_extension(self.run):
             return "Rebuild the compiled extension that did not load, or replace the layer that needs it."
-        return verdict.cause.hint
+        return failure.cause.hint
 
-    def _trace(self, verdict: Verdict) -> list[str]:
-        lines = excerpt(verdict.frames)
-        if not verdict.frames and verdict.module is None and verdict.cause.name != "broken-evaluation":
-            lines = [line for line in plain(self.outcome.log).splitlines() if line.strip()][-_LINES_OF_OUTPUT:]
+    def _trace(self, failure: Failure) -> list[str]:
+        lines = excerpt(failure.frames)
+        if not failure.frames and failure.module is None and failure.cause.name != "broken-evaluation":
+            lines = [line for line in clean_log(self.run.log).splitlines() if line.strip()][-_LINES_OF_OUTPUT:]
         return list(map(one_line, lines))
 
-    def faults(self, pool: Pool) -> list[Fault]:
-        verdict, culprit = self.verdict, self.culprit
-        if verdict is None:
+    def faults(self, eligible: EligibleRows) -> list[Fault]:
+        failure = self.failure
+        if failure is None:
             return []
-        origin = Origin(None, None, None, None)
-        if culprit:
-            origin = pool.data.origins(culprit.table, np.array([culprit.row]))[0]
-        where = "".join(f" {word} {name}" for word, name in (("in", verdict.module), ("at", self._source)) if name)
-        what = (culprit and culprit.what) or shortened(one_line(verdict.error).partition(". ")[0], _LONGEST_GIST)
+        record, origin = failure.record, Origin(None, None, None, None)
+        if record:
+            origin = eligible.data.origins(record.table, np.array([record.row]))[0]
+        where = "".join(f" {word} {name}" for word, name in (("in", failure.module), ("at", self._source)) if name)
+        what = (record and record.problem) or shortened(one_line(failure.error).partition(". ")[0], _LONGEST_SUMMARY)
         return [
             Fault(
                 "smoke-failure",
-                one_line(f"{verdict.cause.name}{where}: {what}"),
+                one_line(f"{failure.cause.name}{where}: {what}"),
                 *origin,
-                hint=self._hint(verdict),
-                content=f"{verdict.cause.name} {verdict.module}",
+                hint=self._hint(failure),
+                content=f"{failure.cause.name} {failure.module}",
             )
         ]

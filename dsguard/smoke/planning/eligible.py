@@ -14,7 +14,7 @@ from dsguard.core.schemas import TableName
 
 
 @dataclass(frozen=True)
-class Pool:
+class EligibleRows:
     """Rows with a static error are left out, so that they cannot mask a model's fault, unless `raw`."""
 
     inspection: Inspection

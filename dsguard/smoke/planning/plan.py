@@ -12,7 +12,7 @@ Step = list[list[int]]
 @dataclass(frozen=True)
 class Sample:
     path: str | None
-    """None with `--labels-only`, when noise stands in for the picture."""
+    """None with `--labels-only`, when noise replaces the image."""
     width: int | None
     height: int | None
     boxes: npt.NDArray[np.float64]

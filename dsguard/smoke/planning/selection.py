@@ -13,7 +13,7 @@ from dsguard.core.report import Severity
 from dsguard.core.schemas import TableName
 from dsguard.rules.registry import Hits
 from dsguard.smoke.options import SmokeOptions
-from dsguard.smoke.planning.eligible import Pool
+from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.plan import Step
 
 _FEWEST_STEPS = 2
@@ -33,25 +33,25 @@ class Schedule:
         return sorted({row for step in self.steps for batch in step for row in batch})
 
 
-def riskiest(pool: Pool) -> list[int]:
+def riskiest(eligible: EligibleRows) -> list[int]:
     """Image rows, the likeliest to break a model first."""
-    candidates = (pool.box_counts > 0) | pool.backgrounds
-    if pool.raw:
-        candidates |= pool.inspection.spoiled(TableName.IMAGES)
-    rows = itertools.chain(_flagged(pool, candidates), _by_boxes(pool), _by_pictures(pool))
+    candidates = (eligible.box_counts > 0) | eligible.backgrounds
+    if eligible.raw:
+        candidates |= eligible.inspection.spoiled(TableName.IMAGES)
+    rows = itertools.chain(_with_findings(eligible, candidates), _by_boxes(eligible), _by_images(eligible))
     return list(dict.fromkeys(map(int, rows)))
 
 
-def _flagged(pool: Pool, candidates: BoolArray) -> Iterator[int]:
+def _with_findings(eligible: EligibleRows, candidates: BoolArray) -> Iterator[int]:
     """From each rule in turn, so that a common finding cannot crowd out a rare one."""
     by_rule = []
-    for _, severity, found in pool.inspection.violations:
+    for _, severity, found in eligible.inspection.violations:
         if severity is not Severity.NOTE and isinstance(found, Hits):
-            rows = found.rows[pool.records[found.rows]] if found.table is TableName.ANNOTATIONS else found.rows
-            owners = pool.data.owner_rows(found.table, rows)
+            rows = found.rows[eligible.records[found.rows]] if found.table is TableName.ANNOTATIONS else found.rows
+            owners = eligible.data.owner_rows(found.table, rows)
             by_rule.append(np.unique(owners[columns.lookup(candidates, owners, False)]))
-    in_turn = (row for turn in itertools.zip_longest(*by_rule) for row in turn if row is not None)
-    return itertools.islice(in_turn, max(_FLAGGED_IMAGES, len(by_rule)))
+    round_robin = (row for turn in itertools.zip_longest(*by_rule) for row in turn if row is not None)
+    return itertools.islice(round_robin, max(_FLAGGED_IMAGES, len(by_rule)))
 
 
 def _extremes(values: Floats | Rows, among: BoolArray) -> list[int]:
@@ -66,29 +66,29 @@ def _one_of_each(kinds: Rows, among: BoolArray) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def _by_boxes(pool: Pool) -> list[int]:
-    data, boxes = pool.data, pool.data.boxes
+def _by_boxes(eligible: EligibleRows) -> list[int]:
+    data, boxes = eligible.data, eligible.data.boxes
     x0, y0, x1, y1 = boxes.corners
-    scale = pool.inspection.options.train_size.scale(boxes.image_width, boxes.image_height)
+    scale = eligible.inspection.options.train_size.scale(boxes.image_width, boxes.image_height)
     shortest_side = np.minimum(x1 - x0, y1 - y0) * np.nan_to_num(scale, nan=1)
-    labels = _extremes(pool.labels, pool.boxes)
+    labels = _extremes(eligible.labels, eligible.boxes)
     others = [
-        *_extremes(shortest_side, pool.boxes)[1:],
-        *_extremes((x1 - x0) / (y1 - y0), pool.boxes),
-        *_one_of_each(columns.integers(data.annotations["mask_type"]), pool.boxes),
-        *_extremes(columns.floats(data.annotations["keypoint_numbers"]), pool.boxes)[:1],
+        *_extremes(shortest_side, eligible.boxes)[1:],
+        *_extremes((x1 - x0) / (y1 - y0), eligible.boxes),
+        *_one_of_each(columns.integers(data.annotations["mask_type"]), eligible.boxes),
+        *_extremes(columns.floats(data.annotations["keypoint_numbers"]), eligible.boxes)[:1],
     ]
-    most_crowded = _extremes(pool.box_counts, pool.box_counts > 0)[:1]
+    most_crowded = _extremes(eligible.box_counts, eligible.box_counts > 0)[:1]
     return [*data.image_rows[labels], *most_crowded, *data.image_rows[others]]
 
 
 @np.errstate(all="ignore")
-def _by_pictures(pool: Pool) -> list[int]:
-    images = pool.data.images
+def _by_images(eligible: EligibleRows) -> list[int]:
+    images = eligible.data.images
     width, height = columns.floats(images["width"]), columns.floats(images["height"])
-    labelled = pool.box_counts > 0
+    labelled = eligible.box_counts > 0
     modes = columns.codes(images["mode"])[0]
-    only_in_backgrounds = pool.backgrounds & ~np.isin(modes, modes[labelled])
+    only_in_backgrounds = eligible.backgrounds & ~np.isin(modes, modes[labelled])
     return [*_extremes(width / height, labelled), *_one_of_each(modes, labelled | only_in_backgrounds)]
 
 
@@ -96,21 +96,23 @@ def _shuffled(among: BoolArray, seed: int) -> list[int]:
     return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:1000]))
 
 
-def last_batch_size(pool: Pool, options: SmokeOptions) -> int:
+def last_batch_size(eligible: EligibleRows, options: SmokeOptions) -> int:
     """As `DistributedSampler` gives it, which pads the ranks to one length. 0 if the last batch is full."""
-    return math.ceil(int(pool.training.sum()) / options.ranks) % options.batch_size
+    return math.ceil(int(eligible.training.sum()) / options.ranks) % options.batch_size
 
 
-def schedule(pool: Pool, options: SmokeOptions) -> Schedule:
+def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
     """Full steps, then those in which the last rank has no boxes, then the epoch's short last one."""
     ranks, size = options.ranks, options.batch_size
-    risky = riskiest(pool)
-    labelled = [row for row in risky if pool.box_counts[row]]
-    empty = [row for row in risky if not pool.box_counts[row]] or _shuffled(pool.backgrounds, options.seed)[:size]
+    risky = riskiest(eligible)
+    labelled = [row for row in risky if eligible.box_counts[row]]
+    empty = [row for row in risky if not eligible.box_counts[row]] or _shuffled(eligible.backgrounds, options.seed)[
+        :size
+    ]
 
     # Each entry: the size of a rank's batch, and the last rank's images if it has no boxes.
     special = [(size, empty[start : start + size]) for start in range(0, len(empty), size)]
-    if not options.drop_last and (last := last_batch_size(pool, options)):
+    if not options.drop_last and (last := last_batch_size(eligible, options)):
         special.append((last, []))
     room = sum(count * (ranks - bool(fixed)) for count, fixed in special)
     needed = max(1, math.ceil((len(labelled) - room) / (ranks * size))) + len(special)
@@ -118,7 +120,7 @@ def schedule(pool: Pool, options: SmokeOptions) -> Schedule:
     special = special[-(total - 1) :]
     shapes: list[tuple[int, list[int]]] = [(size, [])] * (total - len(special)) + special
 
-    filling = _shuffled(pool.box_counts > 0, options.seed)
+    filling = _shuffled(eligible.box_counts > 0, options.seed)
     supply = itertools.cycle(dict.fromkeys(labelled + filling))
     steps = []
     for count, fixed in shapes:
@@ -128,15 +130,15 @@ def schedule(pool: Pool, options: SmokeOptions) -> Schedule:
     return Schedule(steps, left_out=len({*risky, *empty} - fed))
 
 
-def images_to_copy(pool: Pool, options: SmokeOptions) -> list[int]:
+def images_to_copy(eligible: EligibleRows, options: SmokeOptions) -> list[int]:
     """The riskiest images, with enough others that every split can still fill a batch."""
-    chosen = set(riskiest(pool)) | set(_shuffled(pool.backgrounds, options.seed)[:1])
-    for rows in pool.data.splits.values():
-        members = pool.mask_of(list(rows)) & pool.images
+    chosen = set(riskiest(eligible)) | set(_shuffled(eligible.backgrounds, options.seed)[:1])
+    for rows in eligible.data.splits.values():
+        members = eligible.mask_of(list(rows)) & eligible.images
         wanted = _OTHER_IMAGES_COPIED
-        if (members & pool.training).any():
+        if (members & eligible.training).any():
             wanted = max(_TRAINING_IMAGES_COPIED, options.ranks * options.batch_size)
-        labelled = members & (pool.box_counts > 0)
+        labelled = members & (eligible.box_counts > 0)
         spare = [row for row in _shuffled(labelled if labelled.any() else members, options.seed) if row not in chosen]
         chosen.update(spare[: max(0, wanted - int(members[list(chosen)].sum()))])
     return sorted(chosen)

@@ -1,8 +1,9 @@
-"""Following the calls of modules: which one is running, and which one returned nothing."""
+"""Tracing the calls of modules: which one is running, its name in the model, and which one returned None."""
 
 from __future__ import annotations
 
 import dis
+import inspect
 import sys
 import threading
 import traceback
@@ -12,9 +13,9 @@ from types import FrameType
 from typing import Any
 
 from torch import nn
+from torch.nn.parallel import DataParallel, DistributedDataParallel
 
-from .names import names_in, start_of_forward, whole_model
-from .operations import Operations
+from .operations import OperationTracer
 from .status import NONE_IN_OUTPUT, Frame, Incident, Reporter, describe, frames_of
 
 
@@ -39,13 +40,13 @@ class ModuleCalls:
         self._on_return = on_return
         self._thread = _Thread()
         self._called_this_step: set[tuple[type, str | None]] = set()
-        self.operations = Operations(self.current, reporter)
+        self.operations = OperationTracer(self.current, reporter)
 
     def current(self) -> str | None:
         return self._thread.running[-1][0] if self._thread.running else None
 
     def watch_this_thread(self) -> None:
-        """For good, since losses are often computed outside any module."""
+        """Permanently, since losses are often computed outside any module."""
         self.operations.watching().__enter__()
         self._thread.is_watched = True
 
@@ -57,7 +58,8 @@ class ModuleCalls:
         if thread.running:
             return self._call(forward, module, args, kwargs)
         model = whole_model(module, sys._getframe())
-        thread.names, thread.raised = names_in(model), None
+        thread.names = {id(layer): name.replace("_orig_mod.", "") for name, layer in model.named_modules()}
+        thread.raised = None
         self._on_call(model)
         try:
             with nullcontext() if thread.is_watched else self.operations.watching():
@@ -73,7 +75,7 @@ class ModuleCalls:
         name = thread.names.get(id(module), self.current()) or None
         if (type(module), name) not in self._called_this_step:  # a loop that never trains is no progress
             self._called_this_step.add((type(module), name))
-            self._reporter.beat()
+            self._reporter.heartbeat()
         thread.running.append((name, start_of_forward(module)))
         thread.returned_none = False
         self._reporter.enter_module(*thread.running[-1])
@@ -86,10 +88,10 @@ class ModuleCalls:
         finally:
             thread.running.pop()
             self._reporter.enter_module(*(thread.running[-1] if thread.running else (None, [])))
-        passed_on = thread.returned_none or any(map(_lacks_a_tensor, args[:1]))
-        thread.returned_none = _lacks_a_tensor(output) and not _result_is_discarded(sys._getframe())
+        passed_on = thread.returned_none or any(map(_has_none, args[:1]))
+        thread.returned_none = _has_none(output) and not _result_is_discarded(sys._getframe())
         if thread.returned_none and not passed_on:
-            self._suspect_none(module, name, output)
+            self._add_none_clue(module, name, output)
         return output
 
     def locate(self, error: BaseException, module: str | None) -> Incident:
@@ -98,14 +100,14 @@ class ModuleCalls:
             module = self._thread.names.get(id(frame.f_locals.get("self"))) or module
         return Incident(describe(error), module, frames_of(error))
 
-    def _suspect_none(self, module: nn.Module, name: str | None, output: object) -> None:
+    def _add_none_clue(self, module: nn.Module, name: str | None, output: object) -> None:
         key, what = ("none-output", "None") if output is None else (NONE_IN_OUTPUT, "None in its output")
         error = f"{type(module).__name__}.forward returned {what}"
         self._reporter.status.clues[key] = Incident(error, name, start_of_forward(module))
         self._reporter.save()
 
 
-def _lacks_a_tensor(value: object) -> bool:
+def _has_none(value: object) -> bool:
     """A tuple's later items are often optional, as attention weights are."""
     if isinstance(value, tuple):
         return any(item is None for item in value[:1])
@@ -120,3 +122,40 @@ def _result_is_discarded(frame: FrameType) -> bool:
         frame = frame.f_back
     after = (step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
     return next((step.opname for step in after), None) == "POP_TOP"
+
+
+class Wrapper(nn.Module):
+    """Holds a model as `module`, and is no part of its layers' names."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
+    while isinstance(model, (Wrapper, DataParallel, DistributedDataParallel)):
+        model = model.module
+    return model
+
+
+def whole_model(part: nn.Module, frame: FrameType) -> nn.Module:
+    """The largest model that holds `part` and that a caller can see.
+
+    Trainers call `model.loss(...)` or `model.backbone(...)`, so the outermost call is often only a part.
+    """
+    visible = {}
+    for caller, _ in traceback.walk_stack(frame):
+        for value in list(caller.f_locals.values()):
+            if issubclass(type(value), nn.Module) and hasattr(value, "_modules"):
+                visible[id(value)] = value
+    whole = part
+    for candidate in visible.values():
+        if any(module is whole for module in candidate.modules()):
+            whole = candidate
+    return unwrapped(whole)
+
+
+def start_of_forward(module: nn.Module) -> list[Frame]:
+    """One frame, or none if `forward` is not written in Python."""
+    code = getattr(inspect.unwrap(module.forward), "__code__", None)
+    return [Frame(code.co_filename, code.co_firstlineno, code.co_name)] if code else []

@@ -1,6 +1,6 @@
 """Remembering where each tensor operation was written, to trace a later failure back to its line.
 
-torch reports an overwritten tensor, a NaN or a wrong gradient long after the fact, at an innocent place.
+torch reports an overwritten tensor, a NaN or a wrong gradient long after the fact, far from the line at fault.
 Nothing here changes a value or a graph: `register_full_backward_hook` would, and breaks in-place ReLU.
 """
 
@@ -22,12 +22,12 @@ from torch import Tensor
 
 from .status import Frame, Incident, Reporter, frames_above
 
-_SITE = "dsguard"
+_METADATA_KEY = "dsguard"
 _MOST_WRITES = 20_000
 _OVERWRITTEN = re.compile(r"\[\S+ \[([\d, ]*)\]\].*expected version (\d+)", re.DOTALL)
 
 
-class Value(NamedTuple):
+class TensorVersion(NamedTuple):
     """A tensor's content at one moment, without keeping the tensor alive."""
 
     address: int
@@ -35,19 +35,19 @@ class Value(NamedTuple):
     shape: tuple[int, ...]
 
     @classmethod
-    def of(cls, tensor: Tensor, version: int) -> Value:
+    def of(cls, tensor: Tensor, version: int) -> TensorVersion:
         return cls(tensor.untyped_storage().data_ptr(), version, tuple(tensor.shape))
 
 
 @dataclass
-class Site:
+class Operation:
     """One operation of a forward pass."""
 
     name: str
     module: str | None
     frames: list[Frame]
     order: int
-    values: list[Value]
+    values: list[TensorVersion]
     finite: bool
 
     def incident(self, error: str) -> Incident:
@@ -70,15 +70,15 @@ def is_finite(tensor: Tensor) -> bool:
     return bool(values.sum().isfinite() or values.isfinite().all())  # the sum is quick, but may overflow
 
 
-class Operations:
+class OperationTracer:
     def __init__(self, current_module: Callable[[], str | None], reporter: Reporter) -> None:
         self._reporter = reporter
         self._current_module = current_module
         self._order = itertools.count()
-        self._writes: deque[tuple[Value, Site]] = deque(maxlen=_MOST_WRITES)
-        self.in_backward: Site | None = None
+        self._writes: deque[tuple[TensorVersion, Operation]] = deque(maxlen=_MOST_WRITES)
+        self.in_backward: Operation | None = None
         """The operation whose gradient is being computed."""
-        self.bad_gradient: Site | None = None
+        self.bad_gradient: Operation | None = None
         """The first operation of this backward pass to give a gradient that is not finite."""
 
     def watching(self) -> AbstractContextManager[Any]:
@@ -111,8 +111,8 @@ class Operations:
         try:
             result = function(*args, **kwargs)
         except Exception:
-            whole_numbers = (tensor.dtype in (torch.int64, torch.int32) for tensor, _ in operands)
-            self._reporter.status.failed_without_labels = not any(whole_numbers)
+            is_integer = (tensor.dtype in (torch.int64, torch.int32) for tensor, _ in operands)
+            self._reporter.status.failed_without_integers = not any(is_integer)
             raise
         with suppress(Exception):
             self._record(name, operands, result)
@@ -122,38 +122,38 @@ class Operations:
         written = [(tensor, version) for tensor, version in operands if tensor._version != version]
         outputs = list(tensors_in(result)) or [tensor for tensor, _ in written]
         nodes = [tensor.grad_fn for tensor in outputs if tensor.grad_fn is not None]
-        nodes = [node for node in nodes if _SITE not in node.metadata]  # type: ignore[operator]
+        nodes = [node for node in nodes if _METADATA_KEY not in node.metadata]  # type: ignore[operator]
         if not (nodes or written):
             return
-        values = [Value.of(*operand) for operand in operands if operand[0].layout == torch.strided]
-        values += [Value.of(tensor, tensor._version) for tensor in outputs]
+        values = [TensorVersion.of(*operand) for operand in operands if operand[0].layout == torch.strided]
+        values += [TensorVersion.of(tensor, tensor._version) for tensor in outputs]
         finite = not nodes or all(map(is_finite, outputs))
         frames = frames_above(sys._getframe())
-        site = Site(name.strip("_"), self._current_module(), frames, next(self._order), values, finite)
-        self._writes.extend((Value.of(*write), site) for write in written)
-        self._label(nodes, site)
+        operation = Operation(name.strip("_"), self._current_module(), frames, next(self._order), values, finite)
+        self._writes.extend((TensorVersion.of(*write), operation) for write in written)
+        self._label(nodes, operation)
 
-    def _label(self, nodes: list[Any], site: Site) -> None:
+    def _label(self, nodes: list[Any], operation: Operation) -> None:
         while nodes:
             node = nodes.pop()
-            if node is None or hasattr(node, "variable") or _SITE in node.metadata:
+            if node is None or hasattr(node, "variable") or _METADATA_KEY in node.metadata:
                 continue
-            node.metadata[_SITE] = site
-            node.register_prehook(partial(self._before_gradient, site))
-            node.register_hook(partial(self._after_gradient, site))
+            node.metadata[_METADATA_KEY] = operation
+            node.register_prehook(partial(self._before_gradient, operation))
+            node.register_hook(partial(self._after_gradient, operation))
             nodes.extend(earlier for earlier, _ in node.next_functions)
 
-    def _before_gradient(self, site: Site, incoming: object) -> None:
-        self.in_backward = site
-        self._reporter.beat()
+    def _before_gradient(self, operation: Operation, incoming: object) -> None:
+        self.in_backward = operation
+        self._reporter.heartbeat()
 
-    def _after_gradient(self, site: Site, outgoing: object, incoming: object) -> None:
+    def _after_gradient(self, operation: Operation, outgoing: object, incoming: object) -> None:
         self.in_backward = None
         with suppress(Exception):
             if self.bad_gradient is None and not all(map(is_finite, tensors_in(outgoing))):
-                self.bad_gradient = site
+                self.bad_gradient = operation
 
-    def overwriter(self, error: str) -> Site | None:
+    def overwriter(self, error: str) -> Operation | None:
         """The operation that changed a tensor which the failing gradient needed."""
         stated, victim = _OVERWRITTEN.search(error), self.in_backward
         if stated is None or victim is None:
@@ -162,16 +162,20 @@ class Operations:
         suspects = [value for value in victim.values if value.version == int(stated[2])]
         # What was saved may be a reshaped view of the operand, so the shape only narrows the choice.
         needed = {value[:2] for value in [value for value in suspects if value.shape == shape] or suspects}
-        later = (site for value, site in list(self._writes) if site.order > victim.order and value[:2] in needed)
+        later = (
+            operation
+            for value, operation in list(self._writes)
+            if operation.order > victim.order and value[:2] in needed
+        )
         return next(later, None)
 
 
-def first_non_finite(tensor: Tensor) -> Site | None:
+def first_non_finite(tensor: Tensor) -> Operation | None:
     """Where the NaN or infinity in `tensor` began. Those that a later step absorbed are passed over."""
     node: Any = tensor.grad_fn
     origin = None
     while node is not None:
-        origin = node.metadata.get(_SITE, origin)
+        origin = node.metadata.get(_METADATA_KEY, origin)
         earlier = (source for source, _ in node.next_functions if source is not None)
-        node = next((n for n in earlier if _SITE in n.metadata and not n.metadata[_SITE].finite), None)
+        node = next((n for n in earlier if _METADATA_KEY in n.metadata and not n.metadata[_METADATA_KEY].finite), None)
     return origin

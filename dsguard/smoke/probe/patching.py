@@ -1,4 +1,4 @@
-"""Putting a function of ours around one of Python's or torch's."""
+"""Monkey-patching a function of Python's or torch's."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 
-def surround(owner: object, name: str, around: Callable[..., Any]) -> None:
-    """Make `owner.name(...)` call `around(original, ...)`."""
+def wrap(owner: object, name: str, replacement: Callable[..., Any]) -> None:
+    """Make `owner.name(...)` call `replacement(original, ...)`."""
     original = getattr(owner, name)
 
     @functools.wraps(original)
-    def surrounded(*args: Any, **kwargs: Any) -> Any:
-        return around(original, *args, **kwargs)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return replacement(original, *args, **kwargs)
 
-    setattr(owner, name, surrounded)
+    setattr(owner, name, wrapper)

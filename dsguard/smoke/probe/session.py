@@ -1,58 +1,92 @@
-"""Setting the probe up in a process that has not imported torch yet."""
+"""Installing the probe's hooks in a process that has not imported torch yet."""
 
 from __future__ import annotations
 
 import atexit
+import importlib.util
 import os
+import re
 import sys
 from collections.abc import Callable
-from types import TracebackType
-from typing import TYPE_CHECKING
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
+from types import ModuleType
+from typing import Any
 
-from .imports import ImportWatcher
-from .patching import surround
+from .patching import wrap
 from .status import FOLDER_VARIABLE, STEPS_VARIABLE, Incident, Reporter, describe, frames_of
 
-if TYPE_CHECKING:
-    from .tracer import Tracer
+_BINARY_MISMATCH = re.compile("undefined symbol|symbol not found|version `[^']*' not found", re.IGNORECASE)
 
 
 class Session:
+    """Records crashes, and watches imports: they show progress, broken extensions, and when torch has loaded."""
+
     def __init__(self) -> None:
         self.reporter = Reporter(os.environ[FOLDER_VARIABLE])
-        self._tracer: Tracer | None = None
-        ImportWatcher(self.reporter, self._trace_torch).attach()
-        surround(sys, "excepthook", self._uncaught)
+        self._measure_memory: Callable[[], None] = lambda: None  # until torch has loaded
+        self._imported: set[str] = set()
+        self._finding_torch = False
+        sys.meta_path.insert(0, self)
+        wrap(ExtensionFileLoader, "create_module", self._load_extension)
+        wrap(sys, "excepthook", self._uncaught)
         atexit.register(self._exit)
 
-    def _trace_torch(self) -> None:
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """The import hook. It finds nothing by itself."""
+        if name not in self._imported:  # a stuck loop may try the same absent module for ever
+            self._imported.add(name)
+            self.reporter.heartbeat()
+        if name != "torch" or self._finding_torch:
+            return None
+        self._finding_torch = True
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            self._finding_torch = False
+        if spec is not None and spec.loader is not None:
+            wrap(spec.loader, "exec_module", self._load_torch)
+        return spec
+
+    def _load_torch(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        self._set_loading(True)
+        try:
+            execute(module)
+        finally:
+            self._set_loading(False)
         from .tracer import Tracer
 
         steps = os.environ.get(STEPS_VARIABLE)
-        self._tracer = Tracer(self.reporter, int(steps) if steps else None)
-        self._tracer.attach()
+        tracer = Tracer(self.reporter, int(steps) if steps else None)
+        self._measure_memory = tracer.measure_memory
+        tracer.attach()
+
+    def _set_loading(self, loading: bool) -> None:
+        self.reporter.status.loading_torch = loading
+        self.reporter.advance()
+
+    def _load_extension(self, create: Callable[..., Any], *args: Any) -> Any:
+        try:
+            return create(*args)
+        except ImportError as error:
+            # Libraries catch this, print it at most, and fall back on code that is rarely tested.
+            if _BINARY_MISMATCH.search(str(error)):
+                self.reporter.status.broken_extension = Incident(describe(error), frames=frames_of(error))
+                self.reporter.save()
+            raise
 
     def record_crash(self, error: BaseException) -> None:
         # Trainers wrap the real error in one of their own, and only its cause says what happened.
-        reasons = [error]
-        while reasons[-1].__cause__ is not None and reasons[-1].__cause__ not in reasons:
-            reasons.append(reasons[-1].__cause__)
-        first = reasons[-1]
-        text = "\n".join(map(describe, reversed(reasons)))
-        self.reporter.status.crash = Incident(text, frames=frames_of(first) or frames_of(error))
-        if self._tracer is not None:
-            self._tracer.measure_memory()
+        chain = [error]
+        while chain[-1].__cause__ is not None and chain[-1].__cause__ not in chain:
+            chain.append(chain[-1].__cause__)
+        text = "\n".join(map(describe, reversed(chain)))
+        self.reporter.status.crash = Incident(text, frames=frames_of(chain[-1]) or frames_of(error))
+        self._measure_memory()
         self.reporter.save()
 
-    def _uncaught(
-        self,
-        show: Callable[..., None],
-        kind: type[BaseException],
-        error: BaseException,
-        trace: TracebackType | None,
-    ) -> None:
+    def _uncaught(self, excepthook: Callable[..., None], kind: type, error: BaseException, trace: object) -> None:
         self.record_crash(error)
-        show(kind, error, trace)
+        excepthook(kind, error, trace)
 
     def _exit(self) -> None:
         uncaught = getattr(sys, "last_value", None)  # set even when the program has its own excepthook

@@ -5,10 +5,12 @@ from __future__ import annotations
 import faulthandler
 import json
 import os
+import re
 import signal
 import threading
 import time
 import traceback
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from types import FrameType
@@ -20,7 +22,8 @@ STEPS_VARIABLE = "DSGUARD_STEPS"
 STACK_SIGNAL = "SIGURG"
 NONE_IN_OUTPUT = "none-in-output"
 """A weaker clue to `none-output`, since many sound layers leave a part of their output empty."""
-_SECONDS_BETWEEN_BEATS = 0.1
+_SECONDS_BETWEEN_HEARTBEATS = 0.1
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+),? in (.*)$', re.MULTILINE)
 
 
 class Frame(NamedTuple):
@@ -45,13 +48,13 @@ class Incident:
 class Status:
     pid: int
     started: float = field(default_factory=time.time)
-    beats: int = 0
+    heartbeats: int = 0
     """Rises whenever the process does something new."""
     loading_torch: bool = False
     phase: str = "start"
     rank: int | None = None
     """None in a process that has neither run a model nor joined a process group."""
-    ranks: int = 1
+    world_size: int = 1
     device: str | None = None
     sync_bn: str = "none"
     peak_memory: int | None = None
@@ -65,15 +68,15 @@ class Status:
     """The last exception to leave the model or a backward pass. The program may have caught it."""
     times_raised: int = 0
     crash: Incident | None = None
-    failed_without_labels: bool = False
-    """The last operation to fail was given no tensor of whole numbers, so its index was no label."""
+    failed_without_integers: bool = False
+    """The last operation to fail was given no integer tensor, so its index was no label."""
     clues: dict[str, Incident] = field(default_factory=dict)
     """By cause, where this step went wrong if that turns out to be the cause."""
     broken_extension: Incident | None = None
     children: dict[int, int] = field(default_factory=dict)
     """The exit status of the ranks that this process started."""
-    refusal: str | None = None
-    """Why the run cannot be made as it was asked for."""
+    usage_error: str | None = None
+    """Why the run cannot be made with the options given."""
     notes: list[str] = field(default_factory=list)
     versions: dict[str, str | None] = field(default_factory=dict)
     gpus: list[str] = field(default_factory=list)
@@ -87,7 +90,7 @@ class Reporter:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self._start()
-        os.register_at_fork(after_in_child=self._start_again)
+        os.register_at_fork(after_in_child=self._start_in_child)
 
     def _start(self) -> None:
         self.status = Status(os.getpid())
@@ -99,7 +102,7 @@ class Reporter:
         faulthandler.register(getattr(signal, STACK_SIGNAL), stack_file)
         self.advance()
 
-    def _start_again(self) -> None:
+    def _start_in_child(self) -> None:
         inherited = self.status.broken_extension
         self._start()
         self.status.broken_extension = inherited
@@ -113,12 +116,12 @@ class Reporter:
     def advance(self) -> None:
         """Save, and count it as progress."""
         self._advanced = time.monotonic()
-        self.status.beats += 1
+        self.status.heartbeats += 1
         self.save()
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """`advance`, for callers that come thousands of times a second."""
-        if time.monotonic() - self._advanced > _SECONDS_BETWEEN_BEATS:
+        if time.monotonic() - self._advanced > _SECONDS_BETWEEN_HEARTBEATS:
             self.advance()
 
     def record_raised(self, incident: Incident | None) -> None:
@@ -156,20 +159,23 @@ def describe(error: BaseException) -> str:
     return "".join(lines).strip()
 
 
+def _frames(walked: Iterable[tuple[FrameType, int]]) -> list[Frame]:
+    return [Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name) for frame, line in walked]
+
+
 def frames_above(frame: FrameType | None) -> list[Frame]:
-    frames = []
-    while frame is not None:
-        frames.append(Frame(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name))
-        frame = frame.f_back
-    return frames[::-1]
+    return _frames(traceback.walk_stack(frame))[::-1] if frame else []
+
+
+def frames_in(text: str) -> list[Frame]:
+    """The frames of a printed traceback or stack dump."""
+    return [Frame(file, int(line), function) for file, line, function in _FRAME.findall(text)]
 
 
 def frames_of(error: BaseException) -> list[Frame]:
     """The whole stack at the moment of raising, including the callers of the function that caught it."""
     trace = error.__traceback__
-    frames = frames_above(trace.tb_frame.f_back) if trace else []
-    for frame, line in traceback.walk_tb(trace):
-        frames.append(Frame(frame.f_code.co_filename, line or 0, frame.f_code.co_name))
+    frames = frames_above(trace.tb_frame.f_back if trace else None) + _frames(traceback.walk_tb(trace))
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         frames.append(Frame(error.filename, error.lineno, "<module>"))
     return frames

@@ -1,6 +1,6 @@
 """Batch norm that synchronises on CPU, where torch's `SyncBatchNorm` refuses to.
 
-Only the stock `forward` is stood in for. `convert_sync_batchnorm` would replace subclasses too, and so hide
+Only the stock `forward` is replaced. `convert_sync_batchnorm` would replace subclasses too, and so hide
 the very faults that the smoke stage looks for.
 """
 
@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.parallel import DistributedDataParallel
 
-from .patching import surround
+from .patching import wrap
 
 _SYNC_NAME = re.compile("(sync|distributed).*(bn|norm)|abnsync", re.IGNORECASE)
 _DDP_REFUSAL = "_passing_sync_batchnorm_handle"  # does nothing but refuse SyncBatchNorm on CPU
@@ -39,9 +39,9 @@ def kind_of_sync(model: nn.Module, device: str) -> str:
 
 
 def allow_on_cpu() -> None:
-    surround(nn.SyncBatchNorm, "forward", _forward)
+    wrap(nn.SyncBatchNorm, "forward", _forward)
     if hasattr(DistributedDataParallel, _DDP_REFUSAL):
-        surround(DistributedDataParallel, _DDP_REFUSAL, _accept_cpu)
+        wrap(DistributedDataParallel, _DDP_REFUSAL, _accept_cpu)
 
 
 def _accept_cpu(check: Callable[..., None], parallel: DistributedDataParallel, module: nn.Module) -> None:

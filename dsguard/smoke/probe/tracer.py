@@ -1,4 +1,4 @@
-"""Following a training run: its ranks, its steps, and the clues that a failure will need."""
+"""Tracing a training run: its ranks, its steps, and the clues that a failure will need."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from . import sync_bn
-from .modules import ModuleCalls
-from .names import start_of_forward, unwrapped
+from .modules import ModuleCalls, start_of_forward, unwrapped
 from .operations import first_non_finite, is_finite, tensors_in
-from .patching import surround
+from .patching import wrap
 from .status import Incident, Reporter, describe
 
 
@@ -34,26 +33,26 @@ class Tracer:
         self._in_backward = False
 
     def attach(self) -> None:
-        surround(nn.Module, "__call__", self._calls.call)
-        surround(torch.autograd, "backward", self._backward)
+        wrap(nn.Module, "__call__", self._calls.call)
+        wrap(torch.autograd, "backward", self._backward)
         self._calls.watch_this_thread()
         self._operations.watch_custom_functions()
         if dist.is_available():
-            surround(dist, "init_process_group", self._join_group)
-            surround(DistributedDataParallel, "forward", self._parallel_forward)
+            wrap(dist, "init_process_group", self._join_group)
+            wrap(DistributedDataParallel, "forward", self._parallel_forward)
             sync_bn.allow_on_cpu()
         with suppress(AttributeError):  # before torch 2
             import_module("torch.optim.optimizer").register_optimizer_step_post_hook(self._updated)
 
     def measure_memory(self) -> None:
-        with suppress(RuntimeError):  # a device-side assert spoils every later CUDA call
+        with suppress(RuntimeError):  # after a device-side assert every CUDA call fails
             if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
                 devices = range(torch.cuda.device_count())
                 self._reporter.status.peak_memory = max(map(torch.cuda.max_memory_allocated, devices))
 
     def _join_group(self, join: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         result = join(*args, **kwargs)
-        self._reporter.status.rank, self._reporter.status.ranks = dist.get_rank(), dist.get_world_size()
+        self._reporter.status.rank, self._reporter.status.world_size = dist.get_rank(), dist.get_world_size()
         self._reporter.advance()
         return result
 
@@ -69,25 +68,24 @@ class Tracer:
             return
         status = self._reporter.status
         before = status.rank, status.device, status.sync_bn
-        self._become_rank(parameter)
+        self._register_rank(parameter)
         kind = sync_bn.kind_of_sync(model, parameter.device.type)
         status.sync_bn = status.sync_bn if kind == "none" else kind
         if (status.rank, status.device, status.sync_bn) != before:
             self._reporter.save()
 
-    def _become_rank(self, tensor: Tensor) -> None:
+    def _register_rank(self, tensor: Tensor) -> None:
         status = self._reporter.status
         status.device = tensor.device.type
         if status.rank is None:
-            status.rank = _whole_number("LOCAL_RANK", 0)
-            status.ranks = _whole_number("LOCAL_WORLD_SIZE", 1)
+            status.rank = _int_from_environment("LOCAL_RANK", 0)
+            status.world_size = _int_from_environment("LOCAL_WORLD_SIZE", 1)
 
     def _model_returned(self, output: object) -> None:
         """Some trainers test the loss themselves, and stop before the backward pass."""
         with suppress(Exception):
             losses = [tensor for tensor in tensors_in(output) if tensor.requires_grad and tensor.numel() == 1]
-            incident = self._non_finite(losses)
-            if incident is not None:
+            if incident := self._non_finite(losses):
                 self._reporter.status.clues["non-finite-loss"] = incident
                 self._reporter.save()
 
@@ -96,8 +94,8 @@ class Tracer:
         if loss is None:
             return None
         error = f"the loss is {loss.detach().sum().item()}"
-        site = first_non_finite(loss)
-        return site.incident(f"{error}, starting in `{site.name}`") if site else Incident(error)
+        operation = first_non_finite(loss)
+        return operation.incident(f"{error}, starting in `{operation.name}`") if operation else Incident(error)
 
     def _backward(self, backward: Callable[..., None], tensors: Any, *args: Any, **kwargs: Any) -> None:
         if self._in_backward:  # activation checkpointing
@@ -105,7 +103,7 @@ class Tracer:
         self._stop_if_done()
         losses = list(tensors_in(tensors))
         for loss in losses:
-            self._become_rank(loss)
+            self._register_rank(loss)
         if incident := self._non_finite(losses):
             self._reporter.fail("non-finite-loss", incident)
         self._in_backward = True
@@ -120,14 +118,13 @@ class Tracer:
         return self._step_taken()
 
     def _backward_failed(self, error: Exception) -> None:
-        site = self._operations.in_backward
-        raised = self._calls.locate(error, site.module if site else None)
-        if site is not None:
+        operation = self._operations.in_backward
+        raised = self._calls.locate(error, operation.module if operation else None)
+        if operation is not None:
             # The frames of a custom `backward` are the innermost; otherwise the forward line says most.
             start = max(i for i, frame in enumerate(raised.frames) if frame.file == __file__)
-            raised.frames = site.frames + raised.frames[start:]
-        overwriter = self._operations.overwriter(describe(error))
-        if overwriter is not None:
+            raised.frames = operation.frames + raised.frames[start:]
+        if overwriter := self._operations.overwriter(describe(error)):
             clue = overwriter.incident(f"`{overwriter.name}` overwrote a tensor")
             self._reporter.status.clues["inplace-needed-for-grad"] = clue
         self._reporter.record_raised(raised)
@@ -137,8 +134,7 @@ class Tracer:
         status.steps += 1
         status.raised, status.times_raised, status.clues = None, 0, {}
         for parallel in self._parallel:
-            unused = _unused_parameters(parallel)
-            if unused is not None:
+            if unused := _unused_parameters(parallel):
                 status.clues["unused-parameters"] = unused
         self._calls.next_step()
         self.measure_memory()
@@ -146,11 +142,11 @@ class Tracer:
 
     def _updated(self, optimizer: torch.optim.Optimizer, args: object, kwargs: object) -> None:
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        site = self._operations.bad_gradient
+        operation = self._operations.bad_gradient
         # Under a gradient scaler an overflow is routine, and never reaches the weights.
-        if site is not None and not all(map(is_finite, parameters)):
-            error = f"the gradient of `{site.name}` is not finite, and the update has spoiled the weights"
-            self._reporter.fail("non-finite-loss", site.incident(error))
+        if operation is not None and not all(map(is_finite, parameters)):
+            error = f"the gradient of `{operation.name}` is not finite, and the update has corrupted the weights"
+            self._reporter.fail("non-finite-loss", operation.incident(error))
         self._stop_if_done()
 
     def _stop_if_done(self) -> None:
@@ -160,7 +156,7 @@ class Tracer:
             self._reporter.halt()
 
 
-def _whole_number(variable: str, default: int) -> int:
+def _int_from_environment(variable: str, default: int) -> int:
     text = os.environ.get(variable, "")
     return int(text) if text.isdecimal() else default
 

@@ -2,7 +2,7 @@
 
 It makes a scratch folder and prints its path, then starts the command that it reads from its input. When the
 input ends it kills everything below it and removes the folder. The input also ends when dsguard is killed,
-which no `finally` in dsguard could answer. It is run by path, with the standard library alone.
+which no `finally` in dsguard could handle. It is run by path, with the standard library alone.
 """
 
 import ctypes
@@ -23,8 +23,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 # A socket's path holds about 100 characters, and data loaders make theirs two folders below ours.
 _LONGEST_TEMPORARY_ROOT = 50
 # These remove shared memory and semaphores once their clients are gone, and then end by themselves.
-_JANITORS = ("resource_tracker", "torch_shm_manager")
-_SECONDS_FOR_JANITORS = 1.0
+_RESOURCE_TRACKERS = ("resource_tracker", "torch_shm_manager")
+_SECONDS_FOR_TRACKERS = 1.0
 _SECONDS_TO_DIE = 10.0
 
 
@@ -46,18 +46,18 @@ def _processes() -> list[tuple[int, int, int, str]]:
 def _descendants(group: int) -> dict[int, str]:
     """torchrun gives each rank a session of its own, so killing one process group would miss them."""
     processes = _processes()
-    family = {pid: command for pid, _, pgid, command in processes if pgid == group} | {os.getpid(): ""}
-    while born := {pid: text for pid, parent, _, text in processes if parent in family and pid not in family}:
-        family |= born
-    del family[os.getpid()]
-    return family
+    found = {pid: command for pid, _, pgid, command in processes if pgid == group} | {os.getpid(): ""}
+    while children := {pid: text for pid, parent, _, text in processes if parent in found and pid not in found}:
+        found |= children
+    del found[os.getpid()]
+    return found
 
 
-def _is_janitor(pid: int, command: str) -> bool:
-    # Read only for our own descendants: reading a stuck stranger's command line can block.
+def _is_resource_tracker(pid: int, command: str) -> bool:
+    # Read only for our own descendants: reading an unrelated, stuck process's command line can block.
     with suppress(OSError), open(f"/proc/{pid}/cmdline", errors="replace") as file:
         command = file.read()
-    return any(name in command for name in _JANITORS)
+    return any(name in command for name in _RESOURCE_TRACKERS)
 
 
 def _reap() -> dict[int, int]:
@@ -70,9 +70,9 @@ def _reap() -> dict[int, int]:
 
 def _kill_all(group: int) -> None:
     started = time.monotonic()
-    while (family := _descendants(group)) and (spent := time.monotonic() - started) < _SECONDS_TO_DIE:
-        for pid, command in family.items():
-            if spent > _SECONDS_FOR_JANITORS or not _is_janitor(pid, command):
+    while (descendants := _descendants(group)) and (spent := time.monotonic() - started) < _SECONDS_TO_DIE:
+        for pid, command in descendants.items():
+            if spent > _SECONDS_FOR_TRACKERS or not _is_resource_tracker(pid, command):
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(pid, signal.SIGKILL)
         time.sleep(0.01)
@@ -109,7 +109,7 @@ def _remove(folder: str) -> None:
 
 def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
-        signal.signal(number, lambda *_: None)  # a scheduler signals all at once, and dsguard's end is our cue
+        signal.signal(number, lambda *_: None)  # a job scheduler signals every process: wait for dsguard
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans become our children
     root = tempfile.gettempdir()

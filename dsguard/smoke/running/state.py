@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -9,18 +10,27 @@ from pathlib import Path
 
 import msgspec
 
-from dsguard.smoke.diagnosis.tracebacks import dumped_stack, fatal_signal
-from dsguard.smoke.probe.status import Frame, Status
+from dsguard.smoke.probe.status import Frame, Status, frames_in
+
+_THREAD = re.compile(r"^(?=Current thread|Thread 0x|Stack \()", re.MULTILINE)
+_SIGNALS = {
+    "Segmentation fault": "SIGSEGV",
+    "Aborted": "SIGABRT",
+    "Bus error": "SIGBUS",
+    "Illegal instruction": "SIGILL",
+    "Floating": "SIGFPE",
+}
 
 
-@dataclass(frozen=True)
-class Process:
-    status: Status
+@dataclass
+class Process(Status):
+    """What a process reported, and what the supervisor saw of it."""
+
     gone_at: float | None = None
     module: str | None = None
     """The module that was running at the end."""
     stack: list[Frame] = field(default_factory=list)
-    """Where it stood at the end, or failing that the start of the module's `forward`."""
+    """Its stack at the end, or failing that the start of the module's `forward`."""
     fatal_signal: str | None = None
 
     @property
@@ -30,55 +40,50 @@ class Process:
     @property
     def has_failed(self) -> bool:
         """A helper that never touched a model may crash without harm."""
-        status = self.status
-        crashed = status.crash is not None and status.rank is not None
-        return crashed or status.refusal is not None or bool(status.children)
+        crashed = self.crash is not None and self.rank is not None
+        return crashed or self.usage_error is not None or bool(self.children)
 
     @property
     def name(self) -> str:
-        return f"rank {self.status.rank}" if self.status.ranks > 1 else "the process"
+        return f"rank {self.rank}" if self.world_size > 1 else "the process"
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunState:
     processes: list[Process]
     """In the order in which they started."""
     exit_status: int | None
     """Negative for a signal; None if the command was still running."""
-    stalled_for: float | None = None
+    timed_out_after: float | None = None
     log: str = ""
-    memory_ran_out: bool = False
+    oom_killed: bool = False
 
     @property
     def ranks(self) -> list[Process]:
-        ranks = [process for process in self.processes if process.status.rank is not None]
-        return sorted(ranks, key=lambda process: process.status.rank or 0)
+        ranks = [process for process in self.processes if process.rank is not None]
+        return sorted(ranks, key=lambda process: process.rank or 0)
 
     @property
     def world_size(self) -> int:
-        return max((process.status.ranks for process in self.ranks), default=1)
+        return max((process.world_size for process in self.ranks), default=1)
 
     @property
     def steps(self) -> int:
         """The steps that every rank has completed."""
-        counts = sorted((process.status.steps for process in self.ranks), reverse=True)
+        counts = sorted((process.steps for process in self.ranks), reverse=True)
         return counts[: self.world_size][-1] if counts else 0
 
     @property
-    def beats(self) -> int:
-        return sum(process.status.beats for process in self.processes)
+    def heartbeats(self) -> int:
+        return sum(process.heartbeats for process in self.processes)
 
     @property
     def trained_enough(self) -> bool:
-        return sum(process.status.done for process in self.processes) >= self.world_size
+        return sum(process.done for process in self.processes) >= self.world_size
 
     @property
     def every_rank_failed(self) -> bool:
-        return sum(process.status.crash is not None for process in self.ranks) >= self.world_size
-
-    @property
-    def refusal(self) -> str | None:
-        return next((p.status.refusal for p in self.processes if p.status.refusal), None)
+        return sum(process.crash is not None for process in self.ranks) >= self.world_size
 
 
 class ProcessFiles:
@@ -86,33 +91,41 @@ class ProcessFiles:
         self._folder = folder
         self._known: dict[str, Process] = {}
 
-    def look(self) -> list[Process]:
+    def poll(self) -> list[Process]:
         for path in self._folder.glob("*.json"):
             known = self._known.get(path.stem)
             if known is None or known.is_alive:
                 gone_at = None if _exists(int(path.stem)) else time.monotonic()
                 with suppress(OSError, ValueError):
-                    # Not msgspec's parser, which refuses the half surrogates that a message may hold.
-                    status = msgspec.convert(json.loads(path.read_text()), Status, str_keys=True)
-                    self._known[path.stem] = Process(status, gone_at)
-        return sorted(self._known.values(), key=lambda process: process.status.started)
+                    # Not msgspec's parser, which refuses the lone surrogates that a message may hold.
+                    status = json.loads(path.read_text()) | {"gone_at": gone_at}
+                    self._known[path.stem] = msgspec.convert(status, Process, str_keys=True)
+        return sorted(self._known.values(), key=lambda process: process.started)
 
-    def has_stack(self, process: Process) -> bool:
-        return bool(self._read(process, "stack"))
-
-    def with_last_words(self, process: Process) -> Process:
+    def with_final_stack(self, process: Process) -> Process:
         module, forward = None, []
         with suppress(ValueError):
-            module, forward = json.loads(self._read(process, "module").partition("\n")[0])
-        dump = self._read(process, "stack")
-        stack = dumped_stack(dump) or [Frame(*frame) for frame in forward]
-        return replace(process, module=module, stack=stack, fatal_signal=fatal_signal(dump))
+            module, forward = json.loads(self.read(process, "module").partition("\n")[0])
+        dump = self.read(process, "stack")
+        fatal_signal = next((name for text, name in _SIGNALS.items() if f"Fatal Python error: {text}" in dump), None)
+        stack = _dumped_stack(dump, fatal_signal) or [Frame(*frame) for frame in forward]
+        return replace(process, module=module, stack=stack, fatal_signal=fatal_signal)
 
-    def _read(self, process: Process, kind: str) -> str:
+    def read(self, process: Process, kind: str) -> str:
         try:
-            return (self._folder / f"{process.status.pid}.{kind}").read_text(errors="replace")
+            return (self._folder / f"{process.pid}.{kind}").read_text(errors="replace")
         except OSError:
             return ""
+
+
+def _dumped_stack(dump: str, fatal_signal: str | None) -> list[Frame]:
+    """From faulthandler's dump, the thread that crashed, else one inside a model, else the main thread."""
+    # faulthandler escapes every character that is not ASCII.
+    threads = _THREAD.split(dump.encode("ascii", "replace").decode("unicode_escape", "replace"))
+    stacks = [(text, stack) for text in threads if (stack := frames_in(text)[::-1])]
+    crashed = [stack for text, stack in stacks if text.startswith("Current") and fatal_signal]
+    in_model = [stack for _, stack in stacks if any(frame.function == "forward" for frame in stack)]
+    return (crashed or in_model or [stack for _, stack in stacks[-1:]] or [[]])[0]
 
 
 def _exists(pid: int) -> bool:

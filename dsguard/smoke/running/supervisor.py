@@ -14,39 +14,39 @@ from typing import Self
 from dsguard.core.errors import UsageError
 from dsguard.smoke.probe.status import FOLDER_VARIABLE, STACK_SIGNAL
 from dsguard.smoke.running import reaper
-from dsguard.smoke.running.state import Outcome, Process, ProcessFiles
+from dsguard.smoke.running.state import Process, ProcessFiles, RunState
 
-_SECONDS_BETWEEN_LOOKS = 0.05
+_POLL_SECONDS = 0.05
 # A healthy rank's "connection reset" can arrive before the error of the rank that caused it.
 _SECONDS_FOR_OTHER_RANKS = 2.0
 _SECONDS_FOR_STACKS = 1.0
-# From a cold or network disk, torch's libraries load for minutes with no sign of life.
+# From a cold or network disk, torch's libraries load for minutes with no heartbeat.
 _SECONDS_TO_LOAD_TORCH = 600.0
 _LOG_END = 1 << 18
 
 _ENVIRONMENT = {
-    "TORCH_NCCL_BLOCKING_WAIT": "1",  # so that a rank which waits is seen to stand in its collective
+    "TORCH_NCCL_BLOCKING_WAIT": "1",  # so that a rank which waits shows its collective in its stack
     "PYTHONUNBUFFERED": "1",
     "TORCHDYNAMO_DISABLE": "1",  # compiling takes minutes, and hides lines and modules
     "TORCH_COMPILE_DISABLE": "1",
 }
 
 
-class Run:
+class Supervisor:
     """One supervised run. When the context ends, its processes and its scratch folder are gone."""
 
     def __enter__(self) -> Self:
-        self._keeper = subprocess.Popen(
+        self._reaper = subprocess.Popen(
             [sys.executable, "-I", "-S", reaper.__file__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
-            start_new_session=True,  # Ctrl-C is for dsguard, which then ends the run in good order
+            start_new_session=True,  # Ctrl-C is for dsguard, which then shuts the run down cleanly
         )
-        assert self._keeper.stdin is not None
-        assert self._keeper.stdout is not None
-        self._requests, self._answers = self._keeper.stdin, self._keeper.stdout
+        assert self._reaper.stdin is not None
+        assert self._reaper.stdout is not None
+        self._requests, self._answers = self._reaper.stdin, self._reaper.stdout
         if not (answer := self._answers.readline()):
             self.__exit__()
             raise UsageError("cannot make a temporary folder: set TMPDIR to one that can be written")
@@ -58,7 +58,7 @@ class Run:
             self._requests.write("\n")  # a fork of this process may hold the pipe open
         with suppress(OSError):
             self._requests.close()
-        self._keeper.wait()
+        self._reaper.wait()
         self._answers.close()
 
     def folder(self, name: str) -> Path:
@@ -66,44 +66,45 @@ class Run:
         path.mkdir(exist_ok=True)
         return path
 
-    def start(self, command: Sequence[str], variables: Mapping[str, str]) -> None:
+    def start(self, command: Sequence[str], variables: Mapping[str, str], device: str) -> None:
         own = {FOLDER_VARIABLE: str(self.folder("status")), "TMPDIR": str(self.folder("t"))}
-        environment = os.environ | _ENVIRONMENT | own | dict(variables)
+        gpus = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
+        environment = os.environ | _ENVIRONMENT | own | gpus | dict(variables)
         environment.pop("TORCH_DISTRIBUTED_DEBUG", None)  # DETAIL makes DDP over gloo segfault
         self._oom_kills = _oom_kills()
         print(json.dumps([list(command), environment]), file=self._requests, flush=True)
         if problem := self._answers.readline().strip():
             raise UsageError(f"cannot run {command[0]}: {problem[:1].lower()}{problem[1:]}")
 
-    def watch(self, timeout: float, on_steps: Callable[[int], None] = lambda steps: None) -> Outcome:
-        """Wait for the end. `timeout` is in seconds without progress."""
+    def watch(self, timeout: float, advance: Callable[[int], None]) -> RunState:
+        """Wait for the end. `timeout` is in seconds without progress, and `advance` is told of new steps."""
         files = ProcessFiles(self.folder("status"))
-        beats, progressed, first_failure = -1, time.monotonic(), None
+        run, progressed, first_failure = RunState([], None), time.monotonic(), None
         while True:
             exit_status = self._exit_status()  # first, so that the statuses below are the final ones
-            now, outcome = time.monotonic(), Outcome(files.look(), exit_status)
-            on_steps(outcome.steps)
-            if outcome.beats != beats:
-                beats, progressed = outcome.beats, now
-            if first_failure is None and any(process.has_failed for process in outcome.processes):
+            now, before, run = time.monotonic(), run, RunState(files.poll(), exit_status)
+            advance(run.steps - before.steps)
+            if run.heartbeats != before.heartbeats:
+                progressed = now
+            if first_failure is None and any(process.has_failed for process in run.processes):
                 first_failure = now
-            loading = any(p.status.loading_torch and p.is_alive for p in outcome.processes)
+            loading = any(p.loading_torch and p.is_alive for p in run.processes)
             stalled = now - progressed > (max(timeout, _SECONDS_TO_LOAD_TORCH) if loading else timeout)
             if first_failure is not None:
                 stalled = False
-                if outcome.every_rank_failed or now - first_failure > _SECONDS_FOR_OTHER_RANKS:
+                if run.every_rank_failed or now - first_failure > _SECONDS_FOR_OTHER_RANKS:
                     break
-            if stalled or exit_status is not None or outcome.trained_enough:
+            if stalled or exit_status is not None or run.trained_enough:
                 break
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-        if not outcome.trained_enough:
-            _ask_for_stacks(outcome.processes, files)
-        return Outcome(
-            [files.with_last_words(process) for process in outcome.processes],
+            time.sleep(_POLL_SECONDS)
+        if not run.trained_enough:
+            _ask_for_stacks(run.processes, files)
+        return RunState(
+            [files.with_final_stack(process) for process in run.processes],
             exit_status,
-            stalled_for=timeout if stalled and exit_status is None else None,
+            timed_out_after=timeout if stalled and exit_status is None else None,
             log=self._log(),
-            memory_ran_out=_oom_kills() > self._oom_kills,
+            oom_killed=_oom_kills() > self._oom_kills,
         )
 
     def _exit_status(self) -> int | None:
@@ -122,14 +123,14 @@ class Run:
 
 
 def _ask_for_stacks(processes: Sequence[Process], files: ProcessFiles) -> None:
-    asked = [process for process in processes if process.is_alive and not process.status.exited]
+    asked = [process for process in processes if process.is_alive and not process.exited]
     for process in asked:
         with suppress(OSError):
-            os.kill(process.status.pid, getattr(signal, STACK_SIGNAL))
+            os.kill(process.pid, getattr(signal, STACK_SIGNAL))
     deadline = time.monotonic() + _SECONDS_FOR_STACKS
-    while time.monotonic() < deadline and not all(map(files.has_stack, asked)):
-        time.sleep(_SECONDS_BETWEEN_LOOKS)
-    time.sleep(_SECONDS_BETWEEN_LOOKS if asked else 0)  # for the last of them to finish writing
+    while time.monotonic() < deadline and not all(files.read(process, "stack") for process in asked):
+        time.sleep(_POLL_SECONDS)
+    time.sleep(_POLL_SECONDS if asked else 0)  # for the last of them to finish writing
 
 
 def _oom_kills() -> int:

@@ -42,7 +42,7 @@ class Backbone(nn.Module):
 
 
 class MaskHead(nn.Module):
-    """Trained on masks cut to their boxes. Whole ones cost torchvision 1.6 GB for an image of 381 boxes."""
+    """Trained on masks cropped to their boxes. Whole ones cost torchvision 1.6 GB for an image of 381 boxes."""
 
     def __init__(self, num_classes: int) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ class MaskHead(nn.Module):
 
 
 class StrictHeads(RoIHeads):  # type: ignore[misc]
-    """Takes every box, and refuses a label that torchvision's heads would pass over in silence."""
+    """Takes every box, and refuses a label that torchvision's heads would silently ignore."""
 
     def __init__(self, num_classes: int, has_masks: bool, num_keypoints: int) -> None:
         super().__init__(

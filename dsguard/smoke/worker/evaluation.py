@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dsguard.smoke.probe.names import start_of_forward
+from dsguard.smoke.probe.modules import start_of_forward
 from dsguard.smoke.probe.status import Incident, Reporter
 from dsguard.smoke.worker.samples import Target
 
@@ -22,7 +22,12 @@ def evaluate(
 ) -> None:
     model.eval()
     if step is not None:
-        _through_step(model, step, images, targets, reporter)
+        # Only the adapter knows how to call the model, and it expects losses, so its own errors do not count.
+        try:
+            step(model, images, targets)
+        except Exception:
+            if reporter.status.raised is not None:  # it came from inside the model
+                raise
         return
     try:
         output = model(images)
@@ -39,23 +44,8 @@ def evaluate(
         reporter.note(f"The model predicted label {highest}, but the classes end at {num_classes - 1}.")
 
 
-def _through_step(
-    model: nn.Module,
-    step: Callable[..., Any],
-    images: list[Tensor],
-    targets: list[Target],
-    reporter: Reporter,
-) -> None:
-    """Only the adapter knows how to call the model, and it expects losses, so its own errors do not count."""
-    try:
-        step(model, images, targets)
-    except Exception:
-        if reporter.status.raised is not None:  # it came from inside the model
-            raise
-
-
 def _detections(output: object) -> list[Mapping[str, Tensor]]:
-    """Those in torchvision's form. Any other form is the model's own affair."""
+    """Only detections in torchvision's format are checked."""
     items = output if isinstance(output, list | tuple) else []
     keys = ("boxes", "labels", "scores")
     return [i for i in items if isinstance(i, Mapping) and all(isinstance(i.get(key), Tensor) for key in keys)]

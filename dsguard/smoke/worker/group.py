@@ -20,7 +20,7 @@ def placement(wanted: str, rank: int, ranks: int, gpus: int) -> tuple[torch.devi
     return torch.device("cuda", rank % gpus), "nccl" if gpus >= ranks else "gloo"
 
 
-def take_device(job: Job, reporter: Reporter) -> tuple[torch.device, str]:
+def select_device(job: Job, reporter: Reporter) -> tuple[torch.device, str]:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
     device, backend = placement(job.device, reporter.status.rank or 0, job.ranks, gpus)
     if device.type == "cuda":

@@ -19,14 +19,14 @@ def _session() -> Session:
     return Session()
 
 
-def _work_of(job: Job) -> str:
+def _module_for(job: Job) -> str:
     return "dsguard.smoke.worker.training" if isinstance(job, Plan) else "dsguard.smoke.worker.trials"
 
 
 def launch(path: Path) -> None:
     reporter = _session().reporter
     job: Job = pickle.loads(path.read_bytes())
-    import_module(_work_of(job))
+    import_module(_module_for(job))
     # Nothing here has touched CUDA or started a thread pool. macOS's libraries survive no fork at all.
     context = multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
     ranks = [context.Process(target=_run_rank, args=(job, rank, path.parent)) for rank in range(job.ranks)]
@@ -46,13 +46,13 @@ def launch(path: Path) -> None:
 def _run_rank(job: Job, rank: int, scratch: Path) -> None:
     session = _session()
     status = session.reporter.status
-    status.rank, status.ranks = rank, job.ranks
+    status.rank, status.world_size = rank, job.ranks
     session.reporter.advance()
     try:
-        import_module(_work_of(job)).run(job, scratch, session.reporter)
+        import_module(_module_for(job)).run(job, scratch, session.reporter)
         status.done = True
     except UsageError as error:
-        status.refusal = str(error)
+        status.usage_error = str(error)
     except BaseException as error:  # a model may call sys.exit
         session.record_crash(error)
     session.reporter.halt()

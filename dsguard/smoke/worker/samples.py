@@ -19,7 +19,7 @@ _LARGEST_NOISE = 4096
 
 
 def load_sample(sample: Sample, row: int, masks: Masks, num_keypoints: int) -> tuple[Tensor, Target]:
-    image = _noise(sample) if sample.path is None else _picture(sample.path, sample)
+    image = _noise(sample) if sample.path is None else _read_image(sample.path, sample)
     height, width = image.shape[1:]
     boxes = torch.tensor(sample.boxes).float()
     target = {
@@ -46,7 +46,7 @@ def load_sample(sample: Sample, row: int, masks: Masks, num_keypoints: int) -> t
     return image, target
 
 
-def _picture(path: str, sample: Sample) -> Tensor:
+def _read_image(path: str, sample: Sample) -> Tensor:
     Image.MAX_IMAGE_PIXELS = None  # aerial images pass Pillow's limit, and the check has opened this one
     with Image.open(path) as stored:
         displayed = ImageOps.exif_transpose(stored) or stored

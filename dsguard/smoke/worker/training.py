@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ from torch.nn.parallel import DistributedDataParallel
 
 from dsguard.core.errors import UsageError
 from dsguard.smoke.planning.plan import Plan
-from dsguard.smoke.probe.names import Wrapper, start_of_forward
+from dsguard.smoke.probe.modules import Wrapper, start_of_forward
+from dsguard.smoke.probe.operations import tensors_in
 from dsguard.smoke.probe.status import Incident, Reporter
 from dsguard.smoke.worker import group
 from dsguard.smoke.worker.detector import build_detector
 from dsguard.smoke.worker.evaluation import evaluate
-from dsguard.smoke.worker.losses import named_losses, total_of
 from dsguard.smoke.worker.samples import Masks, Target, load_sample
 from dsguard.smoke.worker.user_code import load_function
 
@@ -38,7 +38,7 @@ class Stepper(Wrapper):
 
 
 def run(plan: Plan, scratch: Path, reporter: Reporter) -> None:
-    device, backend = group.take_device(plan, reporter)
+    device, backend = group.select_device(plan, reporter)
     group.join(plan, backend, scratch, reporter)
     random.seed(plan.seed)
     np.random.seed(plan.seed)
@@ -75,7 +75,7 @@ class Rank:
         if self._plan.has_masks:
             return "whole"
         if any("mask" in name.lower() for name, _ in self._stepper.named_modules()):
-            self._reporter.note("The model has a mask head and the data no masks, so each box stood in for one.")
+            self._reporter.note("The model has a mask head and the data no masks, so each box was used as a mask.")
             return "whole"
         return "none"
 
@@ -96,7 +96,9 @@ class Rank:
     def train(self) -> None:
         plan, device = self._plan, self._device
         model: nn.Module = self._stepper.train()
-        self._materialise_lazy_layers()
+        if any(isinstance(weight, nn.UninitializedParameter) for weight in model.parameters()):
+            with torch.no_grad():  # lazy layers get their weights in a first call
+                model(*self.load(0))
         weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
         if not weights:
             raise UsageError("the model that --model builds has no parameter to train")
@@ -112,7 +114,7 @@ class Rank:
             images, targets = self.load(batch)
             optimizer.zero_grad()
             with torch.autocast(device.type, enabled=plan.amp):
-                loss = self._total(model(images, targets))
+                loss = self._total_loss(model(images, targets))
             scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
             # DistributedDataParallel itself would say so only in the next step, or hang.
             if unused := self._reporter.status.clues.get("unused-parameters"):
@@ -122,20 +124,30 @@ class Rank:
             scaler.step(optimizer)
             scaler.update()
 
-    def _materialise_lazy_layers(self) -> None:
-        if any(isinstance(weight, nn.UninitializedParameter) for weight in self._stepper.parameters()):
-            with torch.no_grad():
-                self._stepper(*self.load(0))
-
-    def _total(self, output: object) -> Tensor:
-        losses = named_losses(output)
-        if nothing := [name for name, value in losses.items() if value is None]:
-            own = Incident(f"{nothing[0]} is None", frames=start_of_forward(self._stepper.module))
+    def _total_loss(self, output: object) -> Tensor:
+        losses = _named_losses(output)
+        if missing := [name for name, value in losses.items() if value is None]:
+            own = Incident(f"{missing[0]} is None", frames=start_of_forward(self._stepper.module))
             self._reporter.fail("none-output", own)
-        total = total_of(losses)
-        if total is None:
+        # An entry may be a list of losses, or one for each box, of which there may be none.
+        means = [part.float().sum() / max(1, part.numel()) for part in tensors_in(losses)]
+        if not means:
             who = "--step" if self._stepper.step else "in training mode the model"
             advice = "" if self._stepper.step else ", or be adapted with --step file.py:function"
             kind = type(output).__name__
             raise UsageError(f"{who} returned {kind}: it must return a loss or a dict of losses{advice}")
-        return total
+        return sum(means[1:], means[0])
+
+
+def _named_losses(output: object) -> dict[str, object]:
+    """Beside entries called losses, a dict may hold predictions, as those of transformers do."""
+    if not isinstance(output, Mapping):
+        return {"the loss": output} if output is None or isinstance(output, Tensor) else {}
+    entries = {str(name): value for name, value in output.items()}
+    if not any("loss" in name.lower() for name in entries):
+        return entries
+    return {name: value for name, value in entries.items() if "loss" in name.lower() or _is_scalar(value)}
+
+
+def _is_scalar(value: object) -> bool:
+    return isinstance(value, Tensor) and value.requires_grad and value.dim() == 0

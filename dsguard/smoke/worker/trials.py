@@ -67,7 +67,7 @@ def run(job: Job, scratch: Path, reporter: Reporter) -> None:
         _expect("all_reduce", value.item(), 3)
 
     status.versions = {"CUDA": torch.version.cuda}
-    device, backend = group.take_device(job, reporter)
+    device, backend = group.select_device(job, reporter)
     if device.type == "cuda":
         cards = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
         status.gpus = [f"{card.name}, {card.total_memory / 2**30:.0f} GiB" for card in cards]

@@ -24,11 +24,13 @@ def load_function(flag: str, code: str | bytes) -> Callable[..., Any]:
 
 
 def _named(flag: str, code: str) -> object:
-    home, _, name = code.rpartition(":")
+    source, _, name = code.rpartition(":")
     try:
-        module = _run_file(Path(home).expanduser().absolute()) if names_a_file(home) else importlib.import_module(home)
+        module = (
+            _run_file(Path(source).expanduser().absolute()) if names_a_file(source) else importlib.import_module(source)
+        )
     except ModuleNotFoundError as error:
-        if not f"{home}.".startswith(f"{error.name}."):  # it is the user's code that lacks something
+        if not f"{source}.".startswith(f"{error.name}."):  # it is the user's code that lacks something
             raise
         raise UsageError(f"{flag} {code}: there is no module {error.name}") from error
     try:
@@ -36,12 +38,12 @@ def _named(flag: str, code: str) -> object:
     except AttributeError as error:
         guess = nearest(name, vars(module))
         advice = f": did you mean {guess}?" if guess else ""
-        raise UsageError(f"{flag} {code}: {home} defines no {name}{advice}") from error
+        raise UsageError(f"{flag} {code}: {source} defines no {name}{advice}") from error
 
 
 @cache
 def _run_file(path: Path) -> ModuleType:
-    """As its neighbours would import it: they can be imported, and in a package so can its relatives."""
+    """Import a file so that it can import the files beside it, and in a package use relative imports."""
     sys.dont_write_bytecode = True  # leave nothing beside the user's files
     root, parts = path.parent, [path.stem]
     while (root / "__init__.py").is_file() and root.name.isidentifier():

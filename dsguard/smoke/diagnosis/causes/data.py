@@ -10,7 +10,7 @@ DATA_CAUSES = (
         "The head has another number of classes than the dataset.",
         "Set the head's num_classes from the class list; a config written for COCO keeps 80.",
         f"{CHECK} --num-classes N",
-        telling=("does not matches the length of", "but the dataset only has # classes"),
+        specific=("does not matches the length of", "but the dataset only has # classes"),
     ),
     Cause(
         "empty-dataset",
@@ -18,7 +18,7 @@ DATA_CAUSES = (
         "Check the paths, and that the config's class names match the labels letter for letter. Loaders drop "
         "images that have no box of a listed class, and very small ones.",
         f"{CHECK} --classes A,B,C",
-        telling=(
+        specific=(
             _NO_ARRAY,
             "No valid data found in",
             "No valid images found",
@@ -31,35 +31,35 @@ DATA_CAUSES = (
         "A box has a class that the loader does not know.",
         "List the class, or rename or drop it with `dsguard convert --classes … --map … --drop-unlisted`.",
         f"{CHECK} --classes A,B,C",
-        telling=("KeyError: DontCare", "DontCare is not in list"),
-        vague=(_NO_ARRAY,),
+        specific=("KeyError: DontCare", "DontCare is not in list"),
+        ambiguous=(_NO_ARRAY,),
     ),
     Cause(
         "no-usable-boxes",
         "An image has no boxes, and the loader gives the model a target of the wrong shape.",
         "Give such an image boxes of shape (0, 4), as `boxes.reshape(-1, 4)` does, or leave it out.",
         SMOKE,
-        telling=(
+        specific=(
             "Expected target boxes to be a tensor of shape [N, 4]",
             "No ground-truth boxes available for one of the images",
         ),
-        vague=("int object has no attribute shape",),
+        ambiguous=("int object has no attribute shape",),
     ),
     Cause(
         "label-type",
         "The loader's labels are not 64-bit integers.",
         "Make them with dtype=torch.int64. An empty list becomes float32 unless you say so.",
         SMOKE,
-        telling=("target labels must of int64 type",),
-        vague=("expected scalar type Long but found",),
+        specific=("target labels must of int64 type",),
+        ambiguous=("expected scalar type Long but found",),
     ),
     Cause(
         "non-finite-box",
         "A box's coordinate is NaN or infinite.",
-        "Mend or drop the box.",
+        "Fix or drop the box.",
         CHECK,
-        telling=("cannot convert float NaN to integer", "cannot convert float infinity to integer"),
-        vague=(
+        specific=("cannot convert float NaN to integer", "cannot convert float infinity to integer"),
+        ambiguous=(
             "must be in [x0, y0, x1, y1] (corner) format",
             "Training has diverged",
             "Loss became infinite",
@@ -70,7 +70,7 @@ DATA_CAUSES = (
         "A box lies outside its image, or is in pixels where fractions of the image belong.",
         "Clip the box, or convert the file's coordinates. Ultralytics drops the whole image for one such row.",
         CHECK,
-        telling=(
+        specific=(
             "non-normalized or out of bounds coordinates",
             "for bbox…to be in the range [0.0, 1.0]",
         ),
@@ -78,17 +78,17 @@ DATA_CAUSES = (
     Cause(
         "malformed-record",
         "A label has the wrong number of fields, or text where a number belongs.",
-        "Mend the record. Common reasons are a space in a class name, a decimal comma, and a fraction where "
+        "Fix the record. Common reasons are a space in a class name, a decimal comma, and a fraction where "
         "the loader wants a whole number.",
         CHECK,
-        telling=(
+        specific=(
             "labels require # columns",
             "contains empty bbox value",
             "in COCO json file is not supported",
             "KeyError: bbox",
             "KeyError: category_id",
         ),
-        vague=(
+        ambiguous=(
             "could not convert string to float",
             "invalid literal for int() with base 10",
             "ignoring corrupt image/label",
@@ -100,102 +100,102 @@ DATA_CAUSES = (
         "A label file cannot be parsed.",
         "Export it again, as UTF-8. If it is a Git LFS pointer, run `git lfs pull`.",
         CHECK,
-        telling=("JSONDecodeError", "ElementTree.ParseError", "XMLSyntaxError"),
-        vague=("UnicodeDecodeError",),
+        specific=("JSONDecodeError", "ElementTree.ParseError", "XMLSyntaxError"),
+        ambiguous=("UnicodeDecodeError",),
     ),
     Cause(
         "duplicate-id",
         "An annotation id is used twice.",
-        "Number the annotations afresh; `dsguard convert coco coco` does.",
+        "Renumber the annotations; `dsguard convert coco coco` does.",
         CHECK,
-        telling=("Annotation ids in…are not unique",),
+        specific=("Annotation ids in…are not unique",),
     ),
     Cause(
         "unsafe-id",
         "Ids are text, and the loader or the evaluator needs whole numbers.",
         "Number the images and annotations from 1; `dsguard convert coco coco` does.",
         CHECK,
-        telling=("too many dimensions str", "in evaluateImg…could not convert string to float"),
-        vague=("could not convert string to float", "in loadImgs…KeyError", "in _load_image…KeyError"),
-        words=r"KeyError: '[a-z]'",  # pycocotools takes a text id for a list of its letters
+        specific=("too many dimensions str", "in evaluateImg…could not convert string to float"),
+        ambiguous=("could not convert string to float", "in loadImgs…KeyError", "in _load_image…KeyError"),
+        regex=r"KeyError: '[a-z]'",  # pycocotools takes a text id for a list of its letters
     ),
     Cause(
         "missing-field",
         "The COCO file lacks `area`, `iscrowd` or `info`.",
         "Add the field; `dsguard convert coco coco` writes all three.",
         CHECK,
-        telling=("KeyError: area", "KeyError: iscrowd", "KeyError: info"),
+        specific=("KeyError: area", "KeyError: iscrowd", "KeyError: info"),
     ),
     Cause(
         "bad-polygon",
         "A polygon has under three points, or an odd count of numbers.",
-        "Mend or drop the polygon. pycocotools takes four numbers for a box.",
+        "Fix or drop the polygon. pycocotools takes four numbers for a box.",
         CHECK,
-        telling=(
+        specific=(
             "Argument bb has incorrect type",
             "cannot reshape array of size # into shape (2)",
             "Cannot create a polygon from # coordinates",
         ),
-        vague=("input type is not supported",),
+        ambiguous=("input type is not supported",),
     ),
     Cause(
         "bad-rle",
         "A run-length mask has another size than its image, or runs that do not add up to it.",
         "Encode the mask again at the image's size.",
         CHECK,
-        telling=("Invalid RLE mask representation",),
-        vague=("stack expects each tensor to be equal size", "all input arrays must have the same shape"),
+        specific=("Invalid RLE mask representation",),
+        ambiguous=("stack expects each tensor to be equal size", "all input arrays must have the same shape"),
     ),
     Cause(
         "mixed-shapes",
         "Only some objects have a mask.",
         "Give every object a polygon, or train on boxes alone.",
         CHECK,
-        telling=(
+        specific=(
             "labels mix segment and detection rows",
             "Segment dataset requires equal numbers of boxes and segments",
         ),
-        vague=("KeyError: segmentation",),
+        ambiguous=("KeyError: segmentation",),
     ),
     Cause(
         "missing-image",
         "An image that the labels name is not there.",
-        "Restore the file, mend its name, or remove its labels.",
+        "Restore the file, fix its name, or remove its labels.",
         CHECK,
-        telling=(
+        specific=(
             "file named…not found",
             "images not found, missing path",
             *(f"No such file or directory:….{kind}" for kind in ("jpg", "jpeg", "png", "bmp", "tif", "webp")),
         ),
-        vague=("failed to load image", "can't open/read file"),
+        ambiguous=("failed to load image", "can't open/read file"),
     ),
     Cause(
         "corrupt-image",
         "An image does not decode in full.",
         "Replace the file, or remove it with its labels.",
         CHECK,
-        telling=(
+        specific=(
             "image file is truncated",
             "Image is incomplete or truncated",
             "cannot identify image file",
             "broken data stream when reading image file",
         ),
-        vague=("failed to load image", "corrupt JPEG", "Premature end of JPEG file"),
+        ambiguous=("failed to load image", "corrupt JPEG", "Premature end of JPEG file"),
     ),
     Cause(
         "size-mismatch",
         "An image's declared size is not its real one.",
-        "Mend the declared size. If width and height are swapped, the image has an EXIF rotation.",
+        "Fix the declared size. If width and height are swapped, the image has an EXIF rotation.",
         CHECK,
-        telling=("Mismatched image shape",),
+        specific=("Mismatched image shape",),
     ),
     Cause(
         "unusual-image-mode",
         "An image is grey or has an alpha channel, and the loader keeps its channels.",
         'Convert on loading: `Image.open(path).convert("RGB")`, or `decode_image(path, mode="RGB")`.',
         CHECK,
-        telling=("output with shape [1, #, #] doesn't match the broadcast shape [3,",),
-        vague=(
+        specific=("output with shape [1, #, #] doesn't match the broadcast shape [3,",),
+        ambiguous=(
             "The size of tensor a (4) must match the size of tensor b (3) at non-singleton dimension",
             "to have 3 channels, but got # channels instead",
         ),

@@ -12,14 +12,14 @@ TRAINING_CAUSES = (
         "Return the tensors passed to ctx.mark_dirty and mark them with ctx.mark_non_differentiable. "
         "If it is a hand-written sync batch norm, use nn.SyncBatchNorm.",
         SMOKE,
-        telling=("marked as dirty during the forward method were not returned",),
+        specific=("marked as dirty during the forward method were not returned",),
     ),
     Cause(
         "inplace-on-view",
         "A view that autograd cannot track is changed in place.",
         "Write it out of place (`q = q * scale`, not `q *= scale`), or clone the view first.",
         SMOKE,
-        telling=(
+        specific=(
             "is a view and is being modified inplace",
             "is a view and its base or another view of its base has been modified inplace",
             "A view was created in no_grad mode and",
@@ -31,7 +31,7 @@ TRAINING_CAUSES = (
         "A tensor that the backward pass needs is overwritten before it runs.",
         "Write that operation out of place (`x = x + y`, `inplace=False`), or clone the tensor first.",
         SMOKE,
-        telling=(
+        specific=(
             "needed for gradient computation has been modified by an inplace operation",
             "a leaf Variable that requires grad is being used in an in-place operation",
         ),
@@ -40,9 +40,9 @@ TRAINING_CAUSES = (
         "none-output",
         "A layer returns None, and the code after it fails.",
         "Make every path through that layer's forward return its result. The layer that raises is only the "
-        "next one; a fallback for a compiled extension that did not load is a common culprit.",
+        "next one; a fallback for a compiled extension that did not load is a common cause.",
         SMOKE,
-        telling=(
+        specific=(
             "must be Tensor, not NoneType",
             "must be Tensor, not None",
             "invalid combination of arguments - got (NoneType",
@@ -50,7 +50,7 @@ TRAINING_CAUSES = (
             "NoneType and Tensor",
             "Tensor and NoneType",
         ),
-        vague=("NoneType object", "not NoneType", "NoneType and", "and NoneType", "got NoneType"),
+        ambiguous=("NoneType object", "not NoneType", "NoneType and", "and NoneType", "got NoneType"),
     ),
     Cause(
         "broken-extension",
@@ -59,7 +59,7 @@ TRAINING_CAUSES = (
         "`build/` and use `pip install --no-build-isolation`). torchvision must match torch's version and "
         "CUDA.",
         DOCTOR,
-        telling=(
+        specific=(
             "undefined symbol:",
             "Symbol not found: _",
             "ImportError: …cannot open shared object file",
@@ -84,7 +84,7 @@ TRAINING_CAUSES = (
         "Give the head one output for each class (and one for background, where it counts), map category ids "
         "to consecutive labels, and drop or rename unlisted classes instead of labelling them -1.",
         f"{CHECK} --classes A,B,C --num-classes N",
-        telling=(
+        specific=(
             "Target # is out of bounds",
             BAD_INDEX,
             "t >= 0 && t < n_classes",
@@ -98,7 +98,7 @@ TRAINING_CAUSES = (
             "Got an invalid category_id=",
             "Unknown category_id",
         ),
-        vague=(
+        ambiguous=(
             DEVICE_ASSERT,
             "index out of bounds",
             "index out of range in self",
@@ -109,10 +109,10 @@ TRAINING_CAUSES = (
     Cause(
         "degenerate-box",
         "A box has no width or height when it reaches the model.",
-        "Mend or drop the box. It may be empty or inverted in the file, or collapse only after a resize or a "
+        "Fix or drop the box. It may be empty or inverted in the file, or collapse only after a resize or a "
         "flip; the numbers in the message are from after the resize.",
         CHECK,
-        telling=(
+        specific=(
             "All bounding boxes should have positive height and width",
             "must be in [x0, y0, x1, y1] (corner) format",
             "_max is less than or equal to…_min for bbox",
@@ -125,7 +125,7 @@ TRAINING_CAUSES = (
         "Check that the mask and the values of an indexed assignment count the same rows: a label of -1 is "
         "often counted by one and not the other. A custom backward must return each input's shape.",
         "dsguard smoke DATA --classes A,B,C --raw --model FILE.py:BUILD",
-        telling=(
+        specific=(
             "returned an invalid gradient at index",
             "returned an incorrect number of gradients",
             "cannot be broadcast to indexing result of shape",
@@ -138,7 +138,7 @@ TRAINING_CAUSES = (
         "Look for a NaN or empty box, a mean over no boxes, or a log, root or division at 0. If there is "
         "none, try without mixed precision, then with a lower learning rate.",
         SMOKE,
-        telling=(
+        specific=(
             "Training has diverged",
             "Loss became infinite or NaN",
             "Loss is nan",
@@ -147,8 +147,8 @@ TRAINING_CAUSES = (
             "matrix contains invalid numeric entries",
             "from parameters is non-finite",
         ),
-        vague=("input_val >= zero && input_val <= one", "all elements of input should be between 0 and 1"),
-        words=r"[Ll]oss\w{0,20}+['\"]?(?: ?[:=] ?| )(?:tensor\()?-?(?i:nan|inf)\b",
+        ambiguous=("input_val >= zero && input_val <= one", "all elements of input should be between 0 and 1"),
+        regex=r"[Ll]oss\w{0,20}+['\"]?(?: ?[:=] ?| )(?:tensor\()?-?(?i:nan|inf)\b",
     ),
     Cause(
         "batch-of-one",
@@ -156,7 +156,7 @@ TRAINING_CAUSES = (
         "Set drop_last=True so that the last batch is never a single image (with --model, pass --drop-last), "
         "or use a norm that needs no batch on that layer: GroupNorm, or frozen or sync batch norm.",
         "dsguard smoke DATA --model FILE.py:BUILD --batch-size N",
-        telling=("Expected more than 1 value per channel when training",),
+        specific=("Expected more than 1 value per channel when training",),
     ),
     Cause(
         "unused-parameters",
@@ -164,7 +164,7 @@ TRAINING_CAUSES = (
         "Remove or freeze them, or keep them in the loss on every rank, even one with no boxes. If training "
         "sets find_unused_parameters=True, pass --find-unused-parameters with --model.",
         SMOKE,
-        telling=(
+        specific=(
             "Expected to have finished reduction in the prior iteration",
             "Parameter indices which did not receive grad",
         ),
@@ -175,7 +175,7 @@ TRAINING_CAUSES = (
         "Every rank must reach each all_reduce, barrier and sync batch norm in the same order. Look for a "
         "branch that depends on the rank or on its boxes, such as an early return when there are none.",
         SMOKE,
-        telling=(
+        specific=(
             "op.preamble.length <= op.nbytes",
             "Received data size doesn't match expected size",
             "Detected mismatch between collectives on ranks",
@@ -183,7 +183,7 @@ TRAINING_CAUSES = (
             "appears not to match…of the same param in process",
             "failed to pass monitoredBarrier",
         ),
-        vague=(
+        ambiguous=(
             "Connection reset by peer",
             "Connection closed by peer",
             "Watchdog caught collective operation timeout",
@@ -197,7 +197,7 @@ TRAINING_CAUSES = (
         "Launch with torchrun and call init_process_group first, or use plain batch norm and skip "
         "collectives when there is one process.",
         "dsguard smoke DATA --model FILE.py:BUILD --ranks 1",
-        telling=(
+        specific=(
             "Default process group has not been initialized",
             "Default process group is not initialized",
             "env:// rendezvous: environment variable…expected, but not set",
@@ -209,7 +209,7 @@ TRAINING_CAUSES = (
         "Lower the batch size or the image size, or use mixed precision. Memory grows with the most crowded "
         "image, so a run can last for hours before it meets that one.",
         SMOKE,
-        telling=(
+        specific=(
             "CUDA out of memory",
             "OutOfMemoryError",
             "CUDA error: out of memory",
@@ -225,14 +225,14 @@ TRAINING_CAUSES = (
             "oom_kill event",
             "OOMKilled",
         ),
-        vague=("SIGKILL", "killed by signal: Killed", "exitcode: -9"),
+        ambiguous=("SIGKILL", "killed by signal: Killed", "exitcode: -9"),
     ),
     Cause(
         "out-of-memory",
         "The data loader's workers run out of shared memory.",
         "Give the container more (`docker run --shm-size=8g` or `--ipc=host`), or use fewer loader workers.",
         DOCTOR,
-        telling=(
+        specific=(
             "killed by signal: Bus error",
             "insufficient shared memory",
             "out of shared memory",
@@ -247,7 +247,7 @@ TRAINING_CAUSES = (
         "workers. A segfault comes from compiled code: an infinite or NaN box in roi_align, or a mismatched "
         "extension.",
         SMOKE,
-        telling=(
+        specific=(
             "Segmentation fault",
             "SIGSEGV",
             "SIGKILL",
@@ -256,16 +256,16 @@ TRAINING_CAUSES = (
             "exitcode: -11",
             "Illegal instruction",
         ),
-        vague=("SIGABRT", "core dumped", "exit code 137", "exit code 139", "exited unexpectedly"),
-        words=r"Killed(?:\s*$|  +\S|: 9)",
+        ambiguous=("SIGABRT", "core dumped", "exit code 137", "exit code 139", "exited unexpectedly"),
+        regex=r"Killed(?:\s*$|  +\S|: 9)",
     ),
     Cause(
         "timeout",
         "The run stops making progress.",
-        "Look at the line where it stood. If that work is only slow, raise --timeout.",
+        "Look at the line where it stopped. If that work is only slow, raise --timeout.",
         SMOKE,
-        telling=("DataLoader timed out after",),
-        vague=(
+        specific=("DataLoader timed out after",),
+        ambiguous=(
             "Watchdog caught collective operation timeout",
             "Timed out waiting #ms for",
             "DUE TO TIME LIMIT",
@@ -281,10 +281,10 @@ TRAINING_CAUSES = (
     Cause(
         "broken-evaluation",
         "Training works, but evaluation fails or gives a wrong score.",
-        "Mend it before a long run ends in it. In eval mode a model is called without targets, and "
+        "Fix it before a long run ends in it. In eval mode a model is called without targets, and "
         "pycocotools needs unique whole-number annotation ids from 1, with `area` and `iscrowd`.",
         "dsguard smoke DATA --model FILE.py:BUILD",
-        telling=(
+        specific=(
             "Results do not correspond to current coco set",
             "in loadRes…IndexError: list index out of range",
             "object of type <class numpy.float64> cannot be safely interpreted as an integer",
