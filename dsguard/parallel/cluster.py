@@ -8,16 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, cast
+from functools import partial
+from typing import Any
 
 from dsguard.core.errors import UsageError
 from dsguard.core.version import VERSION
-from dsguard.parallel.executor import Item, Result
 from dsguard.parallel.runner import Progress, no_progress
 
 _CLIENT_LOG = "distributed.client"
 _SECONDS_TO_CONNECT = 10
-_SECONDS_BETWEEN_LOOKS = 2
+_POLL_SECONDS = 2
 _SECONDS_WITHOUT_WORKERS = 120
 """Long enough for a cluster that scales up on demand, or that replaces a lost worker."""
 
@@ -65,21 +65,10 @@ class Cluster:
             self.close()
             raise
 
-    def width(self) -> int:
-        return self._width
-
-    def submit(self, task: Callable[[Item], Result], item: Item) -> Callable[[], Result]:
-        with self._lost_cluster():
+    def submit(self, task: Callable[[Any], Any], item: object) -> Callable[[], Any]:
+        with self._connection_errors():
             future = self._client.submit(_entry(), VERSION, pickle.dumps((task, item)), pure=False)
-
-        def wait() -> Result:
-            with self._lost_cluster():
-                complaint, result = self._outcome(future)
-            if complaint:
-                raise UsageError(complaint)
-            return cast(Result, result)
-
-        return wait
+        return partial(self._result, future)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -88,23 +77,28 @@ class Cluster:
 
     def _await_workers(self) -> None:
         deadline = time.monotonic() + _SECONDS_WITHOUT_WORKERS
-        with self._lost_cluster():
+        with self._connection_errors():
             while not (threads := sum(self._client.nthreads().values())):
                 if time.monotonic() > deadline:
                     raise UsageError(
                         f"the Dask scheduler at {self._address} has had no worker for {_SECONDS_WITHOUT_WORKERS} s"
                     )
                 time.sleep(0.2)
-        self._width = int(threads)
+        self.concurrency = int(threads)
 
-    def _outcome(self, future: Any) -> Any:
-        while True:
-            with suppress(TimeoutError):
-                return future.result(timeout=_SECONDS_BETWEEN_LOOKS)
-            self._await_workers()
+    def _result(self, future: Any) -> Any:
+        with self._connection_errors():
+            while True:
+                with suppress(TimeoutError):
+                    problem, result = future.result(timeout=_POLL_SECONDS)
+                    break
+                self._await_workers()
+        if problem:
+            raise UsageError(problem)
+        return result
 
     @contextmanager
-    def _lost_cluster(self) -> Iterator[None]:
+    def _connection_errors(self) -> Iterator[None]:
         try:
             yield
         except self._dask.KilledWorker as error:

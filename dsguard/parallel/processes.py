@@ -8,18 +8,17 @@ import multiprocessing
 import pickle
 import signal
 import sys
-import traceback
 import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, cast
 
 from dsguard.core.errors import UsageError
-from dsguard.parallel.executor import Item, Result
-from dsguard.parallel.isolation import set_expendable
+from dsguard.parallel.isolation import pickled_outcome, result_of, set_retried_on_crash
 
 FORKS = sys.platform == "linux"
 """A forked worker is ready in milliseconds. Only Linux forks safely; elsewhere each imports dsguard again."""
@@ -42,7 +41,7 @@ def _context() -> Any:
 
 
 class _Job(NamedTuple):
-    ticket: int
+    task_id: int
     work: bytes
     is_first_try: bool = True
 
@@ -50,40 +49,37 @@ class _Job(NamedTuple):
 class Processes:
     """A worker that dies is replaced, and its task is tried once more. Raises `OSError` if they cannot be started."""
 
-    def __init__(self, width: int) -> None:
-        self._width = width
+    def __init__(self, concurrency: int) -> None:
+        self.concurrency = concurrency
         self._workers: dict[Connection, Any] = {}
         self._busy: dict[Connection, _Job] = {}
         self._waiting: deque[_Job] = deque()
         self._finished: dict[int, bytes] = {}
-        self._tickets = count()
+        self._task_ids = count()
         try:
-            for _ in range(width):
+            for _ in range(concurrency):
                 self._start_worker()
         except BaseException:
             self.close()
             raise
 
-    def width(self) -> int:
-        return self._width
-
-    def submit(self, task: Callable[[Item], Result], item: Item) -> Callable[[], Result]:
-        ticket = next(self._tickets)
-        self._waiting.append(_Job(ticket, pickle.dumps((task, item))))
-        return lambda: cast(Result, self._result(ticket))
+    def submit(self, task: Callable[[Any], Any], item: object) -> Callable[[], Any]:
+        task_id = next(self._task_ids)
+        self._waiting.append(_Job(task_id, pickle.dumps((task, item))))
+        return lambda: self._result(task_id)
 
     def close(self) -> None:
         for pipe in list(self._workers):
             self._end_worker(pipe)
 
     def _start_worker(self) -> None:
-        ours, theirs = multiprocessing.Pipe()
-        inherited = [ours, *self._workers] if FORKS else []
-        worker = _context().Process(target=_serve, args=(theirs, inherited), daemon=True)
-        with theirs, warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)  # of other threads, whose locks no task uses
+        parent_end, child_end = multiprocessing.Pipe()
+        inherited = [parent_end, *self._workers] if FORKS else []
+        worker = _context().Process(target=_serve, args=(child_end, inherited), daemon=True)
+        # Python warns of forking beside other threads, whose locks no task uses.
+        with child_end, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             worker.start()
-        self._workers[ours] = worker
+        self._workers[parent_end] = worker
 
     def _end_worker(self, pipe: Connection) -> None:
         worker = self._workers.pop(pipe)
@@ -92,22 +88,19 @@ class Processes:
         worker.kill() if FORKS else worker.terminate()
         worker.join()
 
-    def _result(self, ticket: int) -> Any:
-        self._hand_out()
-        while ticket not in self._finished:
+    def _result(self, task_id: int) -> Any:
+        self._dispatch()
+        while task_id not in self._finished:
             for pipe in cast(list[Connection], wait(list(self._busy))):
                 job = self._busy.pop(pipe)
                 try:
-                    self._finished[job.ticket] = pipe.recv_bytes()
+                    self._finished[job.task_id] = pipe.recv_bytes()
                 except (EOFError, OSError):
                     self._replace(pipe, job)
-            self._hand_out()
-        raised, result = pickle.loads(self._finished.pop(ticket))
-        if raised:
-            raise raised
-        return result
+            self._dispatch()
+        return result_of(self._finished.pop(task_id))
 
-    def _hand_out(self) -> None:
+    def _dispatch(self) -> None:
         for pipe in self._workers:
             if self._waiting and pipe not in self._busy:
                 job = self._busy[pipe] = self._waiting.popleft()
@@ -126,22 +119,18 @@ class Processes:
 
 def _serve(pipe: Connection, inherited: Sequence[Connection]) -> None:
     """Until the pipe closes, which it also does if the parent is killed."""
-    for parents_end in inherited:
-        parents_end.close()
+    for pipe_end in inherited:
+        pipe_end.close()
     signal.set_wakeup_fd(-1)  # a forked worker has its host program's signal handling
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     with suppress(EOFError, OSError):
         while True:
             job = pipe.recv()
-            set_expendable(job.is_first_try)
-            pipe.send_bytes(_outcome(job.work))
+            set_retried_on_crash(job.is_first_try)
+            pipe.send_bytes(pickled_outcome(partial(_run, job.work)))
 
 
-def _outcome(work: bytes) -> bytes:
-    try:
-        task, item = pickle.loads(work)
-        return pickle.dumps((None, task(item)), pickle.HIGHEST_PROTOCOL)
-    except Exception as error:
-        error.add_note(f"In a worker process:\n{traceback.format_exc()}")
-        return pickle.dumps((error, None))
+def _run(work: bytes) -> object:
+    task, item = pickle.loads(work)
+    return task(item)

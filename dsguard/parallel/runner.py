@@ -6,15 +6,29 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
-from typing import Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 from dsguard.parallel import processes
-from dsguard.parallel.executor import Executor, Item, Result
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _SECONDS_TO_MEASURE = 0.015
 # Less work than this is done sooner without the workers, which take a while to start.
 _SECONDS_WORTH_A_POOL = 0.15 if processes.FORKS else 2.0
 _BYTES_KEPT = 24 << 20
+
+
+class Executor(Protocol):
+    """A process pool or a cluster."""
+
+    concurrency: int
+
+    def submit(self, task: Callable[[Any], Any], item: object) -> Callable[[], Any]:
+        """Start `task(item)`, and return a function that waits for its result. Workers that fail are a UsageError."""
+
+    def close(self) -> None:
+        """Drop whatever is still running."""
 
 
 class Progress(Protocol):
@@ -108,7 +122,7 @@ def _map_on(executor: Executor, task: Callable[[Item], Result], items: Sequence[
     running: deque[Callable[[], Result]] = deque()
     for item in items:
         running.append(executor.submit(task, item))
-        while len(running) > 4 * executor.width():  # enough to keep workers busy, without holding every result
+        while len(running) > 4 * executor.concurrency:  # keeps workers busy, without holding every result
             yield running.popleft()()
     while running:
         yield running.popleft()()

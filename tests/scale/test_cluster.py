@@ -99,7 +99,7 @@ def test_a_worker_killed_mid_run_changes_nothing(dask, tmp_path):
 def test_a_cluster_without_workers_is_not_waited_for_for_ever(dask, tmp_path, monkeypatch):
     for worker in dask.client.run(os.getpid).values():
         os.kill(worker, signal.SIGKILL)
-    monkeypatch.setattr(cluster, "_SECONDS_BETWEEN_LOOKS", 0.1)
+    monkeypatch.setattr(cluster, "_POLL_SECONDS", 0.1)
     monkeypatch.setattr(cluster, "_SECONDS_WITHOUT_WORKERS", 0.2)
     with pytest.raises(dsguard.UsageError, match="has had no worker"):
         dsguard.check(b.build("voc", tmp_path), scheduler=dask.address)
