@@ -10,7 +10,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -35,7 +35,7 @@ Entries = dict[str, tuple[str, ImageFacts]]
 _ENTRIES = msgspec.msgpack.Decoder(Entries)
 _HEADER = struct.Struct("<QQ")  # the block's length and checksum
 _ENTRIES_PER_BLOCK = 4096
-_SECONDS_OF_PATIENCE = 60
+_LOCK_TIMEOUT_SECONDS = 60
 """How long to wait for a run that holds the lock and adds nothing. It may have been suspended."""
 _SECONDS_KEPT_UNUSED = 30 * 24 * 3600
 
@@ -83,9 +83,12 @@ class ImageCache:
         try:
             if self._needs_rewriting:
                 self._rewrite()
-            with open(self._file, "ab", opener=_for_owner_alone) as file:
+            # Only its owner may read it, since it holds thumbnails of images that may be private.
+            with open(self._file, "ab", opener=partial(os.open, mode=0o600)) as file:
                 file.write(self._block(entries) if entries else b"")
-            os.utime(self._file)  # also when there is nothing to add, since it shows a waiting run that this one lives
+            os.utime(
+                self._file
+            )  # also when there is nothing to add, since it shows a waiting run that this one is alive
         except (OSError, UnicodeError):
             self._may_write = False
 
@@ -112,7 +115,7 @@ class ImageCache:
             with progress("Waiting for another run", 0):
                 while True:
                     with suppress(filelock.Timeout):
-                        lock.acquire(timeout=_SECONDS_OF_PATIENCE)
+                        lock.acquire(timeout=_LOCK_TIMEOUT_SECONDS)
                         return lock
                     if state == (state := self._state()):
                         return None
@@ -158,10 +161,6 @@ class ImageCache:
         finally:
             Path(name).unlink(missing_ok=True)
         self._needs_rewriting = False
-
-
-def _for_owner_alone(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)  # it holds thumbnails of pictures that may be private
 
 
 def _remove_unused(folder: Path) -> None:

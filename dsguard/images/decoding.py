@@ -18,10 +18,10 @@ from dsguard.core.schemas import JPEG_ENCODINGS, QUARTER_TURNS, THUMBNAIL_SIDE
 from dsguard.parallel import CrashError, isolated
 
 # Pillow hands some other formats, such as EPS, to outside programs.
-_DECODED_HERE = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
-_LOST_PIXELS = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
+_ALLOWED_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
+_CORRUPTION = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
-_TO_DISPLAY = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+_EXIF_TRANSPOSES = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 _SHORT_HEADER, _SCAN_HEADER = 2048, 14  # bytes
 _PNG_DEPTH = 24  # the byte that holds it
 
@@ -56,8 +56,7 @@ def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
     settings = Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES
     Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = None, False
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # Pillow warns of odd metadata
+        with warnings.catch_warnings(action="ignore"):  # Pillow warns of odd metadata
             return [_decode(content) if isinstance(content, bytes) else content for content in contents]
     finally:
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = settings
@@ -66,12 +65,12 @@ def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
 def open_image(content: bytes) -> Image.Image:
     """Not through `Image.open`: Ultralytics replaces that with one that installs packages when a file is bad."""
     Image.preinit()
-    for name in _DECODED_HERE:
+    for name in _ALLOWED_FORMATS:
         if name not in Image.OPEN:
             Image.init()  # slow, so only when an image needs a less common decoder
         factory, accepts = Image.OPEN.get(name, (None, None))
-        verdict = accepts(content[:16]) if accepts else True
-        if factory and verdict and not isinstance(verdict, str):
+        accepted = accepts(content[:16]) if accepts else True
+        if factory and accepted and not isinstance(accepted, str):
             with suppress(SyntaxError, IndexError, TypeError, struct.error):  # how a decoder says "not mine"
                 return factory(io.BytesIO(content), "")
     raise UnidentifiedImageError
@@ -89,11 +88,13 @@ def _decode(content: bytes) -> ImageFacts:
                 return facts._replace(damage=f"is {image.width}x{image.height}, over {limits.IMAGE_PIXELS:,} pixels")
             if image.width * image.height > limits.DECODED_PIXELS:
                 return facts._replace(oddity="has more pixels than Pillow decodes, so only its header was checked")
-            grey, complaint = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
-            if complaint and _has_lost_pixels(complaint, content):
-                return _rotated(facts, image)._replace(damage=f"is damaged: {complaint}")
-            grey, stray = grey or eight_bit(image).convert("L"), _STRAY_BYTES.search(complaint or "")
-            return _with_pixels(_rotated(facts, image), grey, content)._replace(oddity=stray and f"has {stray[0]}")
+            grey, warning = _decode_jpeg(content) if image.format in JPEG_ENCODINGS else (None, None)
+            if warning and _is_corrupt(warning, content):
+                return _with_orientation(facts, image)._replace(damage=f"is damaged: {warning}")
+            grey, stray = grey or eight_bit(image).convert("L"), _STRAY_BYTES.search(warning or "")
+            return _with_pixels(_with_orientation(facts, image), grey, content)._replace(
+                oddity=stray and f"has {stray[0]}"
+            )
     except UnidentifiedImageError:
         is_page = content.lstrip()[:1] == b"<"
         return ImageFacts(damage="is a web page, not an image" if is_page else "is not an image that Pillow reads")
@@ -113,28 +114,28 @@ def _plain_jpeg_header(content: bytes) -> ImageFacts | None:
 def _header_facts(header: bytes) -> ImageFacts | None:
     with suppress(Exception), open_image(header) as image:  # whatever is wrong shows again in the whole file
         if image.format == "JPEG" and image.width * image.height <= limits.DECODED_PIXELS:
-            return _rotated(ImageFacts(*image.size, None, image.format, image.mode), image)
+            return _with_orientation(ImageFacts(*image.size, None, image.format, image.mode), image)
     return None
 
 
 def _with_pixels(facts: ImageFacts, grey: Image.Image, content: bytes) -> ImageFacts:
-    """`grey` is not yet turned as EXIF says, and may be at some eighths of the image's size."""
+    """`grey` has no EXIF rotation applied, and may be at some eighths of the image's size."""
     width, height = facts.actual_width or 1, facts.actual_height or 1
     width, height = (height, width) if facts.orientation in QUARTER_TURNS else (width, height)
     scale = round(8 * max(grey.size) / max(width, height)) / 8
     whole = 0, 0, min(grey.width, width * scale), min(grey.height, height * scale)  # the last pixel may be partial
     thumbnail = grey.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, whole, reducing_gap=3)
-    if facts.orientation in _TO_DISPLAY:
-        thumbnail = thumbnail.transpose(_TO_DISPLAY[facts.orientation])
+    if facts.orientation in _EXIF_TRANSPOSES:
+        thumbnail = thumbnail.transpose(_EXIF_TRANSPOSES[facts.orientation])
     return facts._replace(digest=xxhash.xxh3_64_intdigest(content) - 2**63, thumbnail=thumbnail.tobytes())
 
 
-def _rotated(facts: ImageFacts, image: Image.Image) -> ImageFacts:
+def _with_orientation(facts: ImageFacts, image: Image.Image) -> ImageFacts:
     try:
         orientation = image.getexif().get(ExifTags.Base.Orientation, 0)
     except Exception:  # loaders pass over metadata that they cannot read
         return facts
-    if image.format == "TIFF" or orientation not in range(1, 9):  # every TIFF decoder turns the pixels itself
+    if image.format == "TIFF" or orientation not in range(1, 9):  # every TIFF decoder rotates the pixels itself
         return facts
     if orientation in QUARTER_TURNS:
         facts = facts._replace(actual_width=facts.actual_height, actual_height=facts.actual_width)
@@ -169,10 +170,10 @@ def _decode_jpeg(content: bytes) -> tuple[Image.Image | None, str | None]:
     return Image.frombuffer("L", pixels.shape[1::-1], pixels, "raw", "L", 0, 1), None
 
 
-def _has_lost_pixels(complaint: str, content: bytes) -> bool:
-    stray = _STRAY_BYTES.search(complaint)
+def _is_corrupt(warning: str, content: bytes) -> bool:
+    stray = _STRAY_BYTES.search(warning)
     if stray and stray[2] == "d9":
         # Padding is harmless. Compressed data that is left over means that the decoder lost its place.
         end = content.rfind(b"\xff\xd9")
         return len(np.unique(np.frombuffer(content[max(0, end - int(stray[1])) : end], np.uint8))) > 32
-    return bool(_LOST_PIXELS.search(complaint))
+    return bool(_CORRUPTION.search(warning))

@@ -1,4 +1,4 @@
-"""Looking image files up by name, the way that people misspell them."""
+"""Looking image files up by name or stem, ignoring case and how accents are composed."""
 
 import re
 import unicodedata

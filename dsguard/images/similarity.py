@@ -1,11 +1,12 @@
 """Finding pictures that are copies of each other, from their thumbnails.
 
-A perceptual hash proposes pairs through an index, so that not every pair is compared. It cannot be the judge: every
+A perceptual hash proposes pairs through an index, so that not every pair is compared. It cannot decide alone: every
 picture of one chessboard has nearly the same hash. The thumbnails are then laid over each other, and a copy differs
 nowhere, while a board with other pieces differs where the pieces stand.
 """
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,19 +21,19 @@ Picture = npt.NDArray[np.floating[Any]]
 
 FLIPS = {"a near": (1, 1), "a mirrored": (1, -1), "an upside-down": (-1, 1), "a half-turned": (-1, -1)}
 _CHUNK_BITS = 16
-_MOST_BITS_APART = 16
+_MAX_DISTANCE = 16
 _PER_BUCKET = 8
 _PER_QUERY = 24
 _QUERIES_AT_ONCE = 1024
 _LEAST_CONTRAST = 2.0  # grey levels; below that a picture is blank, and like every other blank one
 _FAINT, _NOISE_PEAK = 0.1, 7
-_REACH = 2  # thumbnail pixels that a camera may have moved
+_MAX_SHIFT = 2  # thumbnail pixels that a camera may have moved
 _AXIS = np.arange(THUMBNAIL_SIDE)
 _COSINES = np.cos(np.pi * np.outer(np.arange(1, 9), _AXIS + 0.5) / THUMBNAIL_SIDE).astype(np.float32)
 _BITS_IN_BYTE = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(axis=1, dtype=np.uint8)
 
 
-class Likeness(NamedTuple):
+class Similarity(NamedTuple):
     correlation: float
     worst_spot: float
     """The largest local difference after lining the two up, in standard deviations of the picture."""
@@ -58,9 +59,9 @@ def perceptual_hashes(thumbnails: Thumbnails) -> Hashes:
     return hashes
 
 
-def _bits_apart(first: Hashes, second: Hashes) -> Rows:
-    apart: Rows = _BITS_IN_BYTE[(first ^ second).view(np.uint8)].reshape(-1, 8).sum(axis=1)
-    return apart
+def _hamming_distance(first: Hashes, second: Hashes) -> Rows:
+    distance: Rows = _BITS_IN_BYTE[(first ^ second).view(np.uint8)].reshape(-1, 8).sum(axis=1)
+    return distance
 
 
 class HashIndex:
@@ -68,30 +69,30 @@ class HashIndex:
 
     def __init__(self, hashes: Hashes) -> None:
         self._hashes = hashes
-        keys = [self._chunk_first(hashes, chunk) for chunk in range(64 // _CHUNK_BITS)]
+        keys = [self._rotated_to(hashes, chunk) for chunk in range(64 // _CHUNK_BITS)]
         self._orders = [np.argsort(each, kind="stable") for each in keys]
         self._sorted = [each[order] for each, order in zip(keys, self._orders, strict=True)]
 
     @staticmethod
-    def _chunk_first(hashes: Hashes, chunk: int) -> Hashes:
-        turn = np.uint64(chunk * _CHUNK_BITS)
-        return (hashes << turn) | (hashes >> (np.uint64(64) - turn)) if chunk else hashes
+    def _rotated_to(hashes: Hashes, chunk: int) -> Hashes:
+        bits = np.uint64(chunk * _CHUNK_BITS)
+        return (hashes << bits) | (hashes >> (np.uint64(64) - bits)) if chunk else hashes
 
     def near(self, queries: Hashes) -> tuple[Rows, Rows]:
         """Pairs of a query and an indexed position. A crowded bucket gives only the entries around the query's."""
         shift, found = np.uint64(64 - _CHUNK_BITS), []
         changes = np.array([0, *(1 << bit for bit in range(64 - _CHUNK_BITS, 64))], np.uint64)
         for chunk, (order, keys) in enumerate(zip(self._orders, self._sorted, strict=True)):
-            probes = (self._chunk_first(queries, chunk)[:, None] ^ changes).ravel()
+            probes = (self._rotated_to(queries, chunk)[:, None] ^ changes).ravel()
             around = np.searchsorted(keys, probes)[:, None] + np.arange(-_PER_BUCKET // 2, _PER_BUCKET // 2)
             around = around.clip(0, len(keys) - 1)
             probe, slot = np.nonzero(keys[around] >> shift == (probes >> shift)[:, None])
             found.append(probe // len(changes) * len(keys) + order[around[probe, slot]])
         query, entry = np.divmod(np.unique(np.concatenate(found)), len(self._hashes))
-        apart = _bits_apart(queries[query], self._hashes[entry])
-        ranked = np.lexsort((apart, query))
-        query, entry, apart = query[ranked], entry[ranked], apart[ranked]
-        is_close = (apart <= _MOST_BITS_APART) & (np.arange(len(query)) - np.searchsorted(query, query) < _PER_QUERY)
+        distance = _hamming_distance(queries[query], self._hashes[entry])
+        ranked = np.lexsort((distance, query))
+        query, entry, distance = query[ranked], entry[ranked], distance[ranked]
+        is_close = (distance <= _MAX_DISTANCE) & (np.arange(len(query)) - np.searchsorted(query, query) < _PER_QUERY)
         return query[is_close], entry[is_close]
 
 
@@ -126,23 +127,21 @@ def _smoothed(picture: Picture) -> Picture:
     return smooth
 
 
-def compare(first: Thumbnails, second: Thumbnails) -> Likeness:
+def compare(first: Thumbnails, second: Thumbnails) -> Similarity:
     """Line two thumbnails up by whole pixels, then by a least-squares shift and zoom, and see what is left."""
     one, other = _smoothed(_standardised(first)), _smoothed(_standardised(second))
     if not (one.any() and other.any()):
-        return Likeness(0, np.inf)
+        return Similarity(0, np.inf)
 
-    def overlap(down: int, across: int) -> tuple[Picture, Picture]:
-        def window(picture: Picture, down: int, across: int) -> Picture:
-            return picture[max(down, 0) : len(picture) + min(down, 0), max(across, 0) : len(picture) + min(across, 0)]
+    def crop(picture: Picture, down: int, across: int) -> Picture:
+        return picture[max(down, 0) : len(picture) + min(down, 0), max(across, 0) : len(picture) + min(across, 0)]
 
-        return window(one, down, across), window(other, -down, -across)
-
-    shifts = [(down, across) for down in range(-_REACH, _REACH + 1) for across in range(-_REACH, _REACH + 1)]
-    one, other = min((overlap(*shift) for shift in shifts), key=lambda pair: float(np.var(pair[0] - pair[1])))
+    shifts = product(range(-_MAX_SHIFT, _MAX_SHIFT + 1), repeat=2)
+    overlaps = ((crop(one, down, across), crop(other, -down, -across)) for down, across in shifts)
+    one, other = min(overlaps, key=lambda pair: float(np.var(pair[0] - pair[1])))
     slope_y, slope_x = np.gradient((one + other) / 2)
     y, x = np.indices(one.shape)
     terms = np.stack([one, np.ones_like(one), slope_x, slope_y, slope_x * x, slope_y * y]).reshape(6, -1).T
     rest = other.ravel() - terms @ np.linalg.lstsq(terms, other.ravel(), rcond=None)[0]
     spread = max(float(other.std()), 1e-6)
-    return Likeness(float(np.sqrt(max(0, 1 - rest.var() / spread**2))), float(np.abs(rest).max()) / spread)
+    return Similarity(float(np.sqrt(max(0, 1 - rest.var() / spread**2))), float(np.abs(rest).max()) / spread)

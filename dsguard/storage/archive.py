@@ -1,4 +1,4 @@
-"""A `.zip` as it was downloaded, read where it lies."""
+"""A `.zip` read in place, without unpacking it."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ from dsguard.core import limits
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing
 from dsguard.core.wording import reason
-from dsguard.storage.flat import LocalCopies, listing_of
+from dsguard.storage.flat import FlatStorage, listing_of
 from dsguard.storage.local import LocalStorage
 from dsguard.storage.remote import RemoteStorage
 
@@ -27,25 +27,21 @@ def _name_of(member: zipfile.ZipInfo) -> str:
     return name.replace("\\", "/").removeprefix("./")
 
 
-def _expands_too_far(size: int, packed: int) -> bool:
-    return size > max(limits.ARCHIVE_FREE_BYTES, packed * limits.ARCHIVE_EXPANSION)
+def _is_zip_bomb(size: int, compressed: int) -> bool:
+    return size > max(limits.ARCHIVE_FREE_BYTES, compressed * limits.ARCHIVE_EXPANSION)
 
 
-class ZipStorage:
+class ZipStorage(FlatStorage):
     reads_at_once = 1
 
     def __init__(self, folder: LocalStorage | RemoteStorage, name: str) -> None:
         self._folder, self._name = folder, name
-        self._held: tuple[str, bytes] | None = None
-        self._copies = LocalCopies()
+        self.root = os.path.join(folder.root, name)
+        self._last_member: tuple[str, bytes] | None = None
         self._identity = os.urandom(16)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self._identity, self._folder, self._name)
-
-    @property
-    def root(self) -> str:
-        return os.path.join(self._folder.root, self._name)
 
     @cached_property
     def _stamp(self) -> str | None:
@@ -64,7 +60,7 @@ class ZipStorage:
             raise
         except Exception as error:  # zipfile raises all sorts on a damaged directory
             raise UsageError(f"{self.root} is not a whole zip archive, and may have been cut short: {error}") from error
-        if _expands_too_far(sum(member.file_size for member in archive.infolist()), size):
+        if _is_zip_bomb(sum(member.file_size for member in archive.infolist()), size):
             raise UsageError(f"{self.root} expands over {limits.ARCHIVE_EXPANSION} times: unpack it if you trust it")
         return archive
 
@@ -82,35 +78,29 @@ class ZipStorage:
         if path not in self._members:
             raise FileNotFoundError(errno.ENOENT, "no such file in the archive")
         member = self._members[path]
-        if _expands_too_far(member.file_size, member.compress_size):
+        if _is_zip_bomb(member.file_size, member.compress_size):
             raise OSError(errno.EFBIG, f"it expands over {limits.ARCHIVE_EXPANSION} times")
         return member
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
-        member, held = self._member(path), self._held
+        member, last = self._member(path), self._last_member
         try:
             if start == 0:
                 with self._archive.open(member) as file:
                     return file.read(member.file_size if length is None else min(length, member.file_size))
-            if held is None or held[0] != path:  # a packed member cannot be entered in the middle
-                held = self._held = path, self._archive.read(member)
+            if last is None or last[0] != path:  # a compressed member cannot be read from the middle
+                last = self._last_member = path, self._archive.read(member)
         except (UsageError, MemoryError):
             raise
         except Exception as error:  # a wrong checksum, a password, a method that Python lacks
             raise OSError(errno.EIO, f"it cannot be unpacked: {error}") from error
-        return held[1][start : None if length is None else start + length]
+        return last[1][start : None if length is None else start + length]
 
     def size(self, path: str) -> int:
         return self._member(path).file_size
 
     def stamp(self, path: str) -> str | None:
         return self._stamp
-
-    def local_path(self, path: str) -> str:
-        return self._copies.of(self, path)
-
-    def real_path(self, path: str) -> str | None:
-        return None
 
 
 _LAST_OPENED: dict[bytes, ZipStorage] = {}

@@ -1,4 +1,4 @@
-"""Keeping several reads under way where each one waits for a network."""
+"""Reading files concurrently where each read waits for a network."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator

@@ -1,12 +1,13 @@
 """What archives and object stores share: files that have names and no folders, and no path on this machine."""
 
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from dsguard.core.files import Listing, Storage, base_name, inside, is_within, parent
+from dsguard.core.files import Listing, base_name, inside, is_within, parent
 from dsguard.storage.local import MANIFEST, is_litter
 
 
@@ -28,16 +29,21 @@ def listing_of(paths: Iterable[str], folder: str) -> Listing:
     return listing
 
 
-class LocalCopies:
-    """Files fetched for other programs to read. They last as long as this object."""
+class FlatStorage(ABC):
+    @abstractmethod
+    def read(self, path: str) -> bytes: ...
 
     @cached_property
-    def _folder(self) -> "tempfile.TemporaryDirectory[str]":
+    def _copies(self) -> "tempfile.TemporaryDirectory[str]":
         return tempfile.TemporaryDirectory(prefix="dsguard-")
 
-    def of(self, storage: Storage, path: str) -> str:
-        copy = Path(self._folder.name, inside(path))
-        with suppress(OSError):  # whoever opens the path meets the same fault
+    def local_path(self, path: str) -> str:
+        """A temporary copy, which lasts as long as this storage."""
+        copy = Path(self._copies.name, inside(path))
+        with suppress(OSError):  # whoever opens the path gets the same error
             copy.parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(storage.read(path))
+            copy.write_bytes(self.read(path))
         return str(copy)
+
+    def real_path(self, path: str) -> str | None:
+        return None

@@ -13,7 +13,7 @@ from dsguard.core.files import Listing, base_name, join
 from dsguard.core.wording import reason
 
 MANIFEST = ".dsguard.json"
-_LITTER = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
+_JUNK = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
 # Without O_NONBLOCK, opening a named pipe waits for a writer for ever.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _SECOND = 10**9
@@ -27,18 +27,14 @@ class LocalStorage:
     reads_at_once = 1
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
-        self._root = os.path.realpath(root)
-        self._prefix, self._host = os.path.join(self._root, ""), platform.node()
+        self.root = os.path.realpath(root)
+        self._prefix, self._host = os.path.join(self.root, ""), platform.node()
         self._on_disk: dict[str, str] = {}  # paths that are not valid UTF-8, by the spelling that is listed
-
-    @property
-    def root(self) -> str:
-        return self._root
 
     def local_path(self, path: str) -> str:
         path = self._on_disk.get(path, path)
         is_plain = path[:1] != "/" and os.name == "posix"  # `os.path.join` costs a fifth of reading a label file
-        return self._prefix + path if is_plain else os.path.join(self._root, path)
+        return self._prefix + path if is_plain else os.path.join(self.root, path)
 
     def spelling(self, path: str) -> str:
         """A path on disk as valid text, by which it can be read from now on."""
@@ -51,7 +47,7 @@ class LocalStorage:
         """The storage's name for a folder on this machine."""
         real = os.path.realpath(path)
         try:
-            relative = os.path.relpath(real, self._root)
+            relative = os.path.relpath(real, self.root)
         except ValueError:  # another drive
             relative = real
         return "" if relative == "." else self.spelling(relative.replace(os.sep, "/"))
@@ -62,7 +58,7 @@ class LocalStorage:
         while pending:
             current, ancestors = pending.popleft()
             real = os.path.realpath(self.local_path(current))
-            if any(_holds(real, ancestor) for ancestor in ancestors):
+            if any(_contains(real, ancestor) for ancestor in ancestors):
                 listing.dead_links[current] = "leads back to a folder above it"
                 continue
             try:
@@ -145,10 +141,10 @@ class LocalStorage:
 
 def is_litter(name: str) -> bool:
     """Hidden files, and what editors, Office and operating systems leave behind."""
-    return name.startswith((".", "~$")) or name.lower() in _LITTER
+    return name.startswith((".", "~$")) or name.lower() in _JUNK
 
 
-def _holds(folder: str, other: str) -> bool:
+def _contains(folder: str, other: str) -> bool:
     return (other + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
 
 
@@ -160,7 +156,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
 
 
 def not_really_there(content: bytes) -> str | None:
-    """Why these bytes stand in for a file's content, if they do."""
+    """Why these bytes are a placeholder for a file's content, if they are."""
     if content.startswith(b"version https://git-lfs."):
         return "is a Git LFS pointer, not the file itself: run `git lfs pull`"
     return None

@@ -12,10 +12,10 @@ from typing import Any, BinaryIO
 
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing, join
-from dsguard.storage.flat import LocalCopies, listing_of
+from dsguard.storage.flat import FlatStorage, listing_of
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
-_TOP_AND_REST = re.compile(r"(.*?://[^/]*)(.*?)/*")
+_HOST_AND_PATH = re.compile(r"(.*?://[^/]*)(.*?)/*")
 _PASSWORD = re.compile(r"(?<=://)[^/@:]*:[^/@]*@")
 # What stores call a file's version. Times of change are left out: they are too coarse to promise anything.
 _VERSION_KEYS = ("etag", "md5hash", "generation", "blob_id", "sha")
@@ -40,10 +40,10 @@ class Store:
     files: Any
     """The fsspec file system."""
     key: str
-    """That file system's name for the top."""
+    """That file system's name for the root."""
 
     @contextmanager
-    def reached(self) -> Iterator[None]:
+    def network_errors(self) -> Iterator[None]:
         """A file that is absent or forbidden is a fault of the dataset. A network that fails is not."""
         try:
             yield
@@ -63,7 +63,7 @@ class Store:
     def kind_of(self, path: str) -> str | None:
         """`file`, `directory`, or None if nothing is there."""
         try:
-            with self.reached():
+            with self.network_errors():
                 return str(self.files.info(self.key_of(path))["type"])
         except FileNotFoundError:
             return None
@@ -85,26 +85,22 @@ def open_store(url: str) -> tuple[Store, str]:
     except Exception as error:  # each file system has exceptions of its own
         raise UsageError(f"cannot read {shown}: {error}") from error
     files.invalidate_cache()  # a notebook may have listed it before it changed
-    parts, key = _TOP_AND_REST.fullmatch(shown), key.rstrip("/")
+    parts, key = _HOST_AND_PATH.fullmatch(shown), key.rstrip("/")
     if parts and parts[2] and key.endswith(parts[2]):
         return Store(parts[1], files, key.removesuffix(parts[2])), parts[2]
     return Store(shown.rstrip("/"), files, key), "/"
 
 
-class RemoteStorage:
+class RemoteStorage(FlatStorage):
     reads_at_once = 16
 
     def __init__(self, store: Store, folder: str) -> None:
         self._store, self._folder = store, folder.rstrip("/")
+        self.root = store.url + self._folder
         self._listed: dict[str, tuple[int | None, str | None]] = {}
-        self._copies = LocalCopies()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RemoteStorage, (self._store, self._folder)  # without the listing, which every task would carry
-
-    @property
-    def root(self) -> str:
-        return self._store.url + self._folder
 
     def _key(self, path: str) -> str:
         return self._store.key_of(posixpath.normpath(f"{self._folder}/{path}"))
@@ -119,7 +115,7 @@ class RemoteStorage:
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
         top = self._key(folder)
         try:
-            with self._store.reached():
+            with self._store.network_errors():
                 levels = None if depth is None else depth + 1
                 found = self._store.files.find(top, maxdepth=levels, withdirs=True, detail=True)
         except OSError as error:
@@ -138,7 +134,7 @@ class RemoteStorage:
         end = None if length is None else start + length
         if end == start:
             return b""
-        with self._store.reached():
+        with self._store.network_errors():
             try:
                 content: bytes = self._store.files.cat_file(self._key(path), start=start or (end and 0), end=end)
             except FileNotFoundError as error:
@@ -152,7 +148,7 @@ class RemoteStorage:
 
     def _details(self, path: str) -> tuple[int | None, str | None]:
         if self._listed.get(path, (None,))[0] is None:
-            with self._store.reached():
+            with self._store.network_errors():
                 self._listed[path] = _size_and_version(self._store.files.info(self._key(path)))
         return self._listed[path]
 
@@ -169,12 +165,6 @@ class RemoteStorage:
 
     def open(self, path: str) -> BinaryIO:
         return io.BufferedReader(_RemoteFile(self, path), _BLOCK_BYTES)
-
-    def local_path(self, path: str) -> str:
-        return self._copies.of(self, path)
-
-    def real_path(self, path: str) -> str | None:
-        return None
 
 
 class _RemoteFile(io.RawIOBase):

@@ -217,7 +217,7 @@ def test_a_suspended_run_does_not_hold_others_for_ever(data, folder, monkeypatch
     expected = report(data)
     [file] = folder.glob("*.cache")
     file.unlink()
-    monkeypatch.setattr(cache, "_SECONDS_OF_PATIENCE", 0.1)
+    monkeypatch.setattr(cache, "_LOCK_TIMEOUT_SECONDS", 0.1)
     found = []
     with filelock.FileLock(file.with_suffix(".lock")):
         waiter = threading.Thread(target=lambda: found.append(report(data)))
