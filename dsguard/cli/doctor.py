@@ -14,7 +14,7 @@ def doctor(output: options.Output = options.OutputKind.TEXT) -> None:
     if output is options.OutputKind.JSON:
         streams.print_document(checkup.to_json())
     else:
-        from dsguard.output.diagnosis import print_checkup
+        from dsguard.output.smoke import print_checkup
 
         print_checkup(running.console(), checkup)
     raise typer.Exit(0 if checkup.ok else running.FAILED)

@@ -35,7 +35,7 @@ def explain(
     if output is options.OutputKind.JSON:
         streams.print_document(explanation.to_json())
     else:
-        from dsguard.output.diagnosis import print_explanation
+        from dsguard.output.smoke import print_explanation
 
         print_explanation(running.console(), explanation)
 

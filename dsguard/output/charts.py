@@ -110,16 +110,16 @@ def _ratio(value: float) -> str:
     return f"{_rounded(value)}:1" if value >= 1 or value == 0 else f"1:{_rounded(1 / value)}"
 
 
-def _span(each: Bin, spelled: Callable[[float], str]) -> str:
+def _span(each: Bin, as_text: Callable[[float], str]) -> str:
     if each.high is None:
-        return f"{spelled(each.low)} or more"
-    return f"{spelled(each.low)} to {spelled(each.high)}" if each.low else f"under {spelled(each.high)}"
+        return f"{as_text(each.low)} or more"
+    return f"{as_text(each.low)} to {as_text(each.high)}" if each.low else f"under {as_text(each.high)}"
 
 
-def _whole_span(each: Bin, spelled: Callable[[float], str]) -> str:
+def _whole_span(each: Bin, as_text: Callable[[float], str]) -> str:
     if each.high is None:
-        return _span(each, spelled)
-    return spelled(each.low) if each.high == each.low + 1 else f"{spelled(each.low)} to {spelled(each.high - 1)}"
+        return _span(each, as_text)
+    return as_text(each.low) if each.high == each.low + 1 else f"{as_text(each.low)} to {as_text(each.high - 1)}"
 
 
 def _bars(rows: Sequence[tuple[str, int, bool]]) -> list[Bar]:
@@ -131,7 +131,7 @@ def _histogram(
     title: str,
     meaning: str,
     values: Distribution | None,
-    spelled: Callable[[float], str],
+    as_text: Callable[[float], str],
     span: Callable[[Bin, Callable[[float], str]], str] = _span,
     flagged_under: float = 0,
 ) -> Chart:
@@ -140,8 +140,8 @@ def _histogram(
     filled = [position for position, each in enumerate(values.bins) if each.count]
     bins = values.bins[filled[0] : filled[-1] + 1]
     figures = {"min": values.min, "median": values.median, "max": values.max}
-    summary = ", ".join(f"{name} {spelled(value)}" for name, value in figures.items())
-    return Chart(title, meaning, summary, _bars([(span(b, spelled), b.count, b.low < flagged_under) for b in bins]))
+    summary = ", ".join(f"{name} {as_text(value)}" for name, value in figures.items())
+    return Chart(title, meaning, summary, _bars([(span(b, as_text), b.count, b.low < flagged_under) for b in bins]))
 
 
 def _too_small(small: TooSmall | None) -> Chart:
@@ -162,15 +162,15 @@ def _image_sizes(sizes: Sequence[ImageSize]) -> Chart:
     if not sizes:
         return Chart(title, meaning)
 
-    def spelled(size: ImageSize) -> str:
+    def as_text(size: ImageSize) -> str:
         return f"{number(size.width)}x{number(size.height)}"
 
     shown = sizes if len(sizes) <= _IMAGE_SIZES_SHOWN + 1 else sizes[:_IMAGE_SIZES_SHOWN]
-    rows = [(spelled(size), size.images, False) for size in shown]
+    rows = [(as_text(size), size.images, False) for size in shown]
     if rest := sizes[len(shown) :]:
         rows.append((f"{len(rest):,} others", sum(size.images for size in rest), False))
     by_area = sorted(sizes, key=lambda size: size.width * size.height)
-    extremes = f", from {spelled(by_area[0])} to {spelled(by_area[-1])}" if len(sizes) > 1 else ""
+    extremes = f", from {as_text(by_area[0])} to {as_text(by_area[-1])}" if len(sizes) > 1 else ""
     return Chart(title, meaning, counted(len(sizes), "{size|sizes}") + extremes, _bars(rows))
 
 

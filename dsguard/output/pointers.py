@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 _DECODER = json.JSONDecoder()
@@ -36,16 +36,13 @@ def lines_of(content: bytes, pointers: Collection[str]) -> dict[str, int]:
         walk("", _next_value(text, 0))
     except (ValueError, IndexError, RecursionError):
         return {}
-    return dict(_numbered(text, starts))
+    lines, line, counted_to = {}, 1, 0
+    for pointer, start in sorted(starts.items(), key=lambda item: item[1]):
+        line, counted_to = line + text.count("\n", counted_to, start), start
+        lines[pointer] = line
+    return lines
 
 
 def _next_value(text: str, position: int) -> int:
     gap = _BETWEEN_VALUES.match(text, position)
     return gap.end() if gap else position
-
-
-def _numbered(text: str, starts: dict[str, int]) -> Iterator[tuple[str, int]]:
-    line, counted_to = 1, 0
-    for pointer, start in sorted(starts.items(), key=lambda item: item[1]):
-        line, counted_to = line + text.count("\n", counted_to, start), start
-        yield pointer, line

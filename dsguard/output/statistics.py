@@ -43,7 +43,7 @@ def print_statistics(console: Console, statistics: Statistics) -> None:
         _heat_map(console, statistics.box_centres, glyphs, width),
     ]
     lines = [text for block in blocks for text in (Text(), *block)][1:]
-    if sentences := charts.left_out(statistics):  # last, where the eye lands
+    if sentences := charts.left_out(statistics):  # last, where it is seen first
         lines += [Text(), line(("Left out", "bold yellow"))]
         lines += [text for sentence in sentences for text in prose(console, sentence, label="- ")]
     show(console, lines)

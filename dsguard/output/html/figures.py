@@ -41,7 +41,7 @@ class Figure:
 
     height: float
     frame: Rect
-    """Where the picture goes, or the blank that stands in for it."""
+    """Where the picture goes, or its blank placeholder."""
     cut: Cut | None
     other_boxes: str
     """As an SVG path."""
@@ -157,7 +157,7 @@ class Illustrator:
             marks.insert(0, Mark("declared", labelled, f"declared {number(labelled.x1)}x{number(labelled.y1)}"))
         if frame is None:
             notes.append("Its size is unknown")
-            frame = self._stand_in([*map(Rect._make, others.tolist()), *(mark.rect for mark in marks)])
+            frame = self._fallback_frame([*map(Rect._make, others.tolist()), *(mark.rect for mark in marks)])
         path, orientation = (data.images[name][image].as_py() for name in ("path", "orientation"))
         cut = None if why_blank else Cut(path, frame, frame, is_turned=(orientation or 1) > 1)
         return _Scene(frame, cut, others, marks), notes
@@ -166,7 +166,7 @@ class Illustrator:
         width, height = (self._data.images[prefix + side][image].as_py() or 0 for side in ("width", "height"))
         return Rect(0, 0, width, height) if 1 <= min(width, height) <= max(width, height) < 2**53 else None
 
-    def _stand_in(self, boxes: Sequence[Rect]) -> Rect:
+    def _fallback_frame(self, boxes: Sequence[Rect]) -> Rect:
         """A frame for an image of unknown size."""
         if self._data.source.convention is Convention.NORMALISED or not boxes:
             return Rect(0, 0, NOMINAL_SIDE, NOMINAL_SIDE)
@@ -178,7 +178,7 @@ class Illustrator:
         return Rect.around([Rect(*corners)]) if self._is_drawable[row] else None
 
     def _marks(self, marked: Sequence[int]) -> Iterator[Mark]:
-        """The offender last, so that it is drawn on top. Its label speaks for its partner too, which lies under it."""
+        """The offender last, so that it is drawn on top. Its label also names its partner, which lies under it."""
         yield from (Mark("partner", partner) for partner in map(self._box, marked[1:]) if partner)
         for row in marked[:1]:
             box, record = self._box(row), self._data.annotations.slice(row, 1)
