@@ -1,4 +1,4 @@
-"""A failure, and how one exception and the probe's clues are classified as one."""
+"""A run's failure, and classifying an exception as one with the help of the probe's clues."""
 
 import re
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Among the errors, signals and stalls of a run's processes, finding the one that came first and caused the rest."""
+"""Finding the root cause among the errors, signals and timeouts of a run's processes."""
 
 import re
 import signal
@@ -82,10 +82,10 @@ def _first_killed(run: RunState) -> tuple[str | None, Process | None]:
 
 
 def _killed(run: RunState) -> Failure | None:
-    reason, victim = _first_killed(run)
+    reason, process = _first_killed(run)
     if reason is None:
         return None
-    cause, error = "killed", f"{victim.name if victim else 'the command'} was killed by {reason}"
+    cause, error = "killed", f"{process.name if process else 'the command'} was killed by {reason}"
     if reason == "SIGKILL" and run.oom_killed:
         cause, error = "out-of-memory", f"{error} when the machine ran out of memory"
     elif reason == "SIGABRT":  # C++ prints its reason first
@@ -94,10 +94,10 @@ def _killed(run: RunState) -> Failure | None:
             return _desync(run, f"the ranks made different collective calls, and {error}")
         if "out-of-memory" in messages:
             cause, error = "out-of-memory", f"{error}: {messages['out-of-memory']}"
-    return _at(victim, cause, error)
+    return _failure_at(process, cause, error)
 
 
-def _at(process: Process | None, cause: str, error: str) -> Failure:
+def _failure_at(process: Process | None, cause: str, error: str) -> Failure:
     if process is None:
         return Failure(cause_named(cause), error)
     return Failure.of(cause, replace(last_position(process), error=error), process)
@@ -123,7 +123,7 @@ def _from_clue(cause: str, run: RunState) -> Failure | None:
 
 def _desync(run: RunState, error: str) -> Failure:
     suspect = find_desynced_rank(run.ranks)[0] if run.ranks else None
-    return _from_clue("unused-parameters", run) or _at(suspect, "rank-desync", error)
+    return _from_clue("unused-parameters", run) or _failure_at(suspect, "rank-desync", error)
 
 
 def _timed_out(run: RunState) -> Failure | None:
@@ -136,9 +136,9 @@ def _timed_out(run: RunState) -> Failure | None:
             return _desync(run, f"{error}: {suspect.name} is out of step with the others")
     # With no rank to look at, the newest process is the one that its launchers wait for.
     stuck = next((p for p in [*run.ranks, *run.processes[::-1]] if p.is_alive), None)
-    if stuck and stuck.crash:  # it cannot exit, for a thread or a child that it waits for
+    if stuck and stuck.crash:  # it cannot exit, since it waits for a thread or a child
         return classify(stuck.crash, stuck, run)
-    return _at(stuck, "timeout", error)
+    return _failure_at(stuck, "timeout", error)
 
 
 def _error_outside_ranks(run: RunState) -> Failure | None:

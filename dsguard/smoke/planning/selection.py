@@ -96,7 +96,7 @@ def _shuffled(among: BoolArray, seed: int) -> list[int]:
     return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:1000]))
 
 
-def last_batch_size(eligible: EligibleRows, options: SmokeOptions) -> int:
+def _last_batch_size(eligible: EligibleRows, options: SmokeOptions) -> int:
     """As `DistributedSampler` gives it, which pads the ranks to one length. 0 if the last batch is full."""
     return math.ceil(int(eligible.training.sum()) / options.ranks) % options.batch_size
 
@@ -106,13 +106,12 @@ def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
     ranks, size = options.ranks, options.batch_size
     risky = riskiest(eligible)
     labelled = [row for row in risky if eligible.box_counts[row]]
-    empty = [row for row in risky if not eligible.box_counts[row]] or _shuffled(eligible.backgrounds, options.seed)[
-        :size
-    ]
+    empty = [row for row in risky if not eligible.box_counts[row]]
+    empty = empty or _shuffled(eligible.backgrounds, options.seed)[:size]
 
     # Each entry: the size of a rank's batch, and the last rank's images if it has no boxes.
     special = [(size, empty[start : start + size]) for start in range(0, len(empty), size)]
-    if not options.drop_last and (last := last_batch_size(eligible, options)):
+    if not options.drop_last and (last := _last_batch_size(eligible, options)):
         special.append((last, []))
     room = sum(count * (ranks - bool(fixed)) for count, fixed in special)
     needed = max(1, math.ceil((len(labelled) - room) / (ranks * size))) + len(special)

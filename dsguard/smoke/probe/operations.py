@@ -155,18 +155,14 @@ class OperationTracer:
 
     def overwriter(self, error: str) -> Operation | None:
         """The operation that changed a tensor which the failing gradient needed."""
-        stated, victim = _OVERWRITTEN.search(error), self.in_backward
-        if stated is None or victim is None:
+        stated, failed = _OVERWRITTEN.search(error), self.in_backward
+        if stated is None or failed is None:
             return None
         shape = tuple(int(side) for side in stated[1].split(",") if side)
-        suspects = [value for value in victim.values if value.version == int(stated[2])]
+        suspects = [value for value in failed.values if value.version == int(stated[2])]
         # What was saved may be a reshaped view of the operand, so the shape only narrows the choice.
         needed = {value[:2] for value in [value for value in suspects if value.shape == shape] or suspects}
-        later = (
-            operation
-            for value, operation in list(self._writes)
-            if operation.order > victim.order and value[:2] in needed
-        )
+        later = (op for value, op in list(self._writes) if op.order > failed.order and value[:2] in needed)
         return next(later, None)
 
 

@@ -1,12 +1,12 @@
 """Loading the functions that `--model` and `--step` name."""
 
-import importlib
-import importlib.machinery
-import importlib.util
 import pickle
 import sys
 from collections.abc import Callable
 from functools import cache, reduce
+from importlib import import_module
+from importlib.machinery import SourceFileLoader
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,9 +26,7 @@ def load_function(flag: str, code: str | bytes) -> Callable[..., Any]:
 def _named(flag: str, code: str) -> object:
     source, _, name = code.rpartition(":")
     try:
-        module = (
-            _run_file(Path(source).expanduser().absolute()) if names_a_file(source) else importlib.import_module(source)
-        )
+        module = _run_file(Path(source).expanduser().absolute()) if names_a_file(source) else import_module(source)
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):  # it is the user's code that lacks something
             raise
@@ -52,15 +50,15 @@ def _run_file(path: Path) -> ModuleType:
     name = ".".join(parts)
     taken = sys.modules.get(parts[0])
     if taken is None and path.suffix == ".py" and all(part.isidentifier() for part in parts):
-        spec = importlib.util.find_spec(name)
+        spec = find_spec(name)
         if spec is not None and spec.origin == str(path):
-            return importlib.import_module(name)
+            return import_module(name)
     if getattr(sys.modules.get(name), "__file__", None) == str(path):
         return sys.modules[name]
     name = f"_dsguard_user_{len(sys.modules)}"  # its own name is taken, as `types.py` would be
-    loader = importlib.machinery.SourceFileLoader(name, str(path))
-    spec = importlib.util.spec_from_file_location(name, path, loader=loader)
+    loader = SourceFileLoader(name, str(path))
+    spec = spec_from_file_location(name, path, loader=loader)
     assert spec is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    module = sys.modules[name] = module_from_spec(spec)
     loader.exec_module(module)
     return module

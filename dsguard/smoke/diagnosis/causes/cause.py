@@ -48,7 +48,7 @@ class Cause:
     name: str
     summary: str
     hint: str
-    confirm: str
+    confirm: str = SMOKE
     """The command that shows whether this is the cause."""
     specific: tuple[str, ...] = ()
     ambiguous: tuple[str, ...] = ()

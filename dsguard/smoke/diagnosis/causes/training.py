@@ -1,6 +1,6 @@
 """The ways in which a model, its labels or its environment end a training run."""
 
-from dsguard.smoke.diagnosis.causes.cause import CHECK, DOCTOR, SMOKE, Cause
+from dsguard.smoke.diagnosis.causes.cause import CHECK, DOCTOR, Cause
 
 BAD_INDEX = "index # is out of bounds for dimension # with size #"
 DEVICE_ASSERT = "device-side assert triggered"
@@ -11,14 +11,12 @@ TRAINING_CAUSES = (
         "A custom autograd.Function marks a tensor dirty and does not return it.",
         "Return the tensors passed to ctx.mark_dirty and mark them with ctx.mark_non_differentiable. "
         "If it is a hand-written sync batch norm, use nn.SyncBatchNorm.",
-        SMOKE,
         specific=("marked as dirty during the forward method were not returned",),
     ),
     Cause(
         "inplace-on-view",
         "A view that autograd cannot track is changed in place.",
         "Write it out of place (`q = q * scale`, not `q *= scale`), or clone the view first.",
-        SMOKE,
         specific=(
             "is a view and is being modified inplace",
             "is a view and its base or another view of its base has been modified inplace",
@@ -30,7 +28,6 @@ TRAINING_CAUSES = (
         "inplace-needed-for-grad",
         "A tensor that the backward pass needs is overwritten before it runs.",
         "Write that operation out of place (`x = x + y`, `inplace=False`), or clone the tensor first.",
-        SMOKE,
         specific=(
             "needed for gradient computation has been modified by an inplace operation",
             "a leaf Variable that requires grad is being used in an in-place operation",
@@ -41,7 +38,6 @@ TRAINING_CAUSES = (
         "A layer returns None, and the code after it fails.",
         "Make every path through that layer's forward return its result. The layer that raises is only the "
         "next one; a fallback for a compiled extension that did not load is a common cause.",
-        SMOKE,
         specific=(
             "must be Tensor, not NoneType",
             "must be Tensor, not None",
@@ -58,7 +54,7 @@ TRAINING_CAUSES = (
         "Rebuild or reinstall it against the torch that is installed now (for a source build, delete "
         "`build/` and use `pip install --no-build-isolation`). torchvision must match torch's version and "
         "CUDA.",
-        DOCTOR,
+        confirm=DOCTOR,
         specific=(
             "undefined symbol:",
             "Symbol not found: _",
@@ -83,7 +79,7 @@ TRAINING_CAUSES = (
         "A label is negative, or beyond the classes that the head has.",
         "Give the head one output for each class (and one for background, where it counts), map category ids "
         "to consecutive labels, and drop or rename unlisted classes instead of labelling them -1.",
-        f"{CHECK} --classes A,B,C --num-classes N",
+        confirm=f"{CHECK} --classes A,B,C --num-classes N",
         specific=(
             "Target # is out of bounds",
             BAD_INDEX,
@@ -111,7 +107,7 @@ TRAINING_CAUSES = (
         "A box has no width or height when it reaches the model.",
         "Fix or drop the box. It may be empty or inverted in the file, or collapse only after a resize or a "
         "flip; the numbers in the message are from after the resize.",
-        CHECK,
+        confirm=CHECK,
         specific=(
             "All bounding boxes should have positive height and width",
             "must be in [x0, y0, x1, y1] (corner) format",
@@ -124,7 +120,7 @@ TRAINING_CAUSES = (
         "A gradient has another shape than the tensor it belongs to.",
         "Check that the mask and the values of an indexed assignment count the same rows: a label of -1 is "
         "often counted by one and not the other. A custom backward must return each input's shape.",
-        "dsguard smoke DATA --classes A,B,C --raw --model FILE.py:BUILD",
+        confirm="dsguard smoke DATA --classes A,B,C --raw --model FILE.py:BUILD",
         specific=(
             "returned an invalid gradient at index",
             "returned an incorrect number of gradients",
@@ -137,7 +133,6 @@ TRAINING_CAUSES = (
         "The loss or a gradient is NaN or infinite.",
         "Look for a NaN or empty box, a mean over no boxes, or a log, root or division at 0. If there is "
         "none, try without mixed precision, then with a lower learning rate.",
-        SMOKE,
         specific=(
             "Training has diverged",
             "Loss became infinite or NaN",
@@ -155,7 +150,7 @@ TRAINING_CAUSES = (
         "Batch norm is given one value for each channel.",
         "Set drop_last=True so that the last batch is never a single image (with --model, pass --drop-last), "
         "or use a norm that needs no batch on that layer: GroupNorm, or frozen or sync batch norm.",
-        "dsguard smoke DATA --model FILE.py:BUILD --batch-size N",
+        confirm="dsguard smoke DATA --model FILE.py:BUILD --batch-size N",
         specific=("Expected more than 1 value per channel when training",),
     ),
     Cause(
@@ -163,7 +158,6 @@ TRAINING_CAUSES = (
         "Some parameters get no gradient, and DistributedDataParallel waits for them.",
         "Remove or freeze them, or keep them in the loss on every rank, even one with no boxes. If training "
         "sets find_unused_parameters=True, pass --find-unused-parameters with --model.",
-        SMOKE,
         specific=(
             "Expected to have finished reduction in the prior iteration",
             "Parameter indices which did not receive grad",
@@ -174,7 +168,6 @@ TRAINING_CAUSES = (
         "The ranks do not make the same collective calls, so some wait for ever.",
         "Every rank must reach each all_reduce, barrier and sync batch norm in the same order. Look for a "
         "branch that depends on the rank or on its boxes, such as an early return when there are none.",
-        SMOKE,
         specific=(
             "op.preamble.length <= op.nbytes",
             "Received data size doesn't match expected size",
@@ -196,7 +189,7 @@ TRAINING_CAUSES = (
         "Distributed code runs without a process group.",
         "Launch with torchrun and call init_process_group first, or use plain batch norm and skip "
         "collectives when there is one process.",
-        "dsguard smoke DATA --model FILE.py:BUILD --ranks 1",
+        confirm="dsguard smoke DATA --model FILE.py:BUILD --ranks 1",
         specific=(
             "Default process group has not been initialized",
             "Default process group is not initialized",
@@ -208,7 +201,6 @@ TRAINING_CAUSES = (
         "Memory runs out.",
         "Lower the batch size or the image size, or use mixed precision. Memory grows with the most crowded "
         "image, so a run can last for hours before it meets that one.",
-        SMOKE,
         specific=(
             "CUDA out of memory",
             "OutOfMemoryError",
@@ -231,7 +223,7 @@ TRAINING_CAUSES = (
         "out-of-memory",
         "The data loader's workers run out of shared memory.",
         "Give the container more (`docker run --shm-size=8g` or `--ipc=host`), or use fewer loader workers.",
-        DOCTOR,
+        confirm=DOCTOR,
         specific=(
             "killed by signal: Bus error",
             "insufficient shared memory",
@@ -246,7 +238,6 @@ TRAINING_CAUSES = (
         "SIGKILL usually means that the machine ran out of memory: use a smaller batch or fewer loader "
         "workers. A segfault comes from compiled code: an infinite or NaN box in roi_align, or a mismatched "
         "extension.",
-        SMOKE,
         specific=(
             "Segmentation fault",
             "SIGSEGV",
@@ -263,7 +254,6 @@ TRAINING_CAUSES = (
         "timeout",
         "The run stops making progress.",
         "Look at the line where it stopped. If that work is only slow, raise --timeout.",
-        SMOKE,
         specific=("DataLoader timed out after",),
         ambiguous=(
             "Watchdog caught collective operation timeout",
@@ -276,14 +266,13 @@ TRAINING_CAUSES = (
         "The command ends without a backward pass.",
         "Pass the command that trains, not one that only evaluates or submits a job. With drop_last, its "
         "batch must be no larger than the small copy in {data}.",
-        SMOKE,
     ),
     Cause(
         "broken-evaluation",
         "Training works, but evaluation fails or gives a wrong score.",
         "Fix it before a long run ends in it. In eval mode a model is called without targets, and "
         "pycocotools needs unique whole-number annotation ids from 1, with `area` and `iscrowd`.",
-        "dsguard smoke DATA --model FILE.py:BUILD",
+        confirm="dsguard smoke DATA --model FILE.py:BUILD",
         specific=(
             "Results do not correspond to current coco set",
             "in loadRes…IndexError: list index out of range",
@@ -295,6 +284,5 @@ TRAINING_CAUSES = (
         "unknown",
         "This is not a crash that dsguard knows.",
         "Start from the error and your own line. `dsguard check` rules out the data, `dsguard doctor` the install.",
-        SMOKE,
     ),
 )
