@@ -8,8 +8,8 @@ from dsguard.core.version import VERSION
 if TYPE_CHECKING:
     from dsguard.api import check, convert, fix, load, smoke_train, stats
     from dsguard.core.dataset import Dataset
-    from dsguard.core.errors import DatasetError, DsguardError, UsageError
-    from dsguard.core.report import ConversionResult, Finding, Report
+    from dsguard.core.errors import DsguardError, UsageError
+    from dsguard.core.report import ConversionResult, DatasetError, Finding, Report
     from dsguard.core.statistics import Statistics
 
 __version__ = VERSION
@@ -31,13 +31,7 @@ __all__ = [
 ]
 
 # Imported on first use, so that `dsguard --help` and worker processes load only what they need.
-_HOMES = (
-    "dsguard.core.errors",
-    "dsguard.core.report",
-    "dsguard.core.statistics",
-    "dsguard.core.dataset",
-    "dsguard.api",
-)
+_HOMES = ("core.errors", "core.report", "core.statistics", "core.dataset", "api")
 
 
 if not TYPE_CHECKING:  # a type checker that saw it would accept any misspelt name
@@ -45,7 +39,8 @@ if not TYPE_CHECKING:  # a type checker that saw it would accept any misspelt na
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'dsguard' has no attribute {name!r}")
-        return next(getattr(home, name) for home in map(import_module, _HOMES) if hasattr(home, name))
+        homes = (vars(import_module(f"dsguard.{home}")) for home in _HOMES)
+        return next(home[name] for home in homes if name in home)
 
 
 def __dir__() -> list[str]:

@@ -8,9 +8,10 @@ import msgspec
 from dsguard.api.config import Settings
 from dsguard.core.report import ConversionResult, ReportDocument, Severity
 from dsguard.core.statistics import Statistics
+from dsguard.formats import FORMATS, WRITERS
 from dsguard.output.rule_pages import markdown_reference
 from dsguard.rules import RULES
-from dsguard.trainers import TARGETS
+from dsguard.trainers import TRAINERS
 
 ROOT = Path(__file__).parent.parent
 
@@ -23,7 +24,7 @@ def config_schema() -> dict:
     schema = schema_of(Settings)
     del schema["$defs"]["Severity"]
     settings = schema["$defs"]["Settings"]["properties"]
-    settings["target"] = {"enum": list(TARGETS)}
+    settings["target"] = {"enum": list(TRAINERS)}
     settings["select"] = settings["ignore"] = {"type": "array", "items": {"enum": list(RULES)}}
 
     def closed(properties: dict) -> dict:
@@ -46,7 +47,8 @@ def generated_files() -> dict[str, str]:
         "config": config_schema(),
     }
     texts = {f"schemas/{name}.schema.json": json.dumps(schema, indent=2) + "\n" for name, schema in schemas.items()}
-    return {**texts, "docs/rules.md": markdown_reference()}
+    names = {"read": list(FORMATS), "written": list(WRITERS), "trainers": list(TRAINERS), "rules": sorted(RULES)}
+    return texts | {"docs/rules.md": markdown_reference(), "dsguard/cli/names.json": json.dumps(names, indent=2) + "\n"}
 
 
 if __name__ == "__main__":

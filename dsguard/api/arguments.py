@@ -4,45 +4,48 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, NamedTuple
-
-import msgspec
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from dsguard.api.config import known_rule, load_settings
+from dsguard.api.parsing import parse_class_choice, parse_voc_origin
+from dsguard.checking.baseline import read_baseline
 from dsguard.core.boxes import TrainSize
 from dsguard.core.errors import UsageError
 from dsguard.core.options import (
+    BaselineFile,
     CheckOptions,
+    Classes,
     PathLike,
     ReadOptions,
     RuleNames,
+    VocOrigin,
     at_least,
     one_of,
-    parse_class_choice,
-    parse_voc_origin,
 )
 from dsguard.core.report import Severity
 from dsguard.parallel import Progress, Runner, no_progress
 from dsguard.rules import RULES
-from dsguard.trainers import TARGETS
+from dsguard.rules.records import malformed_record, unreadable_file
+from dsguard.trainers import TRAINERS
 
 # What could not be read was not checked by the selected rules either.
-_ALWAYS_SELECTED = {"unreadable-file", "malformed-record"}
-_LOCAL_PATHS = ("destination", "baseline", "html")
-_PATHS = ("path", "source", "images", *_LOCAL_PATHS)
+_ALWAYS_SELECTED = {unreadable_file.name, malformed_record.name}
 _URL = re.compile(r"([A-Za-z][\w+.-]+:)[\\/]")
 
 
-class Resolved(NamedTuple):
-    read: ReadOptions
-    check: CheckOptions
+Value = TypeVar("Value")
+
+
+class Workers(NamedTuple):
     jobs: int | None
     scheduler: str | None
+    progress: bool
 
     @contextmanager
-    def runner(self, progress: bool) -> Iterator[Runner]:
+    def start(self) -> Iterator[Runner]:
         bar: Progress = no_progress
-        if progress:
+        if self.progress:
             from dsguard.output.progress import progress_bar as bar
         cluster = None
         if self.scheduler is not None:
@@ -56,50 +59,87 @@ class Resolved(NamedTuple):
             raise UsageError("a value in the dataset is nested too deeply") from error
 
 
-def resolve(config: PathLike | bool, arguments: Mapping[str, Any]) -> Resolved:
-    """A public function's `arguments` over the config. Those that are None, or that are no setting, do not count."""
-    for name in _PATHS:
-        value = arguments.get(name)
-        if not (isinstance(value, str | os.PathLike | None) or (name, value) == ("baseline", False)):
+def require_paths(*, local: bool = False, **paths: object) -> None:
+    for name, value in paths.items():
+        if not isinstance(value, str | os.PathLike | None):
             raise UsageError(f"{name} must be a path, not {value!r}")
         # A `Path` has lost the second slash.
-        if (
-            name in _LOCAL_PATHS
-            and value
-            and (scheme := _URL.match(os.fspath(value)))
-            and not os.path.exists(scheme[1])
-        ):
+        if local and value and (scheme := _URL.match(os.fspath(value))) and not os.path.exists(scheme[1]):
             raise UsageError(f"{name} must be on this machine, not a URL")
-    stored, path = load_settings(True if config is None else config)
-    given = {name: value for name, value in arguments.items() if value is not None and hasattr(stored, name)}
-    if "images" in given or given.get("labels_only"):  # each flag also overrides the config's opposite
-        given = {"images": None, "labels_only": False, **given}
-    if "select" in given:
-        given = {"ignore": (), **given}
-    settings = msgspec.structs.replace(stored, **given)
 
-    target = None if settings.target is None else one_of("--target", settings.target, TARGETS)
-    train_size = TARGETS[target].train_size if target else TrainSize()
-    short_side = at_least("--train-size", settings.train_size, 1)
-    selected = set(RULES) if settings.select is None else _rule_names("--select", settings.select, at_least_one=True)
-    rules = settings.rules.items()
-    check = CheckOptions(
-        parse_class_choice(settings.classes, settings.map, settings.drop_unlisted),
-        at_least("--num-classes", settings.num_classes, 1),
-        train_size.scaled_to(short_side) if short_side else train_size,
-        settings.strict,
-        at_least("--max-findings", settings.max_findings, 0),
-        target,
-        hidden=frozenset(RULES.keys() - selected - _ALWAYS_SELECTED | _rule_names("--ignore", settings.ignore)),
-        unselected=frozenset(RULES.keys() - selected),
-        severities={name: value for name, values in rules for value in values.values() if isinstance(value, Severity)},
-        thresholds={name: {k: v for k, v in values.items() if not isinstance(v, Severity)} for name, values in rules},
-        config_file=None if path is None else str(path),
-        baseline=settings.baseline,
-    )
-    voc_origin = parse_voc_origin(settings.voc_origin)
-    read = ReadOptions(settings.format, settings.images, settings.labels_only, voc_origin, settings.cache)
-    return Resolved(read, check, at_least("--jobs", settings.jobs, 1), arguments.get("scheduler"))
+
+def _either(given: Value | None, stored: Value) -> Value:
+    return stored if given is None else given
+
+
+class Defaults:
+    """The config. Each method makes options of one group of keywords, and takes the config's value for None."""
+
+    def __init__(self, config: PathLike | bool) -> None:
+        self._stored, self._path = load_settings(_either(config, True))
+
+    def workers(self, jobs: int | None, scheduler: str | None, progress: bool) -> Workers:
+        return Workers(at_least("--jobs", _either(jobs, self._stored.jobs), 1), scheduler, progress)
+
+    def reading(
+        self,
+        format: str | None,
+        images: PathLike | None,
+        labels_only: bool | None,
+        origin: VocOrigin | None,
+        cache: bool | None,
+    ) -> ReadOptions:
+        require_paths(images=images)
+        stored = self._stored
+        if images is None and not labels_only:  # each flag also overrides the config's opposite
+            images, labels_only = stored.images, _either(labels_only, stored.labels_only)
+        origin = parse_voc_origin(_either(origin, stored.voc_origin))
+        return ReadOptions(
+            _either(format, stored.format), images, bool(labels_only), origin, _either(cache, stored.cache)
+        )
+
+    def classes(self, classes: Classes | None, renames: Mapping[str, str] | None, drop: bool | None) -> CheckOptions:
+        """The other groups add to what this returns."""
+        stored = self._stored
+        given = _either(classes, stored.classes), _either(renames, stored.map), _either(drop, stored.drop_unlisted)
+        return CheckOptions(parse_class_choice(*given), config_file=None if self._path is None else str(self._path))
+
+    def training(
+        self, options: CheckOptions, target: str | None, train_size: int | None, num_classes: int | None = None
+    ) -> CheckOptions:
+        target = _either(target, self._stored.target)
+        trainer = None if target is None else TRAINERS[one_of("--target", target, TRAINERS)]
+        size = trainer.train_size if trainer else TrainSize()
+        if short_side := at_least("--train-size", _either(train_size, self._stored.train_size), 1):
+            size = size.scaled_to(short_side)
+        num_classes = at_least("--num-classes", _either(num_classes, self._stored.num_classes), 1)
+        return replace(options, target=trainer, train_size=size, num_classes=num_classes)
+
+    def listing(self, options: CheckOptions, most: int | None) -> CheckOptions:
+        return replace(options, max_findings=at_least("--max-findings", _either(most, self._stored.max_findings), 0))
+
+    def rules(
+        self,
+        options: CheckOptions,
+        select: RuleNames | None,
+        ignore: RuleNames | None,
+        strict: bool | None,
+        baseline: BaselineFile | None,
+    ) -> CheckOptions:
+        stored, rules = self._stored, self._stored.rules.items()
+        ignored = _rule_names("--ignore", _either(ignore, stored.ignore if select is None else ()))
+        select, file = _either(select, stored.select), None if baseline is False else _either(baseline, stored.baseline)
+        selected = set(RULES) if select is None else _rule_names("--select", select, at_least_one=True)
+        require_paths(local=True, baseline=file)
+        return replace(
+            options,
+            strict=_either(strict, stored.strict),
+            hidden=frozenset(RULES.keys() - selected - _ALWAYS_SELECTED | ignored),
+            unselected=frozenset(RULES.keys() - selected),
+            severities={name: v for name, values in rules for v in values.values() if isinstance(v, Severity)},
+            thresholds={name: {k: v for k, v in each.items() if not isinstance(v, Severity)} for name, each in rules},
+            baseline={} if file is None else read_baseline(file),
+        )
 
 
 def _rule_names(flag: str, names: RuleNames, at_least_one: bool = False) -> set[str]:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from dsguard.api.arguments import Resolved, resolve
-from dsguard.checking.inspection import inspect_dataset, run_rules
+from dsguard.api.arguments import Defaults, Workers, require_paths
+from dsguard.checking.inspection import run_rules
 from dsguard.core.dataset import Dataset
-from dsguard.core.options import BaselineFile, CheckOptions, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.core.options import BaselineFile, CheckOptions, Classes, PathLike, ReadOptions, RuleNames, VocOrigin
 from dsguard.core.report import Report
 from dsguard.loading import load_dataset
 from dsguard.output.html import page_for
@@ -41,27 +41,38 @@ def check(
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> Report:
-    """Find what would crash or spoil training on the dataset at `path`: a folder, or one annotation or config file.
+    """Find what would crash or corrupt training on the dataset at `path`: a folder, or one annotation or config file.
 
     A keyword that is None comes from the config, or has its default. Faults in the data are findings in the
     report. Raises `UsageError` if the check cannot run at all.
     """
-    settings = resolve(config, locals())
+    defaults = Defaults(config)
+    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
+    workers = defaults.workers(jobs, scheduler, progress)
     if not smoke:
-        return run_check(path, settings, None, html, progress)
+        return run_check(path, read, options, workers, None, html)
     from dsguard.smoke import SmokeOptions, require_torch
 
     require_torch()
-    return run_check(path, settings, SmokeOptions(), html, progress)
+    return run_check(path, read, options, workers, SmokeOptions(), html)
 
 
 def run_check(
-    path: PathLike, settings: Resolved, smoke: "SmokeOptions | None", html: PathLike | None, progress: bool
+    path: PathLike,
+    read: ReadOptions,
+    options: CheckOptions,
+    workers: Workers,
+    smoke: "SmokeOptions | None",
+    html: PathLike | None,
 ) -> Report:
     """The check, then the smoke stage and the page if they are wanted. No worker outlives the part that it serves."""
-    with page_for(html, path, settings.read.images) as page:
-        with settings.runner(progress) as runner:
-            inspection = inspect_dataset(path, settings.read, settings.check, runner)
+    require_paths(path=path)
+    require_paths(local=True, html=html)
+    with page_for(html, path, read.images) as page:
+        with workers.start() as runner:
+            inspection = run_rules(load_dataset(path, read, runner), options, runner)
         if smoke is None:
             report = inspection.report()
         else:
@@ -69,7 +80,7 @@ def run_check(
 
             report = run_smoke(inspection, smoke, runner.progress)
         if page:
-            with settings._replace(scheduler=None).runner(progress) as runner:
+            with workers._replace(scheduler=None).start() as runner:
                 page.show_report(inspection, report, runner)
     return report
 
@@ -93,10 +104,11 @@ def load(
     Raises `DatasetError` if a file or a record could not be read, since the tables would then lack it,
     unless `skip_invalid` is set.
     """
-    settings = resolve(config, locals())
-    with settings.runner(progress) as runner:
-        data = load_dataset(path, settings.read, runner)
-        if not skip_invalid and any(fault.loses_records for fault in data.source.faults):
+    require_paths(path=path)
+    defaults = Defaults(config)
+    with defaults.workers(jobs, scheduler, progress).start() as runner:
+        data = load_dataset(path, defaults.reading(format, images, labels_only, voc_origin, cache), runner)
+        if data.unread_count and not skip_invalid:
             report = run_rules(data, CheckOptions(), runner).report()
             raise report.as_error("part of the dataset cannot be read (skip_invalid=True loads the rest)")
         return data.with_details()

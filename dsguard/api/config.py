@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from dsguard.api.parsing import names_a_file
 from dsguard.core.errors import UsageError
-from dsguard.core.options import PathLike, names_a_file
+from dsguard.core.options import PathLike
 from dsguard.core.report import Severity
 from dsguard.core.wording import listed, nearest
 from dsguard.rules import RULES

@@ -3,13 +3,18 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dsguard.api.arguments import resolve
-from dsguard.core.options import CheckOptions, Classes, PathLike, VocOrigin, WriteOptions, one_of, parse_image_size
+from dsguard.api.arguments import Defaults, require_paths
+from dsguard.api.parsing import parse_image_size
+from dsguard.core.dataset import Dataset
+from dsguard.core.errors import UsageError
+from dsguard.core.options import Classes, PathLike, VocOrigin, WriteOptions, one_of
 from dsguard.core.report import ConversionResult
+from dsguard.formats import WRITERS
+from dsguard.loading import load_dataset
 
 
 def convert(
-    source: PathLike,
+    source: PathLike | Dataset,
     destination: PathLike,
     *,
     to: str,
@@ -33,29 +38,35 @@ def convert(
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> ConversionResult:
-    """Write the dataset at `source` to the new folder `destination`, in the format `to`.
+    """Write `source`, a path or a `Dataset`, to the new folder `destination`, in the format `to`.
 
     Raises `DatasetError` if the source's errors stop the conversion, and `UsageError` if it cannot run.
     Either way nothing is written.
     """
-    settings = resolve(config, locals())
-    from dsguard.formats import FORMATS
-    from dsguard.formats.yolo.write import SHAPES
-    from dsguard.operations.convert import convert_dataset
+    from dsguard.operations.writing.dataset import write_dataset
+    from dsguard.operations.writing.destination import check_destination
     from dsguard.operations.writing.image_files import IMAGE_MODES
 
-    to = one_of("the output's format", to, [name for name, each in FORMATS.items() if each.writer])
+    require_paths(local=True, destination=destination)
+    defaults = Defaults(config)
+    read = defaults.reading(format, images, labels_only, voc_origin, cache)
     # What a config says of trainers and rules does not change which records can be written truthfully.
-    read, given = settings.read, settings.check
-    check = CheckOptions(given.classes, max_findings=given.max_findings, config_file=given.config_file)
+    check = defaults.listing(defaults.classes(classes, map, drop_unlisted), max_findings)
     write = WriteOptions(
+        to := one_of("the output's format", to, WRITERS),
         skip_invalid,
         overwrite,
         one_of("--ignore-regions", ignore_regions, ("keep", "crowd", "drop")),
         one_of("--image-mode", image_mode, IMAGE_MODES),
         parse_image_size(image_size),
         voc_origin=0 if voc_origin is not None and read.voc_origin == 0 else 1,  # a config's is about the source
-        shapes=one_of("--shapes", shapes, SHAPES if to == "yolo" else SHAPES[:1]),
+        shapes=one_of("--shapes", shapes, WRITERS[to].shapes),
     )
-    with settings.runner(progress) as runner:
-        return convert_dataset(source, Path(destination), to, read, check, write, runner)
+    with defaults.workers(jobs, scheduler, progress).start() as runner:
+        if not isinstance(source, Dataset):
+            require_paths(source=source)
+            check_destination(Path(destination), [source, read.images], overwrite)  # before the slow part
+            source = load_dataset(source, read, runner)
+        elif (format, images, labels_only) != (None, None, None):
+            raise UsageError("format, images and labels_only say how to read a path: give them to `load`")
+        return write_dataset(source, Path(destination), write, check, runner)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from dsguard.api.arguments import resolve
+from dsguard.api.arguments import Defaults, require_paths
 from dsguard.core.errors import UsageError
 from dsguard.core.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
 from dsguard.core.report import Report
@@ -43,17 +43,22 @@ def fix(
 
     Returns the report on the copy, with `changes` and `edits` filled in. Rules that are left out are not fixed.
     """
-    settings = resolve(config, locals())
+    require_paths(source=source)
+    require_paths(local=True, destination=destination, html=html)
+    defaults = Defaults(config)
+    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
     if destination is None and not dry_run:
         raise UsageError("name a folder for the repaired copy, or pass --dry-run")
     from dsguard.operations.fix import repaired
 
     folder = None if dry_run or destination is None else Path(destination)
     with (
-        page_for(html, source, settings.read.images, copy=folder) as page,
-        settings.runner(progress) as runner,
-        repaired(source, folder, settings.read, settings.check, unsafe, overwrite, runner) as copy,
+        page_for(html, source, read.images, copy=folder) as page,
+        defaults.workers(jobs, scheduler, progress).start() as runner,
+        repaired(source, folder, read, options, unsafe, overwrite, runner) as (inspection, report),
     ):
-        if page:  # a dry run's images are links into the source
-            page.show_report(copy.inspection, copy.report, runner, copy.source_root)
-    return copy.report
+        if page:
+            page.show_report(inspection, report, runner)
+    return report

@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Mapping, Sequence
 
-from dsguard.api.arguments import resolve
+from dsguard.api.arguments import Defaults
 from dsguard.api.checks import run_check
 from dsguard.core.errors import UsageError
 from dsguard.core.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
@@ -65,8 +65,12 @@ def smoke_train(
     functions, or names such as `"net.py:build"`. A failure is described in the report's `smoke`, and is also
     a finding. The other keywords are those of `check`. Raises `UsageError` if the run cannot be made.
     """
-    settings = resolve(config, locals())
-    options = SmokeOptions(
+    defaults = Defaults(config)
+    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
+    workers = defaults.workers(jobs, scheduler, progress)
+    smoke = SmokeOptions(
         model=model,
         step=step,
         command=() if command is None else _words(command),
@@ -81,11 +85,11 @@ def smoke_train(
         seed=seed,
         raw=raw,
     )
-    if options.command:
+    if smoke.command:
         require_processes()  # the command has an interpreter of its own, and torch need only be there
     else:
         require_torch()
-    return run_check(path, settings, options, html, progress)
+    return run_check(path, read, options, workers, smoke, html)
 
 
 def _words(command: str | Sequence[PathLike]) -> list[str]:

@@ -1,8 +1,9 @@
 """`dsguard.stats`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from dsguard.api.arguments import resolve
+from dsguard.api.arguments import Defaults, require_paths
 from dsguard.core.options import Classes, PathLike, VocOrigin
 from dsguard.core.statistics import Statistics
 from dsguard.loading import load_dataset
@@ -33,11 +34,16 @@ def stats(
     What could not be read, counted or measured is in the result's `left_out`. The keywords are those of `check`.
     Raises `UsageError` if it cannot run at all.
     """
-    settings = resolve(config, locals())
-    from dsguard.operations.stats import describe_unchecked
+    from dsguard.operations.stats.describing import describe_unchecked
 
-    with page_for(html, path, settings.read.images) as page, settings.runner(progress) as runner:
-        statistics = describe_unchecked(load_dataset(path, settings.read, runner), settings.check)
+    require_paths(path=path)
+    require_paths(local=True, html=html)
+    defaults = Defaults(config)
+    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size)
+    with page_for(html, path, read.images) as page, defaults.workers(jobs, scheduler, progress).start() as runner:
+        # A target sets the training size here, and nothing else.
+        statistics = describe_unchecked(load_dataset(path, read, runner), replace(options, target=None))
         if page:
             page.show_statistics(statistics)
     return statistics

@@ -1,77 +1,53 @@
 """`dsguard convert`."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import dsguard
-from dsguard.cli import completion, options, running, streams
-from dsguard.core.errors import DatasetError
+from dsguard.cli import options, running, streams
+from dsguard.cli.completion import READ, WRITTEN, among, either
+from dsguard.cli.options import CLASSES, LISTING, OUTPUT, OVERWRITE, READING, RUNNING, choice, option, switch
+
+From = Annotated[
+    str, typer.Argument(metavar="FROM", help=f"auto, {either(READ)}.", autocompletion=among("auto", *READ))
+]
+To = Annotated[str, typer.Argument(metavar="TO", help=f"{either(WRITTEN)}.", autocompletion=among(*WRITTEN))]
+Source = Annotated[
+    str | None, typer.Argument(metavar="[SRC]", help="The dataset.  [default: ./FROM if it exists, else .]")
+]
+Destination = Annotated[
+    str | None, typer.Argument(metavar="[DST]", help="A new folder for the output.  [default: ./TO]")
+]
+_WRITING = [
+    switch("--skip-invalid", "Leave out the files and records with errors, and list them."),
+    choice("--ignore-regions", "keep|crowd|drop", "DontCare in COCO: on its image, as crowds, or left out.", "keep"),
+    choice("--shapes", "box|polygon|pose|obb", "The rows of YOLO output.", "box"),
+    choice("--image-mode", "copy|link|symlink", "How the images get into the output.", "copy"),
+    option(str, "--image-size", "WxH", "The size of images that are absent and have none declared."),
+]
 
 
+@options.with_options(CLASSES, _WRITING, READING, OVERWRITE, OUTPUT, LISTING, RUNNING)
 def convert(
-    source_format: Annotated[
-        str,
-        typer.Argument(
-            metavar="FROM",
-            help="auto, any TO, cvat, labelme or labelstudio.",
-            autocompletion=completion.among(*completion.READ_FORMATS),
-        ),
-    ],
-    target_format: Annotated[
-        str,
-        typer.Argument(
-            metavar="TO",
-            help="coco, kitti, voc, yolo or parquet.",
-            autocompletion=completion.among(*completion.WRITTEN_FORMATS),
-        ),
-    ],
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="[SRC]", help="The dataset.  [default: ./FROM if it exists, else .]"),
-    ] = None,
-    destination: Annotated[
-        str | None, typer.Argument(metavar="[DST]", help="A new folder for the output.  [default: ./TO]")
-    ] = None,
-    classes: options.Classes = None,
-    map: options.Renames = None,
-    drop_unlisted: options.DropUnlisted = None,
-    skip_invalid: Annotated[
-        bool,
-        typer.Option("--skip-invalid", help="Leave out the files and records with errors, and list them."),
-    ] = False,
-    ignore_regions: Annotated[
-        str,
-        options.one_of("keep|crowd|drop", "DontCare in COCO: on its image, as crowds, or left out."),
-    ] = "keep",
-    shapes: Annotated[str, options.one_of("box|polygon|pose|obb", "The rows of YOLO output.")] = "box",
-    voc_origin: options.VocOrigin = None,
-    images: options.Images = None,
-    labels_only: options.LabelsOnly = None,
-    image_mode: Annotated[str, options.one_of("copy|link|symlink", "How the images get into the output.")] = "copy",
-    image_size: Annotated[
-        str | None,
-        typer.Option(metavar="WxH", help="The size of images that are absent and have none declared."),
-    ] = None,
-    overwrite: options.Overwrite = False,
-    output: options.Output = options.OutputKind.TEXT,
-    max_findings: options.MaxFindings = None,
-    jobs: options.Jobs = None,
-    cache: options.Cache = None,
-    scheduler: options.Scheduler = None,
-    config: options.Config = None,
-    no_config: options.NoConfig = False,
+    source_format: From,
+    target_format: To,
+    source: Source = None,
+    destination: Destination = None,
+    *,
+    output: options.OutputKind,
+    **given: Any,
 ) -> None:
     """Write another format, and count what it cannot hold."""
     try:
         with running.usage_errors():
-            keywords = options.keywords(locals(), "source_format", "target_format", "source", "destination")
+            keywords = options.keywords(given)
             source = source or (source_format if os.path.isdir(source_format) else ".")
             result = dsguard.convert(
                 source, destination or target_format, to=target_format, format=source_format, **keywords
             )
-    except DatasetError as refusal:
+    except dsguard.DatasetError as refusal:
         running.print_report(refusal.report, output)
         streams.complain(str(refusal).partition("\n")[0])
         raise typer.Exit(running.FAILED) from None

@@ -1,13 +1,16 @@
-"""Options that several commands share."""
+"""Options that several commands share, in groups. Each has the name of the API's keyword."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Sequence
 from enum import StrEnum
+from inspect import Parameter
+from itertools import chain
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 
-from dsguard.cli import completion
+from dsguard.cli.completion import READ, TRAINERS, among, either, rule_list
 from dsguard.core.errors import UsageError
 
 
@@ -26,115 +29,87 @@ class ReportKind(StrEnum):
     JUNIT = "junit"
 
 
-def one_of(choices: str, help: str) -> Any:
-    """An option whose value is among `a|b|c`. The API refuses others, and names the nearest."""
-    return typer.Option(metavar=choices, help=help, autocompletion=completion.among(*choices.split("|")))
-
-
 DatasetPath = Annotated[
     str, typer.Argument(metavar="PATH", help="A dataset's folder, zip or URL, or one annotation or config file.")
 ]
-Format = Annotated[
-    str | None,
-    typer.Option(
-        "--format",
-        metavar="FORMAT",
-        help="auto (the default), coco, kitti, voc, yolo, parquet, cvat, labelme or labelstudio.",
-        autocompletion=completion.among(*completion.READ_FORMATS),
-    ),
-]
-Images = Annotated[
-    str | None,
-    typer.Option("--images", metavar="DIR", help="Where the images are, if they cannot be found."),
-]
-LabelsOnly = Annotated[
-    bool | None, typer.Option("--labels-only/--no-labels-only", help="Do not look for, open or write image files.")
-]
-VocOrigin = Annotated[
-    str | None,
-    one_of("auto|0|1", "The number of VOC's first pixel. auto reads 0 if any box starts at 0, else 1, and writes 1."),
-]
-Classes = Annotated[
-    str | None,
-    typer.Option("--classes", metavar="A,B,C|FILE", help="The classes that will be trained, in label order."),
-]
-Renames = Annotated[
-    list[str] | None,
-    typer.Option("--map", metavar="OLD=NEW", help="Rename a class, or merge it into another. Repeatable."),
-]
-DropUnlisted = Annotated[
-    bool | None,
-    typer.Option("--drop-unlisted/--no-drop-unlisted", help="Leave out the boxes whose class --classes does not list."),
-]
-NumClasses = Annotated[
-    int | None,
-    typer.Option("--num-classes", metavar="N", help="The size of the model's head, as the target counts it."),
-]
-TrainSize = Annotated[
-    int | None,
-    typer.Option(
-        "--train-size",
-        metavar="N",
-        help="The size that training resizes to.  [default: the target's, else a short side of 800]",
-    ),
-]
-Strict = Annotated[bool | None, typer.Option("--strict/--no-strict", help="Fail on warnings too.")]
-Target = Annotated[
-    str | None,
-    typer.Option(
-        "--target",
-        metavar="TRAINER",
-        help="Judge for torchvision, detectron2, mmdet, ultralytics, detr or yolox.",
-        autocompletion=completion.among(*completion.TARGETS),
-    ),
-]
-Select = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--select",
-        metavar="RULES",
-        help="Report only these rules, comma-separated.",
-        autocompletion=completion.rule_list,
-    ),
-]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option("--ignore", metavar="RULES", help="Do not report these rules.", autocompletion=completion.rule_list),
-]
-Config = Annotated[
-    Path | None,
-    typer.Option("--config", metavar="FILE", help="Settings.  [default: the nearest dsguard.toml or [tool.dsguard]]"),
-]
-NoConfig = Annotated[bool, typer.Option("--no-config", help="Read no settings file.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace a folder that dsguard wrote.")]
 Output = Annotated[OutputKind, typer.Option("--output", help="What to print on standard output.")]
-ReportOutput = Annotated[ReportKind, typer.Option("--output", help="What to print on standard output.")]
-MaxFindings = Annotated[
-    int | None,
-    typer.Option(
-        "--max-findings",
-        metavar="N",
-        help="How many findings to list for each rule; 0 for all.  [default: 5 as text, else 1000]",
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def option(kind: Any, flags: str, metavar: str | None, help: str, default: Any = None, **more: Any) -> Parameter:
+    name = flags.partition("/")[0].removeprefix("--").replace("-", "_")
+    annotation = Annotated[kind | None, typer.Option(flags, metavar=metavar, help=help, **more)]
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def choice(flag: str, choices: str, help: str, default: str | None = None) -> Parameter:
+    """Its value is among `a|b|c`. The API refuses others, and names the nearest."""
+    return option(str, flag, choices, help, default, autocompletion=among(*choices.split("|")))
+
+
+def switch(flags: str, help: str) -> Parameter:
+    """With two flags, the config decides unless one is given."""
+    return option(bool, flags, None, help, None if "/" in flags else False)
+
+
+def with_options(*groups: Sequence[Parameter]) -> Callable[[Command], Command]:
+    """The command gets them in its `**given`, but for those that it names after a `*`."""
+
+    def add(command: Command) -> Command:
+        signature = inspect.signature(command)
+        own = [each for each in signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
+        vars(command)["__signature__"] = signature.replace(parameters=[*own, *chain.from_iterable(groups)])
+        return command
+
+    return add
+
+
+FORMAT = [
+    option(str, "--format", "FORMAT", f"auto (the default), {either(READ)}.", autocompletion=among("auto", *READ))
+]
+READING = [
+    option(str, "--images", "DIR", "Where the images are, if they cannot be found."),
+    switch("--labels-only/--no-labels-only", "Do not look for, open or write image files."),
+    choice("--voc-origin", "auto|0|1", "VOC's first pixel. auto reads 0 if any box starts at 0, else 1, and writes 1."),
+]
+CLASSES = [
+    option(str, "--classes", "A,B,C|FILE", "The classes that will be trained, in label order."),
+    option(list[str], "--map", "OLD=NEW", "Rename a class, or merge it into another. Repeatable."),
+    switch("--drop-unlisted/--no-drop-unlisted", "Leave out the boxes whose class --classes does not list."),
+]
+TRAINING = [
+    option(str, "--target", "TRAINER", f"Judge for {either(TRAINERS)}.", autocompletion=among(*TRAINERS)),
+    option(
+        int,
+        "--train-size",
+        "N",
+        "The size that training resizes to.  [default: the target's, else a short side of 800]",
     ),
 ]
-Jobs = Annotated[
-    int | None,
-    typer.Option("--jobs", metavar="N", help="The most processes to use.  [default: one for each core]"),
+RULES = [
+    option(int, "--num-classes", "N", "The size of the model's head, as the target counts it."),
+    option(list[str], "--select", "RULES", "Report only these rules, comma-separated.", autocompletion=rule_list),
+    option(list[str], "--ignore", "RULES", "Do not report these rules.", autocompletion=rule_list),
+    switch("--strict/--no-strict", "Fail on warnings too."),
+    option(Path, "--baseline", "FILE", "An earlier JSON report. Its findings count as known, and pass."),
+    switch("--no-baseline", "Use no baseline, even if the settings name one."),
 ]
-Cache = Annotated[
-    bool | None,
-    typer.Option("--cache/--no-cache", help="Remember what was found in each image file.  [default: cache]"),
+OUTPUT = [option(OutputKind, "--output", None, "What to print on standard output.", OutputKind.TEXT)]
+REPORT = [option(ReportKind, "--output", None, "What to print on standard output.", ReportKind.TEXT)]
+LISTING = [
+    option(int, "--max-findings", "N", "How many to list for each rule; 0 for all.  [default: 5 as text, else 1000]")
 ]
-Scheduler = Annotated[
-    str | None,
-    typer.Option("--scheduler", metavar="ADDRESS", help="Read the files on a Dask cluster, such as tcp://head:8786."),
+OVERWRITE = [switch("--overwrite", "Replace a folder that dsguard wrote.")]
+PAGE = [option(Path, "--html", "FILE", "Also write a page with pictures.")]
+RUNNING = [
+    option(int, "--jobs", "N", "The most processes to use.  [default: one for each core]"),
+    switch("--cache/--no-cache", "Remember what was found in each image file.  [default: cache]"),
+    option(str, "--scheduler", "ADDRESS", "Read the files on a Dask cluster, such as tcp://head:8786."),
+    option(Path, "--config", "FILE", "Settings.  [default: the nearest dsguard.toml or [tool.dsguard]]"),
+    switch("--no-config", "Read no settings file."),
 ]
-Baseline = Annotated[
-    Path | None,
-    typer.Option("--baseline", metavar="FILE", help="An earlier JSON report. Its findings count as known, and pass."),
-]
-NoBaseline = Annotated[bool, typer.Option("--no-baseline", help="Use no baseline, even if the settings name one.")]
-Html = Annotated[Path | None, typer.Option("--html", metavar="FILE", help="Also write a page with pictures.")]
+CHECKING = [*FORMAT, *READING, *CLASSES, *TRAINING, *RULES, *REPORT, *LISTING, *PAGE, *RUNNING]
+"""Those of every command that ends in a report."""
 
 
 def parse_renames(pairs: list[str] | None) -> dict[str, str]:
@@ -151,9 +126,8 @@ def parse_renames(pairs: list[str] | None) -> dict[str, str]:
     return renames
 
 
-def keywords(parameters: Mapping[str, Any], *positional: str) -> dict[str, Any]:
-    """A command's parameters as the keywords of the function behind it, which have the same names."""
-    given = {name: value for name, value in parameters.items() if name not in (*positional, "output")}
+def keywords(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as the keywords of the function behind it."""
     no_config = given.pop("no_config")
     if given["config"] is None:
         given["config"] = not no_config

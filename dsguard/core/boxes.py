@@ -1,8 +1,8 @@
 """Box arithmetic. Inside dsguard a box is its corners in continuous pixels, from 0 to the image's width."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -17,45 +17,39 @@ NOMINAL_SIDE = 1000.0
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-class Convention(StrEnum):
+@dataclass(frozen=True)
+class BoxFormat:
     """What a source's four numbers mean."""
 
-    XYWH = "xywh"
-    XYXY = "xyxy"
-    XYXY_FROM_ONE = "xyxy-from-one"  # the VOC devkit: the first pixel is 1, and both ends count
-    NORMALISED = "normalised-cxcywh"  # YOLO: centre and size. Its corners are fractions of the image too
+    layout: Literal["xyxy", "xywh", "cxcywh"]
+    normalised: bool = False
+    """They are fractions of the image's size, and so are the corners that are worked out from them."""
+    origin: int = 0
+    """The number of the first pixel. From 1, as in the VOC devkit, a maximum is the last pixel inside the box."""
 
     @np.errstate(all="ignore")
     def to_corners(self, stated: Quad) -> Quad:
         a, b, c, d = stated
-        if self is Convention.XYWH:
-            return a, b, a + c, b + d
-        if self is Convention.NORMALISED:
+        a, b = (a - self.origin, b - self.origin) if self.origin else (a, b)
+        if self.layout == "cxcywh":
             return a - c / 2, b - d / 2, a + c / 2, b + d / 2
-        return (a - 1, b - 1, c, d) if self is Convention.XYXY_FROM_ONE else stated
+        return (a, b, a + c, b + d) if self.layout == "xywh" else (a, b, c, d)
 
     @np.errstate(all="ignore")
     def from_corners(self, corners: Quad) -> Quad:
         x0, y0, x1, y1 = corners
-        if self is Convention.XYWH:
-            return x0, y0, x1 - x0, y1 - y0
-        if self is Convention.NORMALISED:
-            return (x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0
-        return (x0 + 1, y0 + 1, x1, y1) if self is Convention.XYXY_FROM_ONE else corners
+        a, b = ((x0 + x1) / 2, (y0 + y1) / 2) if self.layout == "cxcywh" else (x0, y0)
+        a, b = (a + self.origin, b + self.origin) if self.origin else (a, b)
+        return (a, b, x1, y1) if self.layout == "xyxy" else (a, b, x1 - x0, y1 - y0)
 
     @np.errstate(all="ignore")
     def sides(self, stated: Quad) -> tuple[Floats, Floats]:
         """Width and height as loaders compute them, which for VOC is `xmax - xmin` with no 1 added."""
         a, b, c, d = stated
-        return (c, d) if self.states_sizes else (c - a, d - b)
+        return (c - a, d - b) if self.layout == "xyxy" else (c, d)
 
-    @property
-    def counts_from_one(self) -> bool:
-        return self is Convention.XYXY_FROM_ONE
 
-    @property
-    def states_sizes(self) -> bool:
-        return self in (Convention.XYWH, Convention.NORMALISED)
+XYXY, XYWH, CXCYWH = BoxFormat("xyxy"), BoxFormat("xywh"), BoxFormat("cxcywh")
 
 
 @np.errstate(all="ignore")
@@ -147,7 +141,7 @@ class Boxes:
 
 @np.errstate(all="ignore")
 def iou(one: Floats, other: Floats) -> Floats:
-    """Intersection over union. The first axis of each holds the four corners."""
+    """The first axis of each holds the four corners."""
     common = (np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2])).clip(0).prod(axis=0)
     ratio: Floats = common / ((one[2:] - one[:2]).prod(axis=0) + (other[2:] - other[:2]).prod(axis=0) - common)
     return ratio

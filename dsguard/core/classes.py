@@ -32,11 +32,7 @@ class ClassChoice:
 
     def renames_for(self, data: Dataset) -> Mapping[str, str]:
         """Where the classes are only numbers, a list that has none of those gives them their names."""
-        if (
-            data.source.has_unnamed_classes
-            and self.listed
-            and not (self.renames or set(self.listed) & set(data.class_names))
-        ):
+        if data.has_unnamed_classes and self.listed and not (self.renames or set(self.listed) & set(data.class_names)):
             return dict(zip(data.class_names, self.listed, strict=False))
         return self.renames
 

@@ -13,6 +13,8 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dsguard.core.errors import UsageError
+
 Floats = npt.NDArray[np.float64]
 BoolArray = npt.NDArray[np.bool_]
 Rows = npt.NDArray[np.integer[Any]]
@@ -70,6 +72,11 @@ def _text_array(values: Sequence[Any]) -> pa.Array:
 def nullable(values: Floats, is_null: BoolArray | None = None) -> pa.Array:
     """Null where `is_null`, or else where the value is not finite."""
     return _from_numpy(values, pa.float64(), ~np.isfinite(values) if is_null is None else is_null)
+
+
+def only_where(flags: BoolArray, values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Null in the other rows."""
+    return pc.if_else(to_arrow(flags, pa.bool_()), values, pa.nulls(len(flags), values.type))
 
 
 def text_scalar(text: str) -> pa.Scalar:
@@ -141,6 +148,23 @@ def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
 def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
     """`values[rows]`, with `default` where the row is `NO_ROW`."""
     return np.append(values, np.array(default, values.dtype))[rows]
+
+
+def chosen(choice: npt.ArrayLike | None, length: int) -> BoolArray:
+    """A boolean for each of `length` rows, from row numbers or booleans. None chooses all."""
+    found = np.full(length, choice is None)
+    if choice is not None and (given := np.asarray(choice)).size:
+        are_rows = given.dtype.kind in "iu" and given.ndim == 1 and given.min() >= 0 and given.max() < length
+        if not (are_rows or (given.dtype == bool and given.shape == found.shape)):
+            raise UsageError(f"rows are chosen by numbers from 0 to {length - 1:,}, or by {length:,} booleans")
+        found[given] = True
+    return found
+
+
+def under_folder(table: pa.Table, folder: str, *names: str) -> pa.Table:
+    """With `folder` before the paths in these columns."""
+    start, between = text_scalar(folder), text_scalar("/" if folder else "")
+    return with_columns(table, **{n: pc.binary_join_element_wise(start, table[n].cast(TEXT), between) for n in names})
 
 
 def take(table: pa.Table, rows: Rows) -> pa.Table:

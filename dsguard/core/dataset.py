@@ -1,115 +1,93 @@
 """The one representation that every format is read into and written from."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import posixpath
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import pyarrow as pa
 
 from dsguard.core import columns
-from dsguard.core.boxes import NOMINAL_SIDE, NORMALISED_TOLERANCE, Boxes, Convention, Quad, to_pixels
+from dsguard.core.boxes import NOMINAL_SIDE, NORMALISED_TOLERANCE, Boxes, BoxFormat, Quad, to_pixels
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
-from dsguard.core.faults import Fault
-from dsguard.core.files import Listing, Storage
+from dsguard.core.diagnostics import Diagnostics, SourceLocation
+from dsguard.core.errors import UsageError
+from dsguard.core.files import base_name, is_image_name, stem
+from dsguard.core.mounts import MountedStorage
 from dsguard.core.roles import split_order
 from dsguard.core.schemas import CORNERS, STATED, TableName
-
-
-class Origin(NamedTuple):
-    """Where a row stands in the user's files."""
-
-    file: str | None
-    line: int | None
-    pointer: str | None
-    image: str | None
-
-
-@dataclass(frozen=True)
-class Source:
-    """What reading found beside the rows."""
-
-    storage: Storage
-    convention: Convention
-    faults: Sequence[Fault] = ()
-    remarks: Sequence[str] = ()
-    """Choices that the user should know were made."""
-    passed_over: Mapping[str, str] = field(default_factory=dict)
-    """Files and folders that look like labels and were not read, with the reason."""
-    unread: Mapping[str, int] = field(default_factory=dict)
-    """Sound records that are no objects with an area, such as lines and tags, by kind."""
-    listing: Listing = field(default_factory=Listing)
-    pairs_by_name: bool = False
-    """Records state their image's path. Otherwise each image has a label file of the same name."""
-    corrected_names: Mapping[int, str] = field(default_factory=dict)
-    """By image row, what a wrongly stated path should say."""
-    origin_format: str | None = None
-    """What a Parquet dataset was converted from."""
-    given_file: str | None = None
-    """The label or config file that the user named, if they did not name a folder."""
-    label_files: Mapping[str, str] = field(default_factory=dict)
-    """The split of each COCO file."""
-    headers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """What each such file holds beside its records, such as COCO's `info`."""
-    split_lists: Sequence[str] = ()
-    """The list files that gave the splits."""
-    split_files: Sequence[tuple[str, str]] = ()
-    """Each split that a list or a config gives, with that file."""
-    companions: Mapping[str, str] = field(default_factory=dict)
-    """The file that travels with a label file: KITTI's calibration."""
-    unlabelled_images: Sequence[str] = ()
-    is_origin_guessed: bool = False
-    """VOC was read as 0-based, and nobody said to."""
-    has_unnamed_classes: bool = False
-    """Nothing names the classes, so they are called by their numbers."""
-    has_images: bool = False
-    """Image files were looked for and opened."""
-    load_details: Callable[["Dataset"], "Dataset"] | None = None
-    """Fills the bulky columns that the reader left in the files."""
-    load_extras: Callable[["Dataset"], "Dataset"] | None = None
-    """Fills `extra` alone, in a format where that is quicker."""
-    layout: Mapping[str, Any] = field(default_factory=dict)
-    """Whatever else a format needs to find its way back into its files."""
+from dsguard.core.source import Inventory, Source, join_sources
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Dataset:
     """Three flat Arrow tables. A row's identity is its position: source ids may repeat or dangle."""
 
-    format: str
     images: pa.Table
     annotations: pa.Table
     categories: pa.Table
     source: Source
 
     @property
+    def format(self) -> str:
+        return self.source.format.name
+
+    @property
     def root(self) -> str:
         """The folder that the `file` and `path` columns are relative to."""
         return self.source.storage.root
 
+    @property
+    def inventory(self) -> Inventory:
+        return self.source.inventory
+
     def table(self, name: TableName) -> pa.Table:
         return getattr(self, name)
+
+    def with_images(self, **values: Any) -> "Dataset":
+        """With new values in these columns, as are the next two."""
+        return replace(self, images=columns.with_columns(self.images, **values))
+
+    def with_annotations(self, **values: Any) -> "Dataset":
+        return replace(self, annotations=columns.with_columns(self.annotations, **values))
+
+    def with_categories(self, **values: Any) -> "Dataset":
+        return replace(self, categories=columns.with_columns(self.categories, **values))
 
     def with_source(self, **changes: Any) -> "Dataset":
         return replace(self, source=replace(self.source, **changes))
 
-    def with_faults(self, faults: Sequence[Fault]) -> "Dataset":
-        return self.with_source(faults=[*self.source.faults, *faults])
+    def with_inventory(self, **changes: Any) -> "Dataset":
+        return self.with_source(inventory=replace(self.inventory, **changes))
 
-    def links_outside(self, paths: Iterable[str], trusted: Iterable[str | os.PathLike[str]] = ()) -> dict[str, str]:
-        """The paths that lead out of the dataset and of the `trusted` folders, each with where it leads."""
-        allowed = [os.path.realpath(folder) for folder in (self.root, *trusted)]
+    def with_diagnostics(self, found: Diagnostics) -> "Dataset":
+        return self.with_source(diagnostics=[*self.source.diagnostics, *found])
+
+    def with_remarks(self, *remarks: str) -> "Dataset":
+        return self.with_source(remarks=[*self.source.remarks, *remarks])
+
+    def links_outside(self, paths: Iterable[str]) -> dict[str, str]:
+        """The paths that lead out of the dataset and of its trusted folders, each with where it leads."""
+        allowed = [os.path.realpath(folder) for folder in (self.root, *self.inventory.trusted_folders)]
         reals = ((path, self.source.storage.real_path(path)) for path in paths)
         return {path: real for path, real in reals if real and not any(map(Path(real).is_relative_to, allowed))}
 
     def with_details(self, shapes: bool = True) -> "Dataset":
         """With `extra` filled, and with `shapes` also `segmentation` and `keypoints`. Select first, to read less."""
-        load = (not shapes and self.source.load_extras) or self.source.load_details
-        return load(self).with_source(load_details=None, load_extras=None) if load else self
+        loaded: Dataset = self.source.load_details(self, shapes) if self.source.load_details else self
+        return loaded.with_source(load_details=None)
+
+    @property
+    def unread_count(self) -> int:
+        """The files and records that could not be read, and that the tables therefore lack."""
+        return sum(found.case.loses_records for found in self.source.diagnostics)
 
     @cached_property
     def image_rows(self) -> Rows:
@@ -130,7 +108,16 @@ class Dataset:
     @property
     def has_category_ids(self) -> bool:
         """The categories have ids of their own, and are not just numbered by their position."""
-        return "coco" in (self.format, self.source.origin_format) and not self.categories["id"].null_count
+        return self.source.has_class_ids and not self.categories["id"].null_count
+
+    @property
+    def has_unnamed_classes(self) -> bool:
+        """The labels give numbers, and no file names them."""
+        return not self.categories["id"].null_count and not columns.present(self.categories["file"]).any()
+
+    @cached_property
+    def has_mask(self) -> BoolArray:
+        return columns.integers(self.annotations["mask_type"]) > 0
 
     @cached_property
     def is_region(self) -> BoolArray:
@@ -158,7 +145,7 @@ class Dataset:
     def splits(self) -> dict[str, Rows]:
         """The image rows of each split, training first."""
         split_codes, names = columns.codes(self.images["split"])
-        members = {split: np.empty(0, np.int64) for split in self.source.label_files.values()}
+        members = {split: np.empty(0, np.int64) for split, _ in self.source.label_files.values() if split}
         members |= {name: np.flatnonzero(split_codes == code) for code, name in enumerate(names)}
         others = self.images["other_splits"]
         also: dict[str, list[int]] = {}
@@ -183,9 +170,9 @@ class Dataset:
     @cached_property
     def boxes(self) -> Boxes:
         """The boxes, each in its image's `width` and `height`."""
-        convention, (width, height) = self.source.convention, self._frames()
-        sides, known = convention.sides(self.stated_boxes), columns.present(self.annotations[STATED[0]])
-        if convention is not Convention.NORMALISED:
+        box_format, (width, height) = self.source.box_format, self._frames()
+        sides, known = box_format.sides(self.stated_boxes), columns.present(self.annotations[STATED[0]])
+        if not box_format.normalised:
             return Boxes(self.corners, *sides, known, width, height, np.zeros(len(known), bool))
         is_nominal = np.isnan(width)
         width, height = (np.where(is_nominal, NOMINAL_SIDE, side) for side in (width, height))
@@ -196,34 +183,111 @@ class Dataset:
         return columns.lookup(width, self.image_rows, np.nan), columns.lookup(height, self.image_rows, np.nan)
 
     def _scaled(self, width: Floats, height: Floats) -> Quad:
-        x0, y0, x1, y1 = self.source.convention.to_corners(self.stated_boxes)
+        x0, y0, x1, y1 = self.source.box_format.to_corners(self.stated_boxes)
         return to_pixels(x0, width), to_pixels(y0, height), to_pixels(x1, width), to_pixels(y1, height)
 
     def with_image_sizes(self, width: Floats, height: Floats) -> "Dataset":
         """With the frame of each image's boxes, NaN where unknown. Normalised boxes get their corners from it."""
-        sizes = {"width": columns.nullable(width), "height": columns.nullable(height)}
-        data = replace(self, images=columns.with_columns(self.images, **sizes))
-        if self.source.convention is not Convention.NORMALISED or np.isnan(width).all():
+        data = self.with_images(width=columns.nullable(width), height=columns.nullable(height))
+        if not self.source.box_format.normalised or np.isnan(width).all():
             return data
         frames = data._frames()
-        unknown = np.isnan(frames[0]) | ~columns.present(self.annotations[STATED[0]])
-        corners = (columns.nullable(side, unknown) for side in data._scaled(*frames))
-        return replace(
-            data, annotations=columns.with_columns(self.annotations, **dict(zip(CORNERS, corners, strict=True)))
-        )
+        return data._with_sides(CORNERS, data._scaled(*frames), ~np.isnan(frames[0]))
 
-    def select(self, images: BoolArray | None = None, annotations: BoolArray | None = None) -> "Dataset":
-        """The chosen images with their chosen annotations. Annotations that have no image are left out."""
-        image_rows = np.arange(len(self.images)) if images is None else np.flatnonzero(images)
+    def with_corners(self) -> "Dataset":
+        """Worked out from stated boxes that are in pixels."""
+        return self._with_sides(CORNERS, self.source.box_format.to_corners(self.stated_boxes))
+
+    def with_boxes(self, corners: Quad, box_format: BoxFormat) -> "Dataset":
+        """With these corners, stated in a pixel format. Boxes that do not change keep the source's own numbers."""
+        stated = [np.round(side, 10) for side in box_format.from_corners(corners)]  # 38.99, not 38.99000000000001
+        if box_format == self.source.box_format:
+            same = np.logical_and.reduce([new == old for new, old in zip(corners, self.corners, strict=True)])
+            stated = [np.where(same, old, new) for new, old in zip(stated, self.stated_boxes, strict=True)]
+        return self._with_sides((*CORNERS, *STATED), (*corners, *stated)).with_source(box_format=box_format)
+
+    def _with_sides(self, names: Sequence[str], sides: Sequence[Floats], known: BoolArray | bool = True) -> "Dataset":
+        no_box = ~(columns.present(self.annotations[STATED[0]]) & known)
+        return self.with_annotations(**{n: columns.nullable(s, no_box) for n, s in zip(names, sides, strict=True)})
+
+    def image_names(self) -> list[str]:
+        """Each image's name in the source, with any folders that the labels themselves give it."""
+
+        def name(stated: str | None, path: str | None, label_file: str, is_background: bool) -> str:
+            stated = (stated or "").replace("\\", "/")
+            if not self.source.format.states_image_paths:
+                if path or is_background:
+                    return base_name(path or stated)
+                suffix = posixpath.splitext(stated)[1] if is_image_name(stated) else self.source.format.image_suffix
+                return stem(label_file) + ("" if is_image_name(stem(label_file)) else suffix)
+            stated = posixpath.normpath(stated)
+            if path:
+                return stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
+            return base_name(stated) if re.match(r"/|\.\./|\w+:/", stated) else stated
+
+        return list(map(name, *(self.images[each].to_pylist() for each in ("file_name", "path", "file", "background"))))
+
+    def select(self, images: npt.ArrayLike | None = None, annotations: npt.ArrayLike | None = None) -> "Dataset":
+        """The chosen images with their chosen annotations, in the dataset's order. Those with no image are left out.
+
+        Each choice is row numbers, or a boolean for every row.
+        """
+        image_rows = np.flatnonzero(columns.chosen(images, len(self.images)))
         new_row = np.full(len(self.images), NO_ROW)
         new_row[image_rows] = np.arange(len(image_rows))
         owners = columns.lookup(new_row, self.image_rows, NO_ROW)
-        kept = np.flatnonzero(owners != NO_ROW if annotations is None else annotations & (owners != NO_ROW))
-        return replace(
-            self,
-            images=columns.take(self.images, image_rows),
-            annotations=columns.with_columns(columns.take(self.annotations, kept), image=owners[kept]),
-        )
+        kept = np.flatnonzero(columns.chosen(annotations, len(self.annotations)) & (owners != NO_ROW))
+        taken = {"images": columns.take(self.images, image_rows), "annotations": columns.take(self.annotations, kept)}
+        return replace(self, **taken).with_annotations(image=owners[kept])
+
+    def with_splits(self, splits: Mapping[str, npt.ArrayLike]) -> "Dataset":
+        """With each image in the splits that choose it, as for `select`. It may be in several, and must be in one."""
+        names: list[list[str]] = [[] for _ in range(len(self.images))]
+        for name, choice in splits.items():
+            if not (isinstance(name, str) and name):
+                raise UsageError(f"a split needs a name, not {name!r}")
+            for row in np.flatnonzero(columns.chosen(choice, len(names))).tolist():
+                names[row].append(name)
+        if [] in names:
+            raise UsageError(f"no split has the image in row {names.index([])}: select the images first")
+        files = {path: file._replace(split=None) for path, file in self.source.label_files.items()}
+        data = self.with_images(split=[each[0] for each in names], other_splits=[each[1:] for each in names])
+        return data.with_source(label_files=files, split_files=())
+
+    @staticmethod
+    def concat(datasets: Iterable["Dataset"]) -> "Dataset":
+        """The rows of all of them, in order. Classes and splits with one name become one.
+
+        The root is the first one's, and the files of the others have whole paths.
+        """
+        parts = [data.with_details() for data in datasets]
+        if len({data.source.has_images for data in parts}) != 1:
+            raise UsageError("concat needs at least one dataset, and all with their images or all without")
+        # Selections of one dataset share its files and its categories, which count once.
+        keys = [(id(data.source.storage), id(data.categories)) for data in parts]
+        storage, sources, categories = MountedStorage(parts[0].source.storage), list[Any](), list[pa.Table]()
+        starts: dict[tuple[int, int], tuple[str, int]] = {}
+        for key, data in dict(zip(keys, parts, strict=True)).items():
+            storage, top = storage.mount(data.source.storage) if starts else (storage, "")
+            starts[key] = top, sum(map(len, categories))
+            sources.append((top, data.source))
+            categories.append(columns.under_folder(data.categories, top, "file"))
+        source, images, annotations = join_sources(storage, sources), list[pa.Table](), []
+        for (top, first_category), data in zip(map(starts.__getitem__, keys), parts, strict=True):
+            data = data._fitted_to(source, sum(map(len, images)), first_category)
+            images.append(columns.under_folder(data.images, top, "file", "path", "calibration_file"))
+            annotations.append(columns.under_folder(data.annotations, top, "file"))
+        return Dataset(pa.concat_tables(images), pa.concat_tables(annotations), pa.concat_tables(categories), source)
+
+    def _fitted_to(self, source: Source, first_image: int, first_category: int) -> "Dataset":
+        data = self if source.format == self.source.format else self.with_images(file_name=self.image_names())
+        if source.box_format != self.source.box_format:
+            if (self.boxes.is_nominal & self.boxes.known).any():
+                raise UsageError(f"the boxes of {self.root} are normalised, and need their images to become pixels")
+            data = data.with_boxes(data.corners, source.box_format)
+        links = {"image": (self.image_rows, first_image), "category": (self.category_rows, first_category)}
+        moved = {name: np.where(rows == NO_ROW, NO_ROW, rows + first) for name, (rows, first) in links.items()}
+        return data.with_annotations(**{name: columns.row_numbers(rows) for name, rows in moved.items()})
 
     def owner_rows(self, name: TableName, rows: Rows) -> Rows:
         """The image that each of these rows of a table is about, or `NO_ROW`."""
@@ -231,18 +295,18 @@ class Dataset:
             return self.image_rows[rows]
         return rows if name is TableName.IMAGES else np.full(len(rows), NO_ROW)
 
-    def origins(self, name: TableName, rows: Rows) -> list[Origin]:
+    def locations(self, name: TableName, rows: Rows) -> list[SourceLocation]:
         """Where these rows of a table stand in the user's files."""
         records = columns.take(self.table(name).select(["file", "line", "index", "pointer"]), rows).to_pylist()
         owners = columns.take(self.images.select(["path", "index"]), self.owner_rows(name, rows)).to_pylist()
         regions = self.is_region[rows] if name is TableName.ANNOTATIONS else np.zeros(len(rows), bool)
-        origins = []
+        found = []
         for record, owner, is_region in zip(records, owners, regions, strict=True):
             array = f"/images/{owner['index']}/ignore_regions" if is_region else f"/{name}"
             is_in_array = record["index"] is not None and record["line"] is None
             pointer = f"{array}/{record['index']}" if is_in_array else record["pointer"]
-            origins.append(Origin(record["file"], record["line"], pointer, owner["path"]))
-        return origins
+            found.append(SourceLocation(record["file"], record["line"], pointer, owner["path"]))
+        return found
 
     def __repr__(self) -> str:
         return f"<Dataset {self.format}: {len(self.images):,} images, {len(self.annotations):,} annotations>"

@@ -1,24 +1,103 @@
-"""Repairs, as data: a rule says what should change, and a format changes its own files to match."""
+"""Repairs, as data: a rule says what should change, and a format's editor changes its own files to match."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple
 
-from dsguard.core.faults import Fault
+import msgspec
+
+from dsguard.core.schemas import TableName
 
 
-@dataclass
-class Edits:
-    annotations: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """New values by row: `corners`, `class`, `area`, `iscrowd`, `id` as None for "a fresh one",
-    and `was_in_pixels` if a row's polygon or keypoints must be normalised too."""
-    images: dict[int, dict[str, Any]] = field(default_factory=dict)
-    """`file_name`, `size`, or `id` as None."""
-    dropped_annotations: set[int] = field(default_factory=set)
-    dropped_images: set[int] = field(default_factory=set)
-    unlisted_images: dict[int, set[str]] = field(default_factory=dict)
-    """Images that leave some splits' lists, and stay in the others."""
-    merged_classes: dict[str, str] = field(default_factory=dict)
-    faults: list[Fault] = field(default_factory=list)
-    """What a reader reported, and the same format knows how to mend."""
-    counts_from_one: bool = False
-    """Write every VOC box from 1."""
+class _Operation(msgspec.Struct, frozen=True, order=True, gc=False):
+    pass
+
+
+class MergeClass(_Operation, frozen=True):
+    old: str
+    new: str
+
+
+class SetBox(_Operation, frozen=True):
+    row: int
+    corners: tuple[float, ...]
+    normalises_points: bool = False
+    """The row's polygon or keypoints are in pixels too."""
+
+
+class FillField(_Operation, frozen=True):
+    row: int
+    field: Literal["area", "iscrowd"]
+
+
+class SetImageSize(_Operation, frozen=True):
+    row: int
+    width: int
+    height: int
+
+
+class SetFileName(_Operation, frozen=True):
+    row: int
+    name: str
+
+
+class Renumber(_Operation, frozen=True):
+    table: TableName
+    row: int
+
+
+class RenumberAll(_Operation, frozen=True):
+    table: TableName
+    file: str
+
+
+class AddInfo(_Operation, frozen=True):
+    file: str
+
+
+class CorrectPaths(_Operation, frozen=True):
+    """In a config or a list."""
+
+    file: str
+
+
+class UnifyClasses(_Operation, frozen=True):
+    """Give every label file the first one's class ids."""
+
+
+class CountFromOne(_Operation, frozen=True):
+    """Add 1 to the minimum of every box."""
+
+
+class RemoveLine(_Operation, frozen=True):
+    file: str
+    line: int
+
+
+class Unlist(_Operation, frozen=True):
+    """Take an image off some splits' lists, and leave it on the others."""
+
+    row: int
+    splits: tuple[str, ...]
+
+
+class Remove(_Operation, frozen=True):
+    """An annotation, or an image with its annotations and its files."""
+
+    table: TableName
+    row: int
+
+
+_Correction = MergeClass | SetBox | FillField | SetImageSize | SetFileName | Renumber | RenumberAll | AddInfo
+Edit = _Correction | CorrectPaths | UnifyClasses | CountFromOne | RemoveLine | Unlist | Remove
+"""Editors apply them in this order, so that an area follows its new box and nothing is edited after its removal."""
+
+
+class Fix(NamedTuple):
+    """A safe fix changes no label's meaning. An unsafe one loses or reinterprets data."""
+
+    action: str
+    """What is done, in the past tense."""
+    edits: Callable[[int], Iterable[Edit]]
+    """For the finding at a row, or at `NO_ROW` if it is located by file. A check counts fixes and never calls this."""
+    is_safe: bool = True
+    removes: bool = False

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import msgspec
 
-from dsguard.core.errors import DatasetError
+from dsguard.core.errors import DsguardError
 from dsguard.core.json_text import as_json
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.core.wording import counted, printable
@@ -50,6 +51,14 @@ class Finding(msgspec.Struct, frozen=True):
     def place(self) -> str:
         """`file:line`, `file#pointer`, the file alone, or "" for a fault of the whole dataset."""
         return _place(self.file, self.line, self.pointer)
+
+
+class KnownFinding(msgspec.Struct, frozen=True, gc=False):
+    """All that a baseline needs of a finding, so that any release's report will do."""
+
+    rule: str
+    severity: Severity
+    fingerprint: str
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -168,10 +177,31 @@ class Section:
     count: int
     headline: str
     consequence: str
+    is_for_target: bool
+    """The consequence is what the trainer given as `--target` would do, and not the rule's general one."""
     findings: list[Finding]
+    """Their messages say what is wrong, and no more."""
     tally: dict[str, int] = field(default_factory=dict)
     subjects: list[Subject | None] = field(default_factory=list)
-    """One for each finding. None where the reader or the smoke stage reported it."""
+    """One for each finding. None where it is located by file."""
+
+    @cached_property
+    def standalone(self) -> list[Finding]:
+        """The findings for where each is shown by itself, so that its message must also say what the target does."""
+        if not self.is_for_target:
+            return self.findings
+        return [msgspec.structs.replace(each, message=f"{each.message}. {self.consequence}") for each in self.findings]
+
+
+class DatasetError(DsguardError):
+    """The dataset or the model has errors. `report` holds them."""
+
+    def __init__(self, message: str, report: "Report") -> None:
+        super().__init__(message, report)  # both in `args`, so that the exception can be pickled
+        self.report = report
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 @dataclass(frozen=True, repr=False)
@@ -195,7 +225,7 @@ class Report:
     @property
     def findings(self) -> list[Finding]:
         """Worst first, at most `max_findings` for each rule."""
-        return [finding for section in self.sections for finding in section.findings]
+        return [finding for section in self.sections for finding in section.standalone]
 
     @property
     def truncated(self) -> bool:
@@ -220,7 +250,7 @@ class Report:
         for section in self.sections:
             if section.severity in self.failing:
                 lines.append(f"{section.severity}[{section.rule}] {section.headline}")
-                lines += [f"  {finding.place}  {finding.message}" for finding in section.findings[:3]]
+                lines += [f"  {finding.place}  {finding.message}" for finding in section.standalone[:3]]
         return DatasetError("\n".join(map(printable, lines)), self)
 
     def to_json(self) -> str:

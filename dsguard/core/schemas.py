@@ -37,6 +37,7 @@ _RECORD = [
     ("line", pa.int32()),  # from 1, in text and XML files
     ("index", pa.int32()),  # position among its file's records of this kind
     ("pointer", TEXT),  # where `index` is not enough to give it
+    ("source_row", pa.int32()),  # while it is written: its row in the dataset that was checked
     ("malformed", pa.bool_()),  # the reader could not understand all of it, and has said so
     ("extra", TEXT),  # a JSON object of every other field, as COCO would hold it
 ]
@@ -61,6 +62,9 @@ IMAGES = pa.schema(
         ("digest", pa.int64()),  # a hash of the file's bytes
         ("thumbnail", pa.large_binary()),  # THUMBNAIL_SIDE squared grey pixels, as displayed
         ("near_match", TEXT),  # a file that was perhaps meant, when none was found
+        ("rival_paths", TEXT),  # the images that its label file fits, when there are several
+        ("correct_name", TEXT),  # what `file_name` should say, when the file was found elsewhere
+        ("calibration_file", TEXT),
         *_RECORD,
     ]
 )
@@ -68,13 +72,15 @@ IMAGES = pa.schema(
 CORNERS = ("x0", "y0", "x1", "y1")
 MASK_EXTENT = ("mask_x0", "mask_y0", "mask_x1", "mask_y1")
 STATED = ("stated_1", "stated_2", "stated_3", "stated_4")
+SIZE_3D = ("height_3d", "width_3d", "length_3d")  # metres
+LOCATION_3D = ("x_3d", "y_3d", "z_3d")  # of the centre of the box's floor, in the camera's frame
 
 ANNOTATIONS = pa.schema(
     [
         ("image", pa.int32()),  # row of `images`
         ("category", pa.int32()),  # row of `categories`; null for an ignore region
         *[(name, pa.float64()) for name in CORNERS],  # continuous pixels, from 0 to the image's width
-        *[(name, pa.float64()) for name in STATED],  # the source's four numbers, in its own convention
+        *[(name, pa.float64()) for name in STATED],  # the source's four numbers, in its own box format
         ("area", pa.float64()),
         ("iscrowd", pa.bool_()),
         ("ignore_region", pa.bool_()),  # KITTI's DontCare
@@ -90,6 +96,11 @@ ANNOTATIONS = pa.schema(
         ("keypoints", TEXT),  # JSON, as in COCO
         ("keypoint_numbers", pa.int32()),  # three for each keypoint
         ("keypoint_defect", TEXT),
+        # What only some formats hold. `extra` shows these too, under the source's own names.
+        ("rotation", pa.float64()),  # degrees clockwise. The corners are those around the turned shape
+        ("track", TEXT),
+        ("score", pa.float64()),
+        *[(name, pa.float64()) for name in ("truncated", "occluded", "alpha", *SIZE_3D, *LOCATION_3D, "rotation_y")],
         *_RECORD,
     ]
 )

@@ -1,19 +1,26 @@
 """What a format provides, and what it is given."""
 
+import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
 
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edits
+from dsguard.core.diagnostics import Diagnostic, Diagnostics
+from dsguard.core.edits import Edit
 from dsguard.core.files import Listing, Storage
 from dsguard.core.options import ReadOptions, WriteOptions
 from dsguard.core.roles import role_word
+from dsguard.core.source import FormatTraits, Inventory, Source
 from dsguard.formats.manifest import Manifest
 from dsguard.images.index import ImageIndex
 from dsguard.parallel import Runner
+from dsguard.rules.context import Context
 from dsguard.storage import DatasetPath
 
 
@@ -32,6 +39,8 @@ class Tree:
     manifest: Manifest | None = None
     config_file: str | None = None
     """The config file that the user named."""
+    format: FormatTraits | None = None
+    """Once it has been chosen."""
 
     @property
     def root_split(self) -> str | None:
@@ -51,6 +60,16 @@ class Tree:
             return self.storage.read(path, 0, length)
         except OSError:
             return None
+
+    def dataset(
+        self, images: pa.Table, annotations: pa.Table, categories: pa.Table, faults: list[Diagnostic], **more: Any
+    ) -> Dataset:
+        """What a reader returns. `more` are fields of `Source`."""
+        assert self.format is not None
+        trusted = [os.fspath(self.options.images)] if self.options.images else []
+        inventory = Inventory(self.listing, self.only_file, self.config_file, trusted)
+        source = Source(self.storage, self.format, self.format.boxes, faults, inventory=inventory, **more)
+        return Dataset(images, annotations, categories, source)
 
 
 class Evidence(IntEnum):
@@ -94,17 +113,18 @@ class Writer:
     """Returns the dataset as it will read back, with each image's new `file_name`, and counts the cost."""
     write: Callable[[Dataset, Path, WriteOptions, Ledger, Runner], None]
     """Writes the labels of an adapted dataset."""
-    image_folder: Callable[[str], str]
-    """Where a split's images go."""
+    image_folder: str = "images/{split}"
+    shapes: Sequence[str] = ("box",)
+    """The values of `--shapes` that it takes."""
     states_image_size: bool = False
-    is_normalised: bool = False
+    states_class_ids: bool = False
     needs_jpeg: bool = False
     holds_shapes: bool = False
     """It writes masks and keypoints without being asked to."""
 
 
-@dataclass(frozen=True)
-class Format:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Format(FormatTraits):
     detect: Callable[[Tree], FormatMatch]
     read: Callable[[Tree, FormatMatch], Dataset]
     copy_labels: Callable[[Dataset, Path], None] | None = None
@@ -116,5 +136,15 @@ class Format:
     """Adds the images that pairing does not find: YOLO's backgrounds, and those inside a label file."""
     configured_folder: Callable[[DatasetPath], DatasetPath | None] | None = None
     """For a config file: the folder of the data that it describes. Else None."""
-    edit: Callable[[Dataset, Edits, Path], None] | None = None
-    """Changes the label files of a copy of the dataset."""
+    check: Callable[[Context], Diagnostics] | None = None
+    """Finds the cases of a rule that only this format can have."""
+    edit: Callable[[Dataset, Path, Collection[Edit]], set[Edit]] | None = None
+    """Changes the label files of a copy of the dataset, and returns the edits that it made."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "states_image_paths", self.stated_images is not None)
+
+
+def format_of(data: Dataset) -> Format | None:
+    """None for a dataset that was joined from several formats."""
+    return data.source.format if isinstance(data.source.format, Format) else None

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from dsguard.core import limits
+from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import SourceLocation
 from dsguard.core.files import Storage, stem
 from dsguard.core.roles import DEFAULT_SPLIT, folder_split, without_splits
-from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.common import collector, xml
-from dsguard.formats.common.collector import MALFORMED, Collector, Shape, SourceLocation
+from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.text import Oddities, UnreadableError, glimpse, read_bytes, read_whole
 
 _HEAD_BYTES = 1 << 20
@@ -62,14 +64,14 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
             try:
                 size = image.attrib["width"], image.attrib["height"]
                 own_split = (split or DEFAULT_SPLIT) if subset == "default" else subset
-                gathered.add_image(SourceLocation(path, lines[image]), image.attrib["name"], size, own_split, {})
+                gathered.add_image(SourceLocation(path, lines[image]), image.attrib["name"], size, own_split)
             except MALFORMED as error:
                 gathered.reject(SourceLocation(path, lines[image]), "image", error, image.attrib)
                 gathered.unread["shapes-of-malformed-images"] += len(image)
                 continue
             for element in image:
                 _read_shape(gathered, SourceLocation(path, lines[element]), element, image)
-    return gathered.dataset("cvat")
+    return gathered.dataset()
 
 
 def _read_labels(gathered: Collector, root: ET.Element) -> None:
@@ -140,3 +142,6 @@ def _skeleton(element: ET.Element, names: list[str] | None) -> Shape | None:
     if len(labelled) < 2:
         return None
     return collector.rectangle(labelled)._replace(keypoints=[value for triple in triples for value in triple])
+
+
+CVAT = Format("cvat", XYXY, detect=detect, read=read, stated_images=stated_images)

@@ -4,14 +4,15 @@ import re
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset
-from dsguard.core.files import Storage, base_name
+from dsguard.core.diagnostics import SourceLocation
+from dsguard.core.files import Storage, base_name, is_image_name
 from dsguard.core.roles import DEFAULT_SPLIT, folder_split
-from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.common import collector
-from dsguard.formats.common.collector import MALFORMED, Collector, Shape, SourceLocation
+from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.text import UnreadableError, glimpse, read_json
-from dsguard.images.index import is_image_name
 
 _HEAD_BYTES = 1 << 16
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
@@ -65,7 +66,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
                 _read_task(gathered, place, task, split or DEFAULT_SPLIT, on_disk)
             except MALFORMED as error:
                 gathered.reject(place, "task", error, task)
-    return gathered.dataset("labelstudio")
+    return gathered.dataset()
 
 
 def _read_task(gathered: Collector, place: SourceLocation, task: dict[str, Any], split: str, on_disk: set[str]) -> None:
@@ -80,7 +81,7 @@ def _read_task(gathered: Collector, place: SourceLocation, task: dict[str, Any],
     results, names = list(annotation["result"]), _image_names(task)
     sized: dict[str, Any] = next((result for result in results if "original_width" in result), {})
     size = sized.get("original_width"), sized.get("original_height")
-    gathered.add_image(place, next((name for name in names if name in on_disk), names[0]), size, split, {})
+    gathered.add_image(place, next((name for name in names if name in on_disk), names[0]), size, split)
     labels = {each.get("id"): each["value"]["labels"] for each in results if each.get("type") == "labels"}
     for position, result in enumerate(results):
         inner = place._replace(pointer=f"{place.pointer}/{key}/{chosen}/result/{position}")
@@ -111,3 +112,6 @@ def _shape(kind: str, result: dict[str, Any]) -> Shape:
         for start, side in (("x", "width"), ("y", "height"))
     )
     return collector.turned_box((x, y, *pixels(right, bottom)), degrees, pivot=(x, y))
+
+
+LABEL_STUDIO = Format("labelstudio", XYXY, detect=detect, read=read, stated_images=stated_images)

@@ -4,20 +4,22 @@ import base64
 import binascii
 import errno
 import math
-import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from dsguard.core import columns, limits
+from dsguard.core import limits
+from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import SourceLocation
 from dsguard.core.errors import UsageError
-from dsguard.core.files import Listing, Storage, base_name, inside, parent
-from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.core.files import base_name, inside, parent
+from dsguard.core.mounts import MountedStorage
+from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.common import collector, label_folders
-from dsguard.formats.common.collector import MALFORMED, Collector, Shape, SourceLocation
+from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.split_lists import assign_splits, missing_label_files
 from dsguard.formats.common.text import UnreadableError, glimpse, parse_json, read_all, read_json, text_of_file
 from dsguard.images.index import ImageIndex
@@ -56,16 +58,15 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
                 gathered.add_unreadable(error.fault(path))
             advance(1)
     splits = assign_splits(tree, list(found.files))
-    data = gathered.dataset("labelme", **splits.columns()).with_faults(splits.faults + missing_label_files(splits))
-    return data.with_source(layout={"embedded": embedded}, split_lists=splits.lists, split_files=splits.files)
+    return splits.added_to(gathered.dataset(layout=embedded)).with_diagnostics(missing_label_files(splits))
 
 
 def _read_file(gathered: Collector, path: str, document: Any) -> None:
     try:
         shapes, name = list(document["shapes"]), document.get("imagePath")
         size = document.get("imageWidth"), document.get("imageHeight")
-        flags = {"flags": document.get("flags")}
-        gathered.add_image(SourceLocation(path), name if isinstance(name, str) else None, size, None, flags)
+        name = name if isinstance(name, str) else None
+        gathered.add_image(SourceLocation(path), name, size, None, flags=document.get("flags"))
     except MALFORMED as error:
         raise UnreadableError("is not LabelMe's: it needs a list of shapes, and numbers for its size") from error
     for position, record in enumerate(shapes):
@@ -103,28 +104,16 @@ def _shape(kind: str, record: dict[str, Any], size: tuple[Any, Any]) -> Shape | 
 
 
 @dataclass(frozen=True)
-class _WithEmbeddedImages:
+class _WithEmbeddedImages(MountedStorage):
     """A storage in which `a.json/a.jpg` is the image inside `a.json`."""
 
-    inner: Storage
-    holders: frozenset[str]
-
-    @property
-    def root(self) -> str:
-        return self.inner.root
-
-    @property
-    def reads_at_once(self) -> int:
-        return self.inner.reads_at_once
-
-    def walk(self, folder: str = "", depth: int | None = None) -> Listing:
-        return self.inner.walk(folder, depth)
+    holders: frozenset[str] = frozenset()
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         if parent(path) not in self.holders:
-            return self.inner.read(path, start, length)
+            return self.base.read(path, start, length)
         try:
-            return base64.b64decode(read_json(self.inner, parent(path))["imageData"])[start:][:length]
+            return base64.b64decode(read_json(self.base, parent(path))["imageData"])[start:][:length]
         except (UnreadableError, binascii.Error, *MALFORMED) as error:
             raise OSError(errno.EINVAL, "imageData is not base64") from error
 
@@ -132,30 +121,27 @@ class _WithEmbeddedImages:
         return len(self.read(path))
 
     def stamp(self, path: str) -> str | None:
-        return self.inner.stamp(parent(path) if parent(path) in self.holders else path)
+        return self.base.stamp(parent(path) if parent(path) in self.holders else path)
 
     def local_path(self, path: str) -> str:
         if parent(path) in self.holders:
             raise UsageError(f"the image exists only inside {parent(path)}: convert the dataset first")
-        return self.inner.local_path(path)
+        return self.base.local_path(path)
 
     def real_path(self, path: str) -> str | None:
-        return None if parent(path) in self.holders else self.inner.real_path(path)
-
-    def relative(self, path: str | os.PathLike[str]) -> str:
-        return self.inner.relative(path)
+        return None if parent(path) in self.holders else self.base.real_path(path)
 
 
 def use_embedded_images(data: Dataset, index: ImageIndex | None) -> Dataset:
     files, names, paths = (data.images[name].to_pylist() for name in ("file", "file_name", "path"))
-    holders = (
-        frozenset(file for file, path in zip(files, paths, strict=True) if path is None)
-        & data.source.layout["embedded"]
-    )
+    embedded = data.source.layout_as(set)
+    holders = frozenset(file for file, path in zip(files, paths, strict=True) if path is None and file in embedded)
     if index is None or not holders:
         return data
     for row, file in enumerate(files):
         if file in holders:
             paths[row] = f"{file}/{base_name(inside((names[row] or '').replace(chr(92), '/'))) or 'image.jpg'}"
-    data = replace(data, images=columns.with_columns(data.images, path=paths))
-    return data.with_source(storage=_WithEmbeddedImages(data.source.storage, holders))
+    return data.with_images(path=paths).with_source(storage=_WithEmbeddedImages(data.source.storage, holders=holders))
+
+
+LABELME = Format("labelme", XYXY, detect=detect, read=read, add_images=use_embedded_images)

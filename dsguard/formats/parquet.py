@@ -12,17 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention
-from dsguard.core.dataset import Dataset, Source
+from dsguard.core.boxes import XYWH
+from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import base_name, join, parent
 from dsguard.core.options import WriteOptions
+from dsguard.core.source import LabelFile
 from dsguard.core.wording import listed
-from dsguard.formats.base import Evidence, FormatMatch, Ledger, Tree, Writer
-from dsguard.formats.coco.records import encode
+from dsguard.formats.base import Evidence, Format, FormatMatch, Ledger, Tree, Writer
+from dsguard.formats.coco import COCO
+from dsguard.formats.coco.records import declared_fields, encode
 from dsguard.formats.common import adapting
 from dsguard.formats.common.collector import shape_columns
-from dsguard.formats.common.label_folders import with_corners
 from dsguard.formats.common.text import UnreadableError, read_bytes
 from dsguard.parallel import Runner
 
@@ -111,31 +112,17 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
         origin = {"file": columns.repeated([path], np.zeros(len(source), int)), "index": np.arange(len(source))}
         return columns.make_table(schema, **same, **origin, **more)
 
-    fields = [_parsed(text) or {} for text in categories["extra"].to_pylist()]
-    declared = {
-        "supercategory": [
-            each.get("supercategory") if isinstance(each.get("supercategory"), str) else None for each in fields
-        ],
-        "keypoint_count": [
-            len(points) or None if isinstance(points := each.get("keypoints"), list) else None for each in fields
-        ],
-    }
-    facts = _annotation_facts(annotations, images, categories)
-    data = Dataset(
-        "parquet",
+    fields = [declared_fields(_parsed(text) or {}) for text in categories["extra"].to_pylist()]
+    declared = {name: [each[name] for each in fields] for name in declared_fields({})}
+    return tree.dataset(
         table(schemas.IMAGES, images, paths[0], declared_width=images["width"], declared_height=images["height"]),
-        table(schemas.ANNOTATIONS, annotations, paths[1], **facts),
+        table(schemas.ANNOTATIONS, annotations, paths[1], **_annotation_facts(annotations, images, categories)),
         table(schemas.CATEGORIES, categories, paths[2], **declared),
-        Source(
-            tree.storage,
-            Convention.XYWH,
-            faults,
-            origin_format=about.source_format,
-            label_files={f"{paths[0]}#{split}": split for split in about.headers},
-            headers={f"{paths[0]}#{split}": header for split, header in about.headers.items()},
-        ),
-    )
-    return with_corners(data, Convention.XYWH)
+        faults,
+        origin_format=about.source_format,
+        has_class_ids=about.source_format == COCO.name,
+        label_files={f"{paths[0]}#{split}": LabelFile(split, header) for split, header in about.headers.items()},
+    ).with_corners()
 
 
 def _check_values(table: pa.Table) -> None:
@@ -160,12 +147,8 @@ def _annotation_facts(annotations: pa.Table, images: pa.Table, categories: pa.Ta
         keys = annotations[f"{name}_key"]
         facts[name] = pc.index_in(keys, value_set=others["key"].combine_chunks())
         written = pc.coalesce(keys.cast(_TEXT), columns.text_scalar("null"))
-        is_unknown = ~columns.present(facts[name]) & ~(
-            columns.flags(annotations["ignore_region"]) & (name == "category")
-        )
-        facts[f"unknown_{name}"] = pc.if_else(
-            columns.to_arrow(is_unknown, pa.bool_()), written, pa.nulls(len(keys), _TEXT)
-        )
+        is_known = columns.present(facts[name]) | (columns.flags(annotations["ignore_region"]) & (name == "category"))
+        facts[f"unknown_{name}"] = columns.only_where(~is_known, written)
     texts = zip(annotations["segmentation"].to_pylist(), annotations["keypoints"].to_pylist(), strict=True)
     shapes = [shape_columns(_parsed(mask), _parsed(points)) for mask, points in texts]
     derived = {name for each in shapes for name in each}.difference(annotations.schema.names)
@@ -173,17 +156,17 @@ def _annotation_facts(annotations: pa.Table, images: pa.Table, categories: pa.Ta
 
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
-    data = adapting.with_boxes(data, data.corners, Convention.XYWH)
-    return adapting.name_images(data, ledger, keep_folders=True)
+    return adapting.name_images(data.with_boxes(data.corners, XYWH), ledger, keep_folders=True)
 
 
 def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
     import pyarrow.parquet as pq
 
     headers: dict[str, dict[str, Any]] = {split: {} for split in data.splits}
-    for path, split in data.source.label_files.items():
-        for key, value in data.source.headers[path].items():
-            ledger.lose(f"file-field:{key}", headers[split].setdefault(key, value) != value)
+    for split, header in headers.items():
+        for path in data.source.header_files(split):
+            for key, value in data.source.label_files[path].header.items():
+                ledger.lose(f"file-field:{key}", header.setdefault(key, value) != value)
     about = encode({"source_format": data.source.origin_format or data.format, "headers": headers})
     box = {name: data.annotations[stated] for name, stated in zip(_BOX, schemas.STATED, strict=True)}
     links = {"image_key": data.annotations["image"], "category_key": data.annotations["category"], **box}
@@ -195,4 +178,5 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
         pq.write_table(stored, folder / f"{name}.parquet", compression="zstd")
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", holds_shapes=True)
+_WRITER = Writer(_adapt, _write, holds_shapes=True)
+PARQUET = Format("parquet", XYWH, detect=detect, read=read, writer=_WRITER, stated_images=stated_images)

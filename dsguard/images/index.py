@@ -1,28 +1,14 @@
 """Looking image files up by name or stem, ignoring case and how accents are composed."""
 
 import re
-import unicodedata
 from collections import defaultdict
 
-from dsguard.core.files import Listing, base_name, join, parent
+from dsguard.core.files import Listing, base_name, folded, is_image_name, join, parent
 
-IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
-    *(".ppm", ".pgm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dng"),
-)
 _LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".cache", ".names", ".data", ".csv", ".md")
 _RENDERED_FOLDER = re.compile(
     r"masks?|segmentation\w*|(semantic|instance|panoptic|depth|disp)(_\w+)?|gt|labels?", re.IGNORECASE
 )
-
-
-def folded(name: str) -> str:
-    """A name without the differences that some file systems ignore: case, and how accents are composed."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
-
-
-def is_image_name(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def is_rendering(path: str) -> bool:

@@ -2,21 +2,21 @@
 
 import os
 import shlex
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
-from dsguard.core.faults import Fault
 from dsguard.core.files import parent, stem
 from dsguard.core.options import PathLike, ReadOptions
-from dsguard.core.report import Severity
 from dsguard.images.index import ImageIndex
 from dsguard.loading.nearby import find_nearby
 from dsguard.loading.pairing import locate_images
 from dsguard.loading.recognising import recognise
 from dsguard.parallel import Runner
+from dsguard.rules.records import DEAD_LINK, unreadable_file
 from dsguard.storage import DatasetPath
 
 if TYPE_CHECKING:
@@ -30,22 +30,16 @@ def load_dataset(
 ) -> Dataset:
     """`scanned` remembers the images from one call to the next, for a caller that knows them to be the same."""
     tree, chosen, found = recognise(path, options, runner)
-    data = chosen.read(tree, found)
+    data = chosen.read(replace(tree, format=chosen), found)
     columns.release_freed_memory()
-    passed_over = {place or ".": why for place, why in sorted(found.passed_over.items())}
-    data = data.with_source(
-        passed_over=passed_over,
-        given_file=tree.only_file or tree.config_file,
-        listing=tree.listing,
-        pairs_by_name=chosen.stated_images is not None,
-    )
+    data = data.with_inventory(passed_over={place or ".": why for place, why in sorted(found.passed_over.items())})
     unreadable, index = dict(tree.listing.unreadable), None
     if not options.labels_only:
         listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
         unreadable |= listing.unreadable
         index = ImageIndex(listing)
         data = locate_images(data, index, whole_dataset=not tree.only_file)
-        if not (index.paths or options.images or data.source.given_file) and os.path.isdir(data.root):
+        if not (index.paths or options.images or tree.only_file or tree.config_file) and os.path.isdir(data.root):
             data = _with_pointer_to_images(data)
     if chosen.add_images:
         data = chosen.add_images(data, index)
@@ -54,14 +48,9 @@ def load_dataset(
 
         data = scan_images(data, runner, {} if scanned is None else scanned, options.cache)
     if not tree.only_file:
-        faults = [
-            Fault("unreadable-file", f"it cannot be listed or read: {why}", place) for place, why in unreadable.items()
-        ]
-        links = tree.listing.dead_links.items()
-        faults += [
-            Fault("unreadable-file", f"the link {why}", place, severity=Severity.WARNING) for place, why in links
-        ]
-        data = data.with_faults(faults)
+        faults = [unreadable_file.in_file(f"it cannot be listed or read: {why}", at) for at, why in unreadable.items()]
+        faults += [DEAD_LINK.in_file(f"the link {why}", at) for at, why in tree.listing.dead_links.items()]
+        data = data.with_diagnostics(faults)
     return _with_frames(data)
 
 
@@ -77,7 +66,7 @@ def _with_frames(data: Dataset) -> Dataset:
 
 def _with_pointer_to_images(data: Dataset) -> Dataset:
     """The root is the folder that was given, so images above it are pointed out and not used."""
-    by_stated_name = data.source.pairs_by_name
+    by_stated_name = data.source.format.states_image_paths
     stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
     root = DatasetPath.named(data.root)
     nearby = find_nearby(root, [name if by_stated_name else stem(name) for name in stated], by_stated_name)
@@ -85,4 +74,4 @@ def _with_pointer_to_images(data: Dataset) -> Dataset:
         return data
     folder = os.path.relpath(nearby[0].path / parent(nearby[2]))
     remark = f"no image was found here, and some of that name are in {folder}: pass --images {shlex.quote(folder)}"
-    return data.with_source(remarks=[*data.source.remarks, remark])
+    return data.with_remarks(remark)

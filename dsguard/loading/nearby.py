@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from dsguard.core.files import Listing, base_name
-from dsguard.images.index import ImageIndex, folded, is_rendering
+from dsguard.core.files import Listing, base_name, folded
+from dsguard.images.index import ImageIndex, is_rendering
 from dsguard.storage import DatasetPath
 
 LEVELS_UP = 2

@@ -9,21 +9,22 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from dsguard.core import columns
 from dsguard.core.dataset import Dataset
-from dsguard.core.faults import Fault
-from dsguard.core.files import base_name, join, parent, stem
+from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.files import base_name, folded, is_image_name, join, parent, stem
 from dsguard.core.roles import Role, folder_role, role_of, without_splits
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted
-from dsguard.images.index import ImageIndex, folded, is_image_name, is_rendering
+from dsguard.images.index import ImageIndex, is_rendering
+from dsguard.rules.paths import NO_LABEL_FILES, broken_path, missing_label_file
+from dsguard.rules.records import empty_dataset, unreadable_file
 
 _VOTERS = 64
 _NUMBERED = re.compile(r"(\D*)(\d+)")
@@ -77,20 +78,18 @@ def _differ_by_number(one: str, other: str) -> bool:
 
 class _Locator:
     def __init__(self, data: Dataset, index: ImageIndex) -> None:
-        by_stated_name = data.source.pairs_by_name
+        by_stated_name = data.source.format.states_image_paths
         self._index, self._by_stated_name = index, by_stated_name
         self._root = data.root.replace("\\", "/")
         self._files: list[str] = data.images["file"].to_pylist()
         self._stated: list[str | None] = data.images["file_name"].to_pylist()
         self.paths: list[str | None] = [None] * len(self._files)
-        self.near_matches: list[str | None] = [None] * len(self._files)
-        self.faults: list[Fault] = []
+        self.near_matches, self.rival_paths, self.correct_names = (self.paths.copy() for _ in range(3))
         self._data = data
         self._claims: dict[str, _Group] = {}
         self._contested: set[str] = set()
         self._misstated: defaultdict[str, list[int]] = defaultdict(list)
         self._groups: dict[str, _Group] = {}
-        self.corrected_names: dict[int, str] = {}
         for row, (file, split) in enumerate(zip(self._files, data.images["split"].to_pylist(), strict=True)):
             if by_stated_name and self._stated[row] is None:
                 continue
@@ -110,7 +109,6 @@ class _Locator:
                 self._claim_at_home(group, home)
         for group in groups:
             self._claim_elsewhere(group)
-        self.faults += self._broken_paths()
 
     def _candidates(self, row: int) -> list[str]:
         """The files that have this record's name, in any folder."""
@@ -149,16 +147,9 @@ class _Locator:
             voters = homes[home]
             folder = parent(voters[0])
             is_hinted = bool(_IMAGE_FOLDER.search(base_name(folder)))
-            is_well_attended = len(voters) * 2 >= most
+            has_many_votes = len(voters) * 2 >= most
             closeness = group.closeness(folder)
-            return (
-                is_well_attended,
-                not is_rendering(voters[0]),
-                closeness,
-                is_hinted,
-                len(voters),
-                -len(folder),
-            )
+            return has_many_votes, not is_rendering(voters[0]), closeness, is_hinted, len(voters), -len(folder)
 
         return max(homes, key=merit, default=None)
 
@@ -209,8 +200,7 @@ class _Locator:
     def _one_of(self, row: int, paths: list[str]) -> str:
         named = [path for path in paths if base_name(path) == self._stated[row]]
         if len(paths) > 1 and not named:
-            message = f"it could label {' or '.join(paths)}"
-            self.faults.append(Fault("ambiguous-pairing", message, self._files[row], image=paths[0]))
+            self.rival_paths[row] = " or ".join(paths)
         return (named or paths)[0]
 
     def _claim_elsewhere(self, group: _Group) -> None:
@@ -244,20 +234,18 @@ class _Locator:
             places = {posixpath.normpath(posixpath.join(self._root, start, stated)) for start in starts}
             if posixpath.normpath(posixpath.join(self._root, path)) not in places:
                 self._misstated[self._files[row]].append(row)
-                self.corrected_names[row] = posixpath.relpath(
-                    path, (parent(self._files[row]) if home is None else home) or "."
-                )
+                self.correct_names[row] = posixpath.relpath(path, (starts[0] if home is None else home) or ".")
 
-    def _broken_paths(self) -> Iterator[Fault]:
+    def broken_paths(self) -> Iterator[Diagnostic]:
         for file, rows in self._misstated.items():
             row = min(rows)
             message = f"{self._stated[row]} was found at {self.paths[row]}"
             if len(rows) > 1:
                 message += f", and {counted(len(rows) - 1, 'more {path is|paths are} wrong')}"
-            [origin] = self._data.origins(TableName.IMAGES, np.array([row]))
-            yield Fault("broken-path", message, file, origin.line, origin.pointer, self.paths[row])
+            [origin] = self._data.locations(TableName.IMAGES, np.array([row]))
+            yield broken_path.in_file(message, file, origin.line, origin.pointer, self.paths[row])
 
-    def unlabelled_splits(self, data: Dataset) -> Iterator[Fault]:
+    def unlabelled_splits(self, data: Dataset) -> Iterator[Diagnostic]:
         """A folder of training or validation images, like the paired ones, for which there is no label at all."""
         roles = set(map(role_of, data.splits))
         shapes = {without_splits(parent(path)) for path in self._claims}
@@ -265,15 +253,15 @@ class _Locator:
             role = folder_role(folder)
             if role in (Role.TRAIN, Role.VALIDATION) and role not in roles and without_splits(folder) in shapes:
                 message = f"{counted(len(paths), '{image|images}')}, and not one label file"
-                yield Fault("empty-dataset" if role is Role.TRAIN else "missing-label-file", message, folder)
+                yield (empty_dataset if role is Role.TRAIN else NO_LABEL_FILES).in_file(message, folder)
 
     def unlabelled(self, data: Dataset) -> list[str]:
         """Images that lie among the labelled ones. Those of another split's unread labels do not count."""
-        if self._by_stated_name and any(fault.rule == "unreadable-file" for fault in data.source.faults):
+        if self._by_stated_name and any(fault.case.rule is unreadable_file for fault in data.source.diagnostics):
             return []
-        explained = {stem(f.content) for f in data.source.faults if f.rule == "missing-label-file"}
+        explained = {stem(fault.key or "") for fault in data.source.diagnostics if fault.case is missing_label_file}
         explained |= {stem(path) for path in self.near_matches if path}
-        explained |= {stem(f.image or "") for f in self.faults if f.rule == "ambiguous-pairing"}
+        explained |= {stem(path or "") for path, rivals in zip(self.paths, self.rival_paths, strict=True) if rivals}
         return [
             path
             for folder in sorted(set(map(parent, self._claims)))
@@ -286,11 +274,9 @@ def locate_images(data: Dataset, index: ImageIndex, whole_dataset: bool) -> Data
     """Fill `path`, or `near_match` where there is no file. `whole_dataset`: no labels were left unread."""
     locator = _Locator(data, index)
     locator.run()
-    images = columns.with_columns(data.images, path=locator.paths, near_match=locator.near_matches)
-    unlabelled = locator.unlabelled(data) if whole_dataset else []
-    locator.faults += locator.unlabelled_splits(data) if whole_dataset else ()
-    return (
-        replace(data, images=images)
-        .with_faults(locator.faults)
-        .with_source(unlabelled_images=unlabelled, corrected_names=locator.corrected_names)
-    )
+    data = data.with_images(path=locator.paths, near_match=locator.near_matches, rival_paths=locator.rival_paths)
+    data = data.with_images(correct_name=locator.correct_names).with_diagnostics(locator.broken_paths())
+    if whole_dataset:
+        data = data.with_inventory(unlabelled_images=locator.unlabelled(data))
+        data = data.with_diagnostics(locator.unlabelled_splits(data))
+    return data

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing, Storage, is_within, join, parent, stem
+from dsguard.core.mounts import MountedStorage
 from dsguard.core.options import PathLike, ReadOptions, one_of
 from dsguard.core.wording import counted, listed
 from dsguard.formats import FORMATS
@@ -12,7 +13,7 @@ from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.manifest import read_manifest
 from dsguard.loading.nearby import LEVELS_UP, find_nearby
 from dsguard.parallel import Runner
-from dsguard.storage import DatasetPath, JoinedStorage, LocalStorage, shown_path
+from dsguard.storage import DatasetPath, LocalStorage, shown_path
 
 Recognised = tuple[Tree, Format, FormatMatch]
 
@@ -38,7 +39,7 @@ def _with_images(storage: Storage, options: ReadOptions) -> Storage:
     images = DatasetPath.named(options.images)
     if is_within(str(images), storage.root) if images.store else isinstance(storage, LocalStorage):
         return storage
-    return JoinedStorage(storage, images.storage(), os.fspath(options.images))
+    return MountedStorage(storage).mount(images.storage(), os.fspath(options.images))[0]
 
 
 def _open_folder(folder: DatasetPath, name: str, options: ReadOptions, runner: Runner) -> Recognised:
@@ -52,9 +53,9 @@ def _open_folder(folder: DatasetPath, name: str, options: ReadOptions, runner: R
     outputs = [inner for inner in listing.generated if inner]
     if outputs:  # a conversion's output often lies inside its source
         own = replace(tree, listing=listing.without(outputs))
-        detections = _detect(own)
-        if any(found.evidence for found in detections.values()):
-            chosen, found = _choose(name, detections)
+        matches = _detect(own)
+        if any(found.evidence for found in matches.values()):
+            chosen, found = _choose(name, matches)
             skipped = dict.fromkeys(outputs, "written by dsguard")
             return own, chosen, replace(found, passed_over={**found.passed_over, **skipped})
         if len(outputs) == 1 and tree.manifest is None:  # its parent was given, or an archive that holds its folder
@@ -104,32 +105,32 @@ def _tree_around(
 
 def _detect(tree: Tree) -> dict[str, FormatMatch]:
     wanted = FORMATS if tree.options.format == "auto" else [tree.options.format]
-    detections = {name: FORMATS[name].detect(tree) for name in wanted}
-    if len(detections) == 1 and not any(found.evidence for found in detections.values()):
+    matches = {name: FORMATS[name].detect(tree) for name in wanted}
+    if len(matches) == 1 and not any(found.evidence for found in matches.values()):
         others = replace(tree, options=replace(tree.options, format="auto"))
         for name, found in _detect(others).items():
             if found.evidence > Evidence.NAME:
                 raise UsageError(f"the dataset is {name}, not {tree.options.format}")
-    return detections
+    return matches
 
 
-def _choose(path: str, detections: dict[str, FormatMatch]) -> tuple[Format, FormatMatch]:
-    best = max(found.evidence for found in detections.values())
-    names = [name for name, found in detections.items() if found.evidence == best]
-    passed_over = {place: why for found in detections.values() for place, why in found.passed_over.items()}
+def _choose(path: str, matches: dict[str, FormatMatch]) -> tuple[Format, FormatMatch]:
+    best = max(found.evidence for found in matches.values())
+    names = [name for name, found in matches.items() if found.evidence == best]
+    passed_over = {place: why for found in matches.values() for place, why in found.passed_over.items()}
     if best is Evidence.NONE:
-        wanted = f"{next(iter(detections))} " if len(detections) == 1 else ""
+        wanted = f"{next(iter(matches))} " if len(matches) == 1 else ""
         seen = listed([f"{place or path} holds {why}" for place, why in passed_over.items()], 3)
         raise UsageError(f"no {wanted}dataset was recognised in {path}{f': {seen}' if seen else ''}")
     if len(names) > 1:
-        readings = " and as ".join(f"{name} ({_place_of(detections[name])})" for name in names)
+        readings = " and as ".join(f"{name} ({_place_of(matches[name])})" for name in names)
         raise UsageError(f"{path} can be read as {readings}: choose with --format {' or --format '.join(names)}")
-    found = detections[names[0]]
+    found = matches[names[0]]
     if found.ambiguity:
         raise UsageError(found.ambiguity)
-    labels = {path for each in detections.values() for path in each.files}
+    labels = {path for each in matches.values() for path in each.files}
     passed_over = {place: why for place, why in passed_over.items() if place not in labels}
-    for name, other in detections.items():
+    for name, other in matches.items():
         if other is not found and other.files.keys() - found.files.keys():
             count = counted(len(other.files), f"{{file|files}} that may be {name}")
             passed_over[_place_of(other)] = f"{count}; read with --format {name}"

@@ -1,17 +1,16 @@
 """Opening every image once, unless the cache knows it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from dsguard.core import columns, limits
 from dsguard.core.dataset import Dataset
-from dsguard.core.faults import Fault
 from dsguard.core.files import Storage
 from dsguard.core.wording import reason
 from dsguard.images.cache import ImageCache
 from dsguard.images.decoding import ImageFacts, decode_apart
 from dsguard.parallel import Runner, batches
+from dsguard.rules.records import ODD_IMAGE
 from dsguard.storage import not_really_there, read_each
 
 _LEAST_BATCH, _LARGEST_BATCH = 12, 96
@@ -30,8 +29,8 @@ def scan_images(data: Dataset, runner: Runner, scanned: dict[str, ImageFacts], u
     odd = [(path, each.oddity) for path, each in zip(paths, facts, strict=True) if each.oddity]
     by_row = [ImageFacts() if row == columns.NO_ROW else facts[row] for row in rows.tolist()]
     filled = {name: [each[at] for each in by_row] for at, name in enumerate(ImageFacts._fields[:-1])}
-    data = replace(data, images=columns.with_columns(data.images, **filled)).with_source(has_images=True)
-    return data.with_faults([Fault("nonstandard-syntax", what, path, image=path, kind="image") for path, what in odd])
+    data = data.with_images(**filled).with_source(has_images=True)
+    return data.with_diagnostics(ODD_IMAGE.in_file(what, path, image=path) for path, what in odd)
 
 
 def _scan_through_cache(storage: Storage, paths: Sequence[str], runner: Runner) -> dict[str, ImageFacts]:

@@ -24,4 +24,4 @@ def write_subset(data: Dataset, images: BoolArray, annotations: BoolArray, desti
     place_images(data.source.storage, "copy", placements)
     if manifest := read_manifest(data.source.storage):
         write_manifest(destination, manifest)
-    return destination / inside(data.source.given_file or "")
+    return destination / inside(data.inventory.only_file or data.inventory.config_file or "")

@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from dsguard.core.report import Finding, Report
 from dsguard.output.pointers import lines_of
+from dsguard.rules.smoke import smoke_failure
 from dsguard.storage import LocalStorage
 
 _LARGEST_SEARCHED = 100 * 2**20  # GitHub takes no larger file, so no line of one can be shown
@@ -56,7 +57,7 @@ class CiLocator:
 
     def _in_users_code(self, finding: Finding) -> CiLocation | None:
         smoke = self._report.smoke
-        if finding.rule != "smoke-failure" or smoke is None or smoke.source is None or self.is_remote:
+        if finding.rule != smoke_failure.name or smoke is None or smoke.source is None or self.is_remote:
             return None
         file, _, line = smoke.source.rpartition(":")
         return CiLocation(self._from_base(file), int(line), "") if os.path.isfile(file) and line.isdecimal() else None

@@ -55,8 +55,7 @@ _WORDS = {
 
 
 def print_conversion(console: Console, result: ConversionResult, seconds: float) -> None:
-    counts = contents(result.format, result.images, result.annotations, result.ignore_regions, result.splits)
-    lines = [line((result.format, "bold"), " · ", counts)]
+    lines = [line((result.format, "bold"), " · ", contents(result))]
     classes = [f"{name}={identity}" for name, identity in result.category_ids.items()] or result.classes
     lines += prose(console, f"classes: {listed(classes, 20)}")
     lines += [line((f"  {remark}", "dim")) for remark in result.remarks]

@@ -35,7 +35,7 @@ def _annotation(report: Report, finding: Finding, locator: CiLocator) -> str:
 def _interleaved(report: Report) -> Iterator[Finding]:
     """The rules take turns, so that one with many findings does not use up the few that GitHub shows."""
     for severity in Severity:
-        yield from round_robin(section.findings for section in report.sections if section.severity is severity)
+        yield from round_robin(section.standalone for section in report.sections if section.severity is severity)
 
 
 def _totals_unseen(report: Report, totals: str) -> Iterator[str]:

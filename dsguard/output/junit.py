@@ -36,7 +36,7 @@ def _case(group: str, name: str, tag: str, lines: list[str], **attributes: str) 
 
 
 def _failed(report: Report, section: Section, locator: CiLocator) -> Iterator[ET.Element]:
-    yield from (_failure(report, finding, locator) for finding in section.findings)
+    yield from (_failure(report, finding, locator) for finding in section.standalone)
     if rest := omission(section):
         yield _case(section.rule, section.headline, "failure", [rest], message=rest, type=section.severity)
 
@@ -52,6 +52,6 @@ def _failure(report: Report, finding: Finding, locator: CiLocator) -> ET.Element
 
 
 def _passed(report: Report, section: Section, locator: CiLocator) -> Iterator[ET.Element]:
-    lines = [explanation(report, finding, locator.of(finding))[0] for finding in section.findings]
+    lines = [explanation(report, finding, locator.of(finding))[0] for finding in section.standalone]
     lines += filter(None, [omission(section)])
     yield _case(section.rule, f"{section.severity}: {section.headline}", "system-out", lines)

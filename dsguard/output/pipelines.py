@@ -6,6 +6,7 @@ from dsguard.output.ci_locations import CiLocation
 from dsguard.output.sentences import totals
 from dsguard.output.smoke import smoke_lines
 from dsguard.output.terminal import forecast_lines, header_lines
+from dsguard.rules.smoke import smoke_failure
 
 
 def overview(report: Report) -> list[str]:
@@ -20,9 +21,9 @@ def overview(report: Report) -> list[str]:
 
 
 def explanation(report: Report, finding: Finding, place: CiLocation) -> list[str]:
-    """Each finding is shown by itself, so it says where it is and how it is mended."""
+    """Each finding is shown by itself, so it says where it is and how to fix it."""
     lines = [f"{place.label}: {finding.message}" if place.label else finding.message]
-    if finding.rule == "smoke-failure" and report.smoke:
+    if finding.rule == smoke_failure.name and report.smoke:
         lines += [*report.smoke.trace, *filter(None, [report.smoke.error])]
     return [*map(printable, lines), printable(f"fix: {finding.hint}")]
 

@@ -6,14 +6,16 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from dsguard.core.diagnostics import Rule
 from dsguard.core.json_text import as_json
 from dsguard.core.report import Severity
+from dsguard.core.trainer import Outcome, Trainer
 from dsguard.core.wording import first_sentence
 from dsguard.output.terminal import COLOURS
 from dsguard.output.text import edge_of, line, prose, show
 from dsguard.rules import RULES
-from dsguard.rules.registry import Rule
-from dsguard.trainers import TARGETS, Effect, Outcome
+from dsguard.rules.context import Context
+from dsguard.trainers import TRAINERS
 
 _LEAST_ROOM = 35  # beside the names, for the severity and a few words
 _DROPS = {
@@ -21,33 +23,6 @@ _DROPS = {
     Outcome.DROPS_IMAGE: "drops the image",
     Outcome.DROPS_BOX: "drops the box",
     Outcome.FILTERS_BOX: "leaves the box out by design",
-}
-_CASES = {
-    "absent": "a split lacks a class",
-    "alpha": "alpha",
-    "annotations": "annotation ids",
-    "beyond-limits": "a number is outside -0.01 to 1.01",
-    "collapses": "it collapses",
-    "collapses.float32": "it collapses in float32",
-    "layout": "DontCare first, or a space in a name",
-    "relative": "a relative path",
-    "config": "in the config",
-    "deep": "16 bits",
-    "dropped": "under its own limit",
-    "harmless": "ids such as 1.0",
-    "ignore": "the ignore key",
-    "image": "in an image",
-    "images": "image ids",
-    "list": "in a list or a config",
-    "mark": "a byte order mark",
-    "near": "with another mask",
-    "validation": "in validation",
-    "negative": "a negative id",
-    "not-positive": "not positive",
-    "one-file": "within one file",
-    "order": "only the order differs",
-    "stored": "labelled before rotation",
-    "undeclared": "an undeclared id",
 }
 
 
@@ -62,25 +37,16 @@ class RulePage(msgspec.Struct):
     targets: dict[str, list[str]]
 
 
-def _effect_text(key: str, effect: Effect) -> str:
-    dataset_format, _, rest = key.rpartition("/")
-    kind = rest.partition(":")[2]
-    case = ", ".join(filter(None, (dataset_format.upper(), _CASES.get(kind, kind))))
-    return f"{f'({case}) ' if case else ''}{effect.text or _DROPS[effect.outcome]}"
+def _effect_texts(trainer: Trainer, rule: Rule[Context]) -> Iterator[str]:
+    loaders = {"": trainer.effects} | {each.name.upper(): effects for each, effects in trainer.formats.items()}
+    for case in rule.cases:
+        for loader, effect in ((loader, effects[case]) for loader, effects in loaders.items() if case in effects):
+            where = ", ".join(filter(None, (loader, case.description)))
+            yield f"{f'({where}) ' if where else ''}{effect.text or _DROPS[effect.outcome]}"
 
 
-def page_of(rule: Rule) -> RulePage:
-    def is_about_rule(key: str) -> bool:
-        return key.rpartition("/")[2].partition(":")[0] == rule.name
-
-    effects = {
-        name: [
-            _effect_text(*item)
-            for item in sorted(target.effects.items(), key=lambda item: len(item[0]))
-            if is_about_rule(item[0])
-        ]
-        for name, target in TARGETS.items()
-    }
+def page_of(rule: Rule[Context]) -> RulePage:
+    effects = {name: list(_effect_texts(trainer, rule)) for name, trainer in TRAINERS.items()}
     words = rule.summary, rule.consequence, rule.hint
     targets = {name: texts for name, texts in effects.items() if texts}
     return RulePage(rule.name, rule.severity, *words, rule.needs_images, dict(rule.thresholds), targets)
@@ -134,7 +100,7 @@ def markdown_reference() -> str:
     rows = [f"| [{page.name}](#{page.name}) | {page.severity} | {first_sentence(page.summary)} |" for page in pages]
     parts = [
         "# Rules",
-        "<!-- Generated from dsguard/rules and dsguard/targets.py by `make generate`. -->",
+        "<!-- Generated from dsguard/rules and dsguard/trainers by `make generate`. -->",
         "An **error** is unreadable, or crashes or corrupts training or evaluation in a mainstream trainer. "
         "A **warning** is probably wrong, or is dropped in silence. A **note** is worth knowing. "
         "[`--target`](trainers.md) and the [config](configuration.md) change these levels. "

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from dsguard.core.diagnostics import Rule
 from dsguard.core.json_text import as_json
 from dsguard.core.report import Finding, Report
 from dsguard.core.version import VERSION
@@ -12,7 +13,6 @@ from dsguard.core.wording import first_sentence
 from dsguard.output.ci_locations import CiLocation, CiLocator
 from dsguard.output.pipelines import explanation, omission, overview
 from dsguard.rules import RULES
-from dsguard.rules.registry import Rule
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _BASE = "SRCROOT"
@@ -41,7 +41,7 @@ def _message(lines: list[str]) -> Json:
     return {"text": "\n".join(lines).replace("{", "{{").replace("}", "}}").replace("](", "] (")}
 
 
-def _rule(rule: Rule) -> Json:
+def _rule(rule: Rule[Any]) -> Json:
     return {
         "id": rule.name,
         "shortDescription": _message([first_sentence(rule.summary)]),

@@ -1,14 +1,15 @@
 """A report as text for a person."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from dsguard.core.report import Change, DatasetSummary, Finding, Forecast, Report, Section, Severity
+from dsguard.core.report import Change, ConversionResult, DatasetSummary, Finding, Forecast, Report, Section, Severity
 from dsguard.core.wording import counted, listed, printable
+from dsguard.formats import FORMATS
 from dsguard.output.sentences import fixable, remarks, totals
 from dsguard.output.smoke import smoke_lines
 from dsguard.output.text import line, prose, show
@@ -18,16 +19,13 @@ _NOTE_EXAMPLES = 2
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
 
-def contents(format: str, images: int, annotations: int, regions: int, splits: Mapping[str, int]) -> str:
-    records = counted(annotations, "{annotation|annotations}")
-    if regions:
-        records += f" ({counted(regions, 'DontCare' if format == 'kitti' else 'ignore {region|regions}')})"
-    parts = [
-        counted(images, "{image|images}"),
-        records,
-        listed([f"{name} {n:,}" for name, n in splits.items()], 6),
-    ]
-    return " · ".join(filter(None, parts))
+def contents(of: DatasetSummary | ConversionResult) -> str:
+    records = counted(of.annotations, "{annotation|annotations}")
+    if of.ignore_regions:
+        own_word = FORMATS[of.format].region_name if of.format in FORMATS else None
+        records += f" ({counted(of.ignore_regions, own_word or 'ignore {region|regions}')})"
+    splits = listed([f"{name} {count:,}" for name, count in of.splits.items()], 6)
+    return " · ".join(filter(None, [counted(of.images, "{image|images}"), records, splits]))
 
 
 def print_report(console: Console, report: Report, seconds: float, examples: int | None = EXAMPLES) -> None:
@@ -44,8 +42,7 @@ def print_report(console: Console, report: Report, seconds: float, examples: int
 
 
 def dataset_lines(dataset: DatasetSummary, *more_remarks: str) -> Iterator[Text]:
-    counts = contents(dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits)
-    yield line((dataset.format, "bold"), " · ", counts)
+    yield line((dataset.format, "bold"), " · ", contents(dataset))
     for remark in (*remarks(dataset), *more_remarks):
         yield line((f"  {remark}", "dim"))
 
@@ -73,11 +70,11 @@ def forecast_lines(forecast: Forecast) -> Iterator[Text]:
             yield line(f"  {counted(sum(dropped.values()), noun)} dropped: {reasons}")
 
 
-def finding_lines(findings: Sequence[Finding | Change], said_elsewhere: str = "") -> Iterator[Text]:
+def finding_lines(findings: Sequence[Finding | Change]) -> Iterator[Text]:
     width = max((cell_len(printable(finding.place)) for finding in findings), default=0)
     for finding in findings:
         padding = " " * (width - cell_len(printable(finding.place)) + 2) if width else ""
-        yield line("  ", (finding.place, "cyan"), padding, finding.message.removesuffix(f". {said_elsewhere}"))
+        yield line("  ", (finding.place, "cyan"), padding, finding.message)
 
 
 def _section(console: Console, section: Section, examples: int | None) -> Iterator[Text]:
@@ -87,11 +84,11 @@ def _section(console: Console, section: Section, examples: int | None) -> Iterat
     examples = _NOTE_EXAMPLES if is_brief else examples
     has_room_for_all = examples is None or section.count == examples + 1  # "1 more" would take its line
     shown = section.findings if has_room_for_all else section.findings[:examples]
-    yield from finding_lines(shown, section.consequence)
+    yield from finding_lines(shown)
     if section.count > len(shown):
         tally = listed([f"{name} {count:,}" for name, count in section.tally.items()], 8)
         yield line((f"  … {section.count - len(shown):,} more{f'. In all: {tally}' if tally else ''}", "dim"))
-    if is_brief and not (shown and shown[0].message.endswith(section.consequence)):
+    if is_brief and not section.is_for_target:
         return
     yield from prose(console, section.consequence, "dim")
     for hint, _ in Counter(finding.hint for finding in section.findings).most_common(0 if is_brief else 3):

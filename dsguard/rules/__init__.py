@@ -1,6 +1,26 @@
-"""The rules, one module for each topic. Importing a topic registers its rules, in the order of the report."""
+"""The rules, one module for each topic, each beside its cases and its fix. They are reported in this order."""
 
-from dsguard.rules import structure, labels, classes, boxes, objects, masks, images, splits, smoke  # noqa: F401  # isort: skip
-from dsguard.rules.registry import RULES
+import copyreg
+from typing import Any
 
-__all__ = ["RULES"]
+from dsguard.core.diagnostics import Case, Rule
+from dsguard.rules import boxes, classes, images, labels, masks, objects, paths, records, smoke, splits
+from dsguard.rules.context import Context
+
+_TOPICS = records, paths, labels, classes, boxes, objects, masks, images, splits, smoke
+RULES: dict[str, Rule[Context]] = {
+    each.name: each for topic in _TOPICS for each in vars(topic).values() if isinstance(each, Rule)
+}
+
+
+def _case_of(name: str, position: int) -> Case[Context]:
+    return RULES[name].cases[position]
+
+
+def _by_name(case: Case[Any]) -> Any:
+    """A case that a worker process reports must arrive as this process's own, since cases are told by identity."""
+    return _case_of, (case.name, case.rule.cases.index(case))
+
+
+copyreg.pickle(Case, _by_name)
+copyreg.pickle(Rule, _by_name)

@@ -1,39 +1,42 @@
 """The geometry of each box."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cache
 
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.boxes import NOMINAL_SIDE, Convention
+from dsguard.core.boxes import NOMINAL_SIDE
 from dsguard.core.columns import BoolArray
+from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics
+from dsguard.core.edits import CountFromOne, FillField, Fix, SetBox
 from dsguard.core.report import Severity
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted, number
-from dsguard.rules.context import Context
-from dsguard.rules.registry import Found, Hits, reported, rule
-from dsguard.rules.repeats import first_of_each
+from dsguard.rules import identity
+from dsguard.rules.context import Context, rule
+from dsguard.rules.fixes import remove
+from dsguard.rules.misreading import corrected_corners
+
+_BEYOND_LIMITS, _REGION = "a number is outside -0.01 to 1.01", "an ignore region"
 
 
-def _by_limits(context: Context, mask: BoolArray, message: str, **more: Any) -> Iterator[Hits]:
-    yield Hits.annotations(mask & ~context.beyond_limits, message, **more)
-    yield Hits.annotations(mask & context.beyond_limits, message, kind="beyond-limits", **more)
-
-
-def _fatal(context: Context, mask: BoolArray, message: str, **values: object) -> Iterator[Hits]:
-    """An error for a box that is trained on. Most loaders drop ignore regions first, so a warning for those."""
-    regions = context.data.is_region
-    yield from _by_limits(context, mask & context.kept & ~regions, message, values=values)
-    yield Hits.annotations(mask & regions, message, values=values, severity=Severity.WARNING)
+def _by_case(
+    context: Context, chosen: BoolArray, cases: tuple[Case[Context], ...], message: str, **values: object
+) -> Diagnostics:
+    """`cases` are for a trained box, for one with a number that loaders refuse, and for an ignore region."""
+    is_region, is_refused = context.data.is_region, context.beyond_limits
+    trained = chosen & context.kept & ~is_region
+    for case, rows in zip(cases, (trained & ~is_refused, trained & is_refused, chosen & is_region), strict=False):
+        yield case.annotations(rows, message, values=values)
 
 
 def _which(in_width: BoolArray, in_height: BoolArray, row: int, both: str) -> str:
     return both if in_width[row] and in_height[row] else "width" if in_width[row] else "height"
 
 
-@rule("empty-box", Severity.ERROR, "{box has|boxes have} no area")
-def empty_box(context: Context) -> Found:
+@rule("empty-box", Severity.ERROR, "{box has|boxes have} no area", fix=remove)
+def empty_box(context: Context) -> Diagnostics:
     """A box has a side of zero. In VOC that is `xmin == xmax`, because most loaders compute `xmax - xmin`.
 
     torchvision stops with "All bounding boxes should have positive height and width".
@@ -41,12 +44,29 @@ def empty_box(context: Context) -> Found:
     Fix: Remove the box, which is usually a stray click, or draw it again.
     """
     flat = context.boxes.stated_width == 0, context.boxes.stated_height == 0
-    message = "{who} at {box} has no {side}"
-    return _fatal(context, context.boxes.empty, message, side=lambda row: _which(*flat, row, "width or height"))
+    cases, message = (empty_box, EMPTY_BEYOND_LIMITS, EMPTY_REGION), "{who} at {box} has no {side}"
+    return _by_case(
+        context, context.boxes.empty, cases, message, side=lambda row: _which(*flat, row, "width or height")
+    )
 
 
-@rule("inverted-box", Severity.ERROR, "{box ends|boxes end} before {it starts|they start}")
-def inverted_box(context: Context) -> Found:
+EMPTY_BEYOND_LIMITS = empty_box.case(_BEYOND_LIMITS)
+EMPTY_REGION = empty_box.case(_REGION, severity=Severity.WARNING)  # most loaders drop ignore regions first
+
+
+def _swap_corners(context: Context, found: Diagnostic) -> Fix:
+    origin = context.data.source.box_format.origin
+
+    def edits(row: int) -> list[SetBox]:
+        x0, y0, x1, y1 = (float(side[row]) for side in context.boxes.corners)
+        (x0, x1), (y0, y1) = sorted((x0 + origin, x1)), sorted((y0 + origin, y1))
+        return [SetBox(row, (x0 - origin, y0 - origin, x1, y1))]
+
+    return Fix("corners swapped", edits)
+
+
+@rule("inverted-box", Severity.ERROR, "{box ends|boxes end} before {it starts|they start}", fix=_swap_corners)
+def inverted_box(context: Context) -> Diagnostics:
     """A box has a negative side. Usually it was drawn from bottom right to top left and saved in drag order.
 
     torchvision stops with "All bounding boxes should have positive height and width". Others drop the box.
@@ -55,34 +75,53 @@ def inverted_box(context: Context) -> Found:
     """
     negative = context.boxes.stated_width < 0, context.boxes.stated_height < 0
     message = "{who} at {box} has a negative {side}"
-    inverted = context.boxes.inverted
-    return _fatal(context, inverted, message, side=lambda row: _which(*negative, row, "width and height"))
+    inverted, cases = context.boxes.inverted, (inverted_box, inverted_box, INVERTED_REGION)
+    return _by_case(context, inverted, cases, message, side=lambda row: _which(*negative, row, "width and height"))
 
 
-@rule("non-finite-box", Severity.ERROR, "{box holds|boxes hold} NaN or infinity")
-def non_finite_box(context: Context) -> Found:
+INVERTED_REGION = inverted_box.case(_REGION, severity=Severity.WARNING)
+
+
+@rule("non-finite-box", Severity.ERROR, "{box holds|boxes hold} NaN or infinity", fix=remove)
+def non_finite_box(context: Context) -> Diagnostics:
     """A box holds NaN or infinity, or a number too large for float32.
 
     The loss turns to NaN, or RoIAlign kills the process with a segmentation fault.
 
     Fix: Remove the box, and look for a division by zero in the script that wrote it.
     """
-    yield Hits.annotations(context.boxes.non_finite & context.kept, "{who} is at {box}")
+    yield non_finite_box.annotations(context.boxes.non_finite & context.kept, "{who} is at {box}")
 
 
-@rule("box-outside-image", Severity.ERROR, "{box lies|boxes lie} wholly outside the image")
-def box_outside_image(context: Context) -> Found:
+@rule("box-outside-image", Severity.ERROR, "{box lies|boxes lie} wholly outside the image", fix=remove)
+def box_outside_image(context: Context) -> Diagnostics:
     """Nothing is left of a box once it is clipped to its image.
 
     In torchvision every anchor of that image turns positive, with no error. Others drop the box or the image.
 
     Fix: Check that the box was drawn on this image, at this size.
     """
-    return _fatal(context, context.boxes.outside, "{who} at {box} is outside the {frame}image")
+    cases = box_outside_image, OUTSIDE_BEYOND_LIMITS, OUTSIDE_REGION
+    return _by_case(context, context.boxes.outside, cases, "{who} at {box} is outside the {frame}image")
 
 
-@rule("box-crosses-border", Severity.WARNING, "{box reaches|boxes reach} past the image's border")
-def box_crosses_border(context: Context) -> Found:
+OUTSIDE_BEYOND_LIMITS = box_outside_image.case(_BEYOND_LIMITS)
+OUTSIDE_REGION = box_outside_image.case(_REGION, severity=Severity.WARNING)
+
+
+def _clip(context: Context, found: Diagnostic) -> Fix:
+    clipped = cache(context.boxes.clipped)
+    return Fix("clipped", lambda row: [SetBox(row, tuple(float(side[row]) for side in clipped()))])
+
+
+@rule(
+    "box-crosses-border",
+    Severity.WARNING,
+    "{box reaches|boxes reach} past the image's border",
+    fix=_clip,
+    recheck_on_write=True,
+)
+def box_crosses_border(context: Context) -> Diagnostics:
     """Part of a box lies outside its image, by more than rounding explains (0.05 px, or 1e-4 if normalised).
 
     Albumentations refuses such a box, and loaders that do not clip train on pixels that are not there.
@@ -95,13 +134,21 @@ def box_crosses_border(context: Context) -> Found:
         amount = float(boxes.overshoot[row])
         return f"{amount / NOMINAL_SIDE:.2%}" if boxes.is_nominal[row] else f"{number(round(amount, 2))} px"
 
-    crossing = boxes.crossing & context.kept & ~context.data.is_region
     message = "{who} at {box} is {overshoot} past the edge of the {frame}image"
-    return _by_limits(context, crossing, message, values={"overshoot": overshoot})
+    return _by_case(context, boxes.crossing, (box_crosses_border, CROSSING_BEYOND_LIMITS), message, overshoot=overshoot)
 
 
-@rule("degenerate-roi", Severity.WARNING, "{box is|boxes are} too thin to train on", thresholds={"min-side": 1})
-def degenerate_roi(context: Context) -> Found:
+CROSSING_BEYOND_LIMITS = box_crosses_border.case(_BEYOND_LIMITS)
+
+
+@rule(
+    "degenerate-roi",
+    Severity.WARNING,
+    "{box is|boxes are} too thin to train on",
+    thresholds={"min-side": 1},
+    recheck_on_write=True,
+)
+def degenerate_roi(context: Context) -> Diagnostics:
     """A box is under `min-side` pixels on a side: as given, once clipped, or at the training size. It is an error if a
     side becomes zero in float32, when the image is flipped, or when it is resized.
 
@@ -110,7 +157,7 @@ def degenerate_roi(context: Context) -> Found:
 
     Fix: Remove the box, draw it again, or train at a larger --train-size.
     """
-    boxes, least = context.boxes, context.thresholds["degenerate-roi"]["min-side"]
+    boxes, least = context.boxes, context.thresholds(degenerate_roi)["min-side"]
     thin = {stage: side < least for stage, side in context.shorter_sides.items()}
     thin["resized"] |= context.filtered_as_thin & ~thin["given"] & ~thin["clipped"]
     is_tiny = np.fmin(context.shorter_sides["clipped"], context.shorter_sides["resized"]) < 1
@@ -130,41 +177,88 @@ def degenerate_roi(context: Context) -> Found:
     for stage, (x0, y0, x1, y1) in stages.items():
         collapses = np.zeros(len(left), bool)
         collapses[rows] = left[rows] & ((x1 <= x0) | (y1 <= y0))
-        message = f"{{who}} at {{box}} collapses {stage}"
-        kind = "collapses.float32" if stage == "in float32" else "collapses"
-        yield Hits.annotations(collapses, message, severity=Severity.ERROR, kind=kind)
+        case = COLLAPSES_IN_FLOAT32 if stage == "in float32" else COLLAPSES
+        yield case.annotations(collapses, f"{{who}} at {{box}} collapses {stage}")
         left = left & ~collapses
 
     for stage, when in {"given": "", "clipped": " once clipped", "resized": " at the training size"}.items():
         values = {"side": lambda row, side=context.shorter_sides[stage]: number(float(f"{side[row]:.2g}"))}
         message, is_thin = f"{{who}} at {{box}} has a side of {{side}} px{when}", left & thin[stage]
-        yield Hits.annotations(is_thin & ~context.filtered_as_thin, message, values=values)
-        yield Hits.annotations(is_thin & context.filtered_as_thin, message, values=values, kind="dropped")
+        yield degenerate_roi.annotations(is_thin & ~context.filtered_as_thin, message, values=values)
+        yield DROPPED_AS_THIN.annotations(is_thin & context.filtered_as_thin, message, values=values)
         left = left & ~is_thin
 
 
-@rule("wrong-box-convention", Severity.ERROR, "{set|sets} of boxes {is|are} in the wrong convention")
-def wrong_box_convention(context: Context) -> Found:
-    """A file, or a folder of label files, holds corners, centres, fractions or pixels where another kind belongs. The
-    evidence is its masks, its areas, or boxes that fit their images only when they are read another way.
+COLLAPSES = degenerate_roi.case("it collapses", severity=Severity.ERROR, fix=remove)
+COLLAPSES_IN_FLOAT32 = COLLAPSES.case("it collapses in float32")
+DROPPED_AS_THIN = degenerate_roi.case("under its own limit", fix=remove)
+
+
+def _convert_boxes(context: Context, found: Diagnostic) -> Fix | None:
+    misreading = next(each for each in context.misreadings if each.rows[0] == found.rows[0])
+    corners, was_in_pixels = corrected_corners(context.data, misreading), misreading.is_in_pixels
+    if np.isnan(corners).any():  # it takes the images' sizes
+        return None
+
+    def edits(row: int) -> Iterator[SetBox]:
+        pairs = zip(misreading.rows.tolist(), corners.T.tolist(), strict=True)
+        return (SetBox(each, tuple(box), was_in_pixels) for each, box in pairs)
+
+    return Fix(f"read as {misreading.names[0]}", edits, is_safe=False)
+
+
+def _files_covered(context: Context, found: Diagnostic) -> list[str]:
+    """One finding stands for all of them, and one more file with the fault is news."""
+    files = columns.codes(context.data.annotations["file"].take(columns.row_numbers(found.affected_rows)))[1]
+    return ["\n".join(sorted(files))] * len(found.rows)
+
+
+@rule(
+    "wrong-box-convention",
+    Severity.ERROR,
+    "{set|sets} of boxes {is|are} in the wrong convention",
+    fix=_convert_boxes,
+    identity=[_files_covered],
+)
+def wrong_box_convention(context: Context) -> Diagnostics:
+    """A file, or a folder of label files, is in another box format than it should be: xyxy, xywh or cxcywh, in pixels
+    or normalised. The evidence is its masks, its areas, or boxes that fit their images only when read another way.
 
     Every box is wrong, and most still look valid, so the model trains and learns nothing.
 
     Fix: Correct the script that wrote the labels.
     """
     files, _ = columns.codes(context.data.annotations["file"]) if context.misreadings else (np.empty(0, int), [])
-    for rows, held, expected, evidence in context.misreadings:
-        spoils, file_count = np.zeros(len(files), bool), len(np.unique(files[rows]))
-        spoils[rows] = True
+    for misreading in context.misreadings:
+        rows, evidence, (held, expected) = misreading.rows, misreading.evidence, misreading.names
+        affected, file_count = np.zeros(len(files), bool), len(np.unique(files[rows]))
+        affected[rows] = True
         where = f" in {file_count:,} files" if file_count > 1 else ""
         boxes = counted(len(rows), f"{{box{where} holds|boxes{where} hold}}")
         message = f"{boxes} {held} where {context.data.format} has {expected}, such as {{box}}: {evidence}"
-        kind = "beyond-limits" if context.beyond_limits[rows].all() else ""
-        yield Hits(TableName.ANNOTATIONS, rows[:1], message, spoils=spoils, kind=kind)
+        case = MISREAD_BEYOND_LIMITS if context.beyond_limits[rows].all() else wrong_box_convention
+        yield case.in_rows(TableName.ANNOTATIONS, rows[:1], message, affected=affected)
 
 
-@rule("bad-area", Severity.WARNING, "{area does|areas do} not fit {its box|their boxes}")
-def bad_area(context: Context) -> Found:
+MISREAD_BEYOND_LIMITS = wrong_box_convention.case(_BEYOND_LIMITS)
+
+
+def _work_out_area(context: Context, found: Diagnostic) -> Fix:
+    def edits(row: int) -> list[FillField]:
+        return [FillField(each, "area") for each in ([row] if found.affected is None else found.affected_rows.tolist())]
+
+    return Fix("area worked out", edits)
+
+
+@rule(
+    "bad-area",
+    Severity.WARNING,
+    "{area does|areas do} not fit {its box|their boxes}",
+    fix=_work_out_area,
+    identity=[identity.record, identity.numbers("area")],
+    recheck_on_write=True,
+)
+def bad_area(context: Context) -> Diagnostics:
     """A COCO `area` is not positive, is larger than its box, or is under a thousandth of a box that has no mask.
 
     MMDetection and YOLOX drop a box whose area is not positive, and evaluation sorts boxes into small, medium and
@@ -182,32 +276,44 @@ def bad_area(context: Context) -> Found:
         columns.floats(data.annotations[f"mask_{axis}1"]) - columns.floats(data.annotations[f"mask_{axis}0"])
         for axis in "xy"
     ]
-    room = (np.fmax(width, mask_sides[0]) + 2) * (
-        np.fmax(height, mask_sides[1]) + 2
-    )  # an ill-fitting mask has its own rule
-    has_mask = columns.integers(data.annotations["mask_type"]) > 0
-    cases = {
-        "not-positive": judged & ~(area > 0),
-        "size": judged & (area > 0) & ((area > 1.1 * room) | (~has_mask & (area * 1000 < width * height))),
-    }
+    # A mask that does not fit its box has its own rule.
+    room = (np.fmax(width, mask_sides[0]) + 2) * (np.fmax(height, mask_sides[1]) + 2)
+    is_off = (area > 1.1 * room) | (~data.has_mask & (area * 1000 < width * height))
     file_codes, files = columns.codes(data.annotations["file"])
     totals = np.bincount(file_codes[judged], minlength=len(files))
-    for kind, is_bad in cases.items():
+    message = "{who} has the area {area}, for the box {box}"
+    for case, whole_file, is_bad in (
+        (AREA_NOT_POSITIVE, AREAS_NOT_POSITIVE, judged & ~(area > 0)),
+        (bad_area, AREAS_OFF, judged & (area > 0) & is_off),
+    ):
         counts = np.bincount(file_codes[is_bad], minlength=len(files))
-        is_habit = ((counts > 3) & (counts >= 0.9 * totals))[file_codes]
-        message = "{who} has the area {area}, for the box {box}"
-        yield Hits.annotations(is_bad & ~is_habit, message, kind=kind)
-        yield Hits.annotations(
-            first_of_each(file_codes, is_bad & is_habit),
-            message + ", and {others} others in this file are as wrong",
-            values={"others": counts[file_codes] - 1},
-            spoils=is_bad & is_habit,
-            kind=kind,
-        )
+        is_widespread = (counts > 3) & (counts >= 0.9 * totals)
+        yield case.annotations(is_bad & ~is_widespread[file_codes], message)
+        for code in np.flatnonzero(is_widespread):
+            own, others = is_bad & (file_codes == code), f", and {counts[code] - 1} others in this file are as wrong"
+            yield whole_file.in_rows(TableName.ANNOTATIONS, np.flatnonzero(own)[:1], message + others, affected=own)
 
 
-@rule("voc-zero-based", Severity.WARNING, "{box starts|boxes start} at 0, and VOC counts from 1")
-def voc_zero_based(context: Context) -> Found:
+AREA_NOT_POSITIVE = bad_area.case("not positive")
+AREAS_NOT_POSITIVE = AREA_NOT_POSITIVE.case(
+    "in a whole file", identity=[identity.file, identity.frozen("not-positive")]
+)
+AREAS_OFF = bad_area.case("in a whole file", identity=[identity.file, identity.frozen("size")])
+
+
+def _count_from_one(context: Context, found: Diagnostic) -> Fix | None:
+    fix = Fix("every box counted from 1", lambda row: [CountFromOne()], is_safe=False)
+    return fix if context.data.source.is_origin_guessed else None
+
+
+@rule(
+    "voc-zero-based",
+    Severity.WARNING,
+    "{box starts|boxes start} at 0, and VOC counts from 1",
+    fix=_count_from_one,
+    fixed_on_write=True,
+)
+def voc_zero_based(context: Context) -> Diagnostics:
     """A VOC box has a minimum of 0, and `--voc-origin 0` has not said that this is meant.
 
     Loaders that subtract 1 get -1, or 65535 in an unsigned array, and the loss turns to NaN.
@@ -216,12 +322,14 @@ def voc_zero_based(context: Context) -> Found:
     --voc-origin 0.
     """
     data = context.data
-    if data.format == "voc" and (data.source.is_origin_guessed or data.source.convention is Convention.XYXY_FROM_ONE):
+    if data.source.is_origin_guessed or data.source.box_format.origin == 1:
         xmin, ymin, _, _ = data.stated_boxes
-        yield Hits.annotations(((xmin == 0) | (ymin == 0)) & context.boxes.usable & context.kept, "{who} is at {box}")
+        yield voc_zero_based.annotations(
+            ((xmin == 0) | (ymin == 0)) & context.boxes.usable & context.kept, "{who} is at {box}"
+        )
 
 
-reported(
+kitti_field_out_of_range = rule(
     "kitti-field-out-of-range",
     Severity.WARNING,
     "{row has|rows have} a field outside KITTI's range",
@@ -232,4 +340,5 @@ reported(
 
     Fix: Correct the field, or write -1 (-10 for an angle) where it is not known.
     """,
+    recheck_on_write=True,
 )

@@ -1,5 +1,6 @@
 """What a rule is given: the dataset, the user's options, and arrays that several rules need."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,31 +9,38 @@ from typing import Any
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.boxes import NOMINAL_SIDE, Boxes, Convention
+from dsguard.core.boxes import NOMINAL_SIDE, Boxes
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import Diagnostic, Rule
 from dsguard.core.options import CheckOptions
 from dsguard.core.roles import Role, role_of
 from dsguard.core.schemas import QUARTER_TURNS, TableName
+from dsguard.core.source import FormatTraits
+from dsguard.core.trainer import Trainer
 from dsguard.rules.misreading import Misreading, find_misreadings
 from dsguard.rules.repeats import first_with_same, first_with_same_id, shared
-from dsguard.trainers import TARGETS, Target
 
 _ROUNDING = 1e-6  # 1.1 - 0.1 is a pixel, whatever floating point says
-_ULTRALYTICS_LIMITS = (-0.01, 1.01)
 
 
 @dataclass(frozen=True)
 class Context:
     data: Dataset
     options: CheckOptions
-    thresholds: Mapping[str, Mapping[str, float]]
-    """By rule, with the user's in place of the defaults."""
 
     @property
-    def target(self) -> Target | None:
-        return TARGETS[self.options.target] if self.options.target else None
+    def target(self) -> Trainer | None:
+        return self.options.target
+
+    @property
+    def format(self) -> FormatTraits:
+        return self.data.source.format
+
+    def thresholds(self, of: Rule["Context"]) -> Mapping[str, float]:
+        """With the user's in place of the defaults."""
+        return {**of.thresholds, **self.options.thresholds.get(of.name, {})}
 
     @cached_property
     def labelling(self) -> Labelling:
@@ -51,18 +59,29 @@ class Context:
     @cached_property
     def lost_records(self) -> bool:
         """Something could not be read, so what seems to be absent may only be unread."""
-        return any(fault.loses_records for fault in self.data.source.faults)
+        return self.data.unread_count > 0
 
     def first_with_same_id(self, name: TableName) -> Rows:
-        """Only in COCO do records find each other by their ids."""
         table = self.data.table(name)
-        return first_with_same_id(table) if self.data.format == "coco" else np.full(len(table), NO_ROW)
+        return first_with_same_id(table) if self.format.links_by_id else np.full(len(table), NO_ROW)
 
     @cached_property
     def label_file_rows(self) -> dict[str | None, int]:
         """The image of each label file, where an image has one of its own."""
-        has_own = ~columns.flags(self.data.images["background"]) & (not self.data.source.pairs_by_name)
+        has_own = ~columns.flags(self.data.images["background"]) & (not self.format.states_image_paths)
         return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
+
+    @cached_property
+    def _records_by_place(self) -> dict[tuple[str | None, int | None, str | None], list[tuple[TableName, int]]]:
+        found = defaultdict(list)
+        for table in (TableName.IMAGES, TableName.ANNOTATIONS):
+            for row, location in enumerate(self.data.locations(table, np.arange(len(self.data.table(table))))):
+                found[location[:3]].append((table, row))
+        return found
+
+    def records_at(self, found: Diagnostic) -> list[tuple[TableName, int]]:
+        """The images and annotations at a place that a reader reported. XML may have several on one line."""
+        return self._records_by_place.get((found.file, found.line, found.pointer), [])
 
     @cached_property
     def has_sound_label_file(self) -> bool:
@@ -140,10 +159,10 @@ class Context:
 
     @cached_property
     def beyond_limits(self) -> BoolArray:
-        """Normalised rows with a number that Ultralytics refuses. It does not look at a box's edges."""
-        if self.data.source.convention is not Convention.NORMALISED:
+        """Rows with a number outside the format's valid range. Loaders do not look at a box's edges."""
+        if self.format.valid_range is None:
             return np.zeros(len(self.data.annotations), bool)
-        low, high = _ULTRALYTICS_LIMITS
+        low, high = self.format.valid_range
         has_keypoints = columns.present(self.data.annotations["keypoint_numbers"])
         sides = self.data.stated_boxes
         beyond: BoolArray = np.logical_or.reduce([(side < low) | ((side > high) & ~has_keypoints) for side in sides])
@@ -189,3 +208,6 @@ class Context:
 
         rows = np.flatnonzero(shared(first_with_same(len(self.kept), rows, keys(rows, 1))))  # one side rules most out
         return first_with_same(len(self.kept), rows, keys(rows, 4))
+
+
+rule = Rule[Context]

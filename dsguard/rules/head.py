@@ -6,8 +6,8 @@ import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, Rows
+from dsguard.core.trainer import Labels
 from dsguard.rules.context import Context
-from dsguard.trainers import Labels
 
 
 class Head(NamedTuple):

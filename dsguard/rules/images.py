@@ -4,11 +4,13 @@ import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostic, Diagnostics
+from dsguard.core.edits import Fix, SetImageSize
 from dsguard.core.report import Severity
 from dsguard.core.schemas import JPEG_ENCODINGS
-from dsguard.rules.context import Context
-from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules import identity
+from dsguard.rules.context import Context, rule
+from dsguard.rules.fixes import remove
 
 _MODES = {
     "1": "is black and white",
@@ -26,11 +28,16 @@ _ENCODINGS = {
 
 def _prefix(context: Context) -> str:
     """JSON findings give the user's own id."""
-    return "{who}: " if context.data.format == "coco" else ""
+    return "{who}: " if context.format.links_by_id else ""
 
 
-@rule("missing-image", Severity.ERROR, "{image is|images are} missing", needs_images=True)
-def missing_image(context: Context) -> Found:
+def _remove_image(context: Context, found: Diagnostic) -> Fix | None:
+    """When no image at all can be opened, the fault is in the command or the download, and not in the labels."""
+    return remove(context, found) if columns.present(context.data.images["actual_width"]).any() else None
+
+
+@rule("missing-image", Severity.ERROR, "{image is|images are} missing", needs_images=True, fix=_remove_image)
+def missing_image(context: Context) -> Diagnostics:
     """The image that a record or a label file is for cannot be found.
 
     The loader stops with FileNotFoundError when its turn comes, which can be late in the first epoch.
@@ -39,7 +46,7 @@ def missing_image(context: Context) -> Found:
     """
     images = context.data.images
     found, has_name = columns.present(images["path"]), columns.present(images["file_name"])
-    missing = ~found & (has_name if context.data.source.pairs_by_name else True)  # no name is its own fault
+    missing = ~found & (has_name if context.format.states_image_paths else True)  # no name is its own fault
     is_entry = columns.flags(images["background"])  # of a list, where the line matters
     has_near_match = columns.present(images["near_match"])
     hint = None if found.any() else "No image was found. Pass --images DIR, or --labels-only to check without them."
@@ -48,13 +55,15 @@ def missing_image(context: Context) -> Found:
         (~has_name, "no image has this file's name"),
     ):
         among, message = missing & named, _prefix(context) + message
-        yield Hits.images(among & ~has_near_match & is_entry, message, hint=hint)
-        yield Hits.images(among & ~has_near_match & ~is_entry, message, hint=hint, whole_file=True)
-        yield Hits.images(among & has_near_match, message + "; perhaps it is {near_match}", whole_file=True)
+        yield missing_image.images(among & ~has_near_match & is_entry, message, hint=hint)
+        yield missing_image.images(among & ~has_near_match & ~is_entry, message, hint=hint, whole_file=True)
+        yield missing_image.images(among & has_near_match, message + "; perhaps it is {near_match}", whole_file=True)
 
 
-@rule("corrupt-image", Severity.ERROR, "{image does|images do} not decode in full", needs_images=True)
-def corrupt_image(context: Context) -> Found:
+@rule(
+    "corrupt-image", Severity.ERROR, "{image does|images do} not decode in full", needs_images=True, fix=_remove_image
+)
+def corrupt_image(context: Context) -> Diagnostics:
     """An image cannot be opened, or some of its pixels are lost.
 
     The loader raises "image file is truncated" in mid-epoch, or trains on grey where the objects were.
@@ -62,11 +71,22 @@ def corrupt_image(context: Context) -> Found:
     Fix: Copy or download the image again, or remove it with its labels.
     """
     damaged = columns.present(context.data.images["damage"])
-    yield Hits.images(damaged, _prefix(context) + "{path} {damage}", whole_file=True)
+    yield corrupt_image.images(damaged, _prefix(context) + "{path} {damage}", whole_file=True)
 
 
-@rule("size-mismatch", Severity.ERROR, "{image is|images are} not of the declared size")
-def size_mismatch(context: Context) -> Found:
+def _measure(context: Context, found: Diagnostic) -> Fix:
+    width, height = context.image_sizes("actual")
+    return Fix("size measured", lambda row: [SetImageSize(row, int(width[row]), int(height[row]))])
+
+
+@rule(
+    "size-mismatch",
+    Severity.ERROR,
+    "{image is|images are} not of the declared size",
+    fix=lambda context, found: remove(context, found) if context.data.source.has_images else None,
+    identity=[identity.record, identity.numbers("declared_width", "declared_height")],
+)
+def size_mismatch(context: Context) -> Diagnostics:
     """The declared size is not positive, or is not the image's size as displayed.
 
     detectron2 stops with "Mismatched image shape". Others scale the boxes by the wrong size, in silence.
@@ -79,14 +99,17 @@ def size_mismatch(context: Context) -> Found:
     impossible: BoolArray = is_declared & ~((width > 0) & (height > 0) & np.isfinite(width) & np.isfinite(height))
     is_measured = columns.present(images["actual_width"])
     declared = _prefix(context) + "the declared size is {declared_width}x{declared_height}"
-    yield Hits.images(impossible & ~is_measured, declared)
+    yield size_mismatch.images(impossible & ~is_measured, declared)
     message = declared + ", and {path} is {actual_width}x{actual_height}"
-    yield Hits.images(is_measured & impossible, message, kind="impossible")
-    yield Hits.images(context.wrong_size & ~impossible, message)
+    yield IMPOSSIBLE_SIZE.images(is_measured & impossible, message)
+    yield size_mismatch.images(context.wrong_size & ~impossible, message)
+
+
+IMPOSSIBLE_SIZE = size_mismatch.case("not positive", fix=_measure)
 
 
 @rule("exif-rotation", Severity.WARNING, "{image is|images are} turned by EXIF", needs_images=True)
-def exif_rotation(context: Context) -> Found:
+def exif_rotation(context: Context) -> Diagnostics:
     """An image's EXIF data says to rotate or mirror it for display.
 
     Loaders built on OpenCV apply that, and those built on Pillow do not, so for some the boxes are misplaced.
@@ -96,14 +119,15 @@ def exif_rotation(context: Context) -> Found:
     turned = columns.integers(context.data.images["orientation"]) > 1
     message = _prefix(context) + "{path} has the EXIF orientation {orientation}"
     before = context.declared_before_rotation
-    yield Hits.images(turned & ~before, message, whole_file=True)
-    yield Hits.images(
-        before, message + ", and its declared size is that before rotation", whole_file=True, kind="stored"
-    )
+    yield exif_rotation.images(turned & ~before, message, whole_file=True)
+    yield BEFORE_ROTATION.images(before, message + ", and its declared size is that before rotation", whole_file=True)
+
+
+BEFORE_ROTATION = exif_rotation.case("labelled before rotation")
 
 
 @rule("unusual-image-mode", Severity.NOTE, "{image is|images are} not 8-bit RGB", needs_images=True)
-def unusual_image_mode(context: Context) -> Found:
+def unusual_image_mode(context: Context) -> Diagnostics:
     """An image is grey, has a palette or an alpha channel, or is CMYK. One with more than 8 bits is a warning.
 
     Loaders that do not convert, such as torchvision's `decode_image`, give the model 1 or 4 channels. Those that do
@@ -116,11 +140,13 @@ def unusual_image_mode(context: Context) -> Found:
     for code, mode in enumerate(modes):
         is_deep = mode[0] in "IF" or mode.endswith(";16")
         what = "has more than 8 bits" if is_deep else _MODES.get(mode, f"is {mode}")
-        kind, severity = ("deep", Severity.WARNING) if is_deep else ("alpha" if mode.endswith("A") else "", None)
+        case = HIGH_BIT_DEPTH if is_deep else ALPHA if mode.endswith("A") else unusual_image_mode
         if mode != "RGB":
-            yield Hits.images(
-                is_sound & (mode_codes == code), f"{{name}} {what}", whole_file=True, kind=kind, severity=severity
-            )
+            yield case.images(is_sound & (mode_codes == code), f"{{name}} {what}", whole_file=True)
+
+
+HIGH_BIT_DEPTH = unusual_image_mode.case("16 bits", severity=Severity.WARNING, recheck_on_write=True)
+ALPHA = unusual_image_mode.case("alpha")
 
 
 @rule(
@@ -128,8 +154,9 @@ def unusual_image_mode(context: Context) -> Found:
     Severity.WARNING,
     "{image is|images are} not what {its extension says|their extensions say}",
     needs_images=True,
+    recheck_on_write=True,
 )
-def wrong_extension(context: Context) -> Found:
+def wrong_extension(context: Context) -> Diagnostics:
     """An image's content is of another type than its extension says.
 
     Decoders that go by the name, such as `decode_jpeg` and those of TensorFlow and DALI, refuse it.
@@ -141,7 +168,7 @@ def wrong_extension(context: Context) -> Found:
     differs = [
         bool(kind) and kind not in _ENCODINGS.get(path.rpartition(".")[2].lower(), (kind,)) for path, kind in pairs
     ]
-    yield Hits.images(np.array(differs, bool), "{name} is a {encoding} file", whole_file=True)
+    yield wrong_extension.images(np.array(differs, bool), "{name} is a {encoding} file", whole_file=True)
 
 
 @rule(
@@ -150,30 +177,33 @@ def wrong_extension(context: Context) -> Found:
     "{image is|images are} too small, thin or large to train on",
     thresholds={"min-side": 32, "max-aspect-ratio": 20, "max-megapixels": 89},
 )
-def extreme_image_size(context: Context) -> Found:
+def extreme_image_size(context: Context) -> Diagnostics:
     """An image has a side under `min-side`, one side over `max-aspect-ratio` times the other, or over `max-megapixels`.
 
     Trainers drop small images, thin ones shrink to nothing in the backbone, and Pillow takes huge ones for an attack.
 
     Fix: Take the image out, or tile it.
     """
-    limits, images = context.thresholds["extreme-image-size"], context.data.images
+    limits, images = context.thresholds(extreme_image_size), context.data.images
     width, height = (np.where(context.wrong_size, np.nan, columns.floats(images[side])) for side in ("width", "height"))
     short, long = np.minimum(width, height), np.maximum(width, height)
     is_dropped = short < (context.target.min_image_side if context.target else 0)
     is_extreme = (short < limits["min-side"]) | (long > short * limits["max-aspect-ratio"])
     is_extreme |= short * long > limits["max-megapixels"] * 1e6
-    yield Hits.images(is_extreme & ~is_dropped, "{name} is {width}x{height}", whole_file=True)
-    yield Hits.images(is_dropped, "{name} is {width}x{height}", whole_file=True, kind="dropped")
+    yield extreme_image_size.images(is_extreme & ~is_dropped, "{name} is {width}x{height}", whole_file=True)
+    yield DROPPED_AS_SMALL.images(is_dropped, "{name} is {width}x{height}", whole_file=True)
+
+
+DROPPED_AS_SMALL = extreme_image_size.case("under its own limit")
 
 
 @rule("unlabelled-image", Severity.NOTE, "{image has|images have} no labels", needs_images=True)
-def unlabelled_image(context: Context) -> Found:
+def unlabelled_image(context: Context) -> Diagnostics:
     """An image lies among the labelled ones, and no record names it.
 
     It is not trained on, not even as background, and a conversion leaves it behind.
 
     Fix: Label it, or list it with no objects to use it as background.
     """
-    for path in context.data.source.unlabelled_images:
-        yield Fault("unlabelled-image", "no record names this image", path, image=path)
+    for path in context.data.inventory.unlabelled_images:
+        yield unlabelled_image.in_file("no record names this image", path, image=path)

@@ -8,18 +8,18 @@ import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.report import Severity
 from dsguard.core.wording import counted, listed, nearest
-from dsguard.rules.context import Context
+from dsguard.rules.context import Context, rule
+from dsguard.rules.fixes import remove
 from dsguard.rules.head import head_of
-from dsguard.rules.registry import Found, Hits, rule
 
 _NEGATIVE_NUMBER = re.compile(r"-\d+")
 
 
 @rule("label-out-of-range", Severity.ERROR, "{box has|boxes have} a label that is out of range", tallies_classes=True)
-def label_out_of_range(context: Context) -> Found:
+def label_out_of_range(context: Context) -> Diagnostics:
     """A box's class id is negative or undeclared, or its label is beyond the head that `--num-classes` gives.
 
     On a GPU this is a device-side assert that points elsewhere. Some heads train -1 as the last class instead.
@@ -30,21 +30,21 @@ def label_out_of_range(context: Context) -> Found:
     written, texts = columns.codes(data.annotations["unknown_category"])
     undeclared = written != NO_ROW
     ids = columns.lookup(np.array([float(t) if re.fullmatch(r"-?\d+", t) else np.nan for t in texts]), written, np.nan)
-    key = "category_id" if data.format == "coco" else "class"
+    key = "category_id" if context.format.links_by_id else "class"
     message = f"{{who}} has the {key} {{unknown_category}}, which is not declared"
     is_beyond = head.is_raw and size is not None and ids >= size
-    yield Hits.annotations(undeclared & (ids < 0) & head.is_raw, message, kind="negative")
-    yield Hits.annotations(undeclared & is_beyond, message)
-    yield Hits.annotations(undeclared & ~((ids < 0) & head.is_raw) & ~np.array(is_beyond), message, kind="undeclared")
+    yield NEGATIVE_ID.annotations(undeclared & (ids < 0) & head.is_raw, message)
+    yield label_out_of_range.annotations(undeclared & is_beyond, message)
+    yield UNDECLARED_ID.annotations(undeclared & ~((ids < 0) & head.is_raw) & ~np.array(is_beyond), message)
 
     named_negative = [bool(_NEGATIVE_NUMBER.fullmatch(name or "")) for name in data.categories["name"].to_pylist()]
     is_negative = (columns.integers(data.categories["id"], null=0) < 0) | np.array(named_negative, bool)
     negative = columns.lookup(is_negative, data.category_rows, False) & (context.labelling.labels != NO_ROW)
     hint = "Number the classes from 0 or 1."
-    yield Hits.annotations(negative, "{who} is of a class with a negative id", hint=hint, kind="negative")
+    yield NEGATIVE_ID.annotations(negative, "{who} is of a class with a negative id", hint=hint)
 
     if size is not None:
-        yield Hits.annotations(
+        yield label_out_of_range.annotations(
             (head.labels >= size) & ~negative,
             f"{{who}} gets the label {{label}}, and a head of {size} ends at {size - 1}",
             values={"label": head.labels},
@@ -52,10 +52,14 @@ def label_out_of_range(context: Context) -> Found:
         )
 
 
+NEGATIVE_ID = label_out_of_range.case("a negative id", fix=remove)
+UNDECLARED_ID = label_out_of_range.case("an undeclared id", fix=remove)
+
+
 @rule(
     "unlisted-class", Severity.ERROR, "{box has|boxes have} a class that --classes does not list", tallies_classes=True
 )
-def unlisted_class(context: Context) -> Found:
+def unlisted_class(context: Context) -> Diagnostics:
     """A box's class is not in `--classes`, even after `--map`.
 
     Loaders that label such boxes -1 crash the ROI head, or train them as the last class.
@@ -72,8 +76,8 @@ def unlisted_class(context: Context) -> Found:
     def remedy(class_row: int) -> str:
         return shlex.quote(f"{data.class_names[class_row]}={slips[class_row]}")
 
-    yield Hits.annotations(unlisted & ~is_slip, "{who} is not listed")
-    yield Hits.annotations(
+    yield unlisted_class.annotations(unlisted & ~is_slip, "{who} is not listed")
+    yield unlisted_class.annotations(
         unlisted & is_slip,
         "{who} is not listed",
         values={"remedy": lambda row: remedy(int(data.class_rows[row]))},
@@ -81,8 +85,8 @@ def unlisted_class(context: Context) -> Found:
     )
 
 
-@rule("num-classes-mismatch", Severity.WARNING, "The head does not fit the class list")
-def num_classes_mismatch(context: Context) -> Found:
+@rule("num-classes-mismatch", Severity.WARNING, "The head does not fit the class list", identity_has_file=False)
+def num_classes_mismatch(context: Context) -> Diagnostics:
     """`--num-classes` is not what the classes need, such as COCO's 80 left in place for 3.
 
     The spare outputs never train, and evaluation fails when the model predicts one of them.
@@ -95,13 +99,13 @@ def num_classes_mismatch(context: Context) -> Found:
     if not (head.labels >= size).any():  # or else the labels are the finding
         classes = counted(len(names), "{class|classes}")
         message = f"--num-classes is {size}, for {classes}: {listed(names)}"
-        file = next(iter(context.data.source.label_files), None) if context.data.format == "coco" else None
+        file = next(iter(context.data.source.label_files), None) if context.format.links_by_id else None
         hint = f"Make num_classes {head.size}{head.why}." if context.target else None
-        yield Fault("num-classes-mismatch", message, file, pointer=file and "/categories", hint=hint, content=str(size))
+        yield num_classes_mismatch.in_file(message, file, pointer=file and "/categories", hint=hint, key=str(size))
 
 
 @rule("background-label", Severity.ERROR, "{box has|boxes have} the background's label", tallies_classes=True)
-def background_label(context: Context) -> Found:
+def background_label(context: Context) -> Diagnostics:
     """The target uses category ids as labels and keeps 0 for the background, and a box has the category id 0.
 
     The class is never learned, and nothing says so.
@@ -109,4 +113,4 @@ def background_label(context: Context) -> Found:
     Fix: Number the categories from 1, as `dsguard convert coco coco --classes …` does when the classes change.
     """
     if context.target and context.target.counts_background:
-        yield Hits.annotations((head_of(context).labels == 0) & context.objects, "{who} gets the label 0")
+        yield background_label.annotations((head_of(context).labels == 0) & context.objects, "{who} gets the label 0")

@@ -7,10 +7,12 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.boxes import iou
 from dsguard.core.columns import BoolArray, Rows
+from dsguard.core.diagnostics import Diagnostic, Diagnostics
 from dsguard.core.report import Severity
 from dsguard.core.schemas import MASK_EXTENT, MaskType
-from dsguard.rules.context import Context
-from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules import identity
+from dsguard.rules.context import Context, rule
+from dsguard.rules.fixes import remove
 from dsguard.rules.repeats import first_of_each
 
 _NEAR_PIXELS = 3
@@ -32,8 +34,8 @@ def _wrong_rle_size(context: Context) -> BoolArray:
     return differs
 
 
-@rule("bad-polygon", Severity.ERROR, "{annotation has|annotations have} a polygon that is not one")
-def bad_polygon(context: Context) -> Found:
+@rule("bad-polygon", Severity.ERROR, "{annotation has|annotations have} a polygon that is not one", fix=remove)
+def bad_polygon(context: Context) -> Diagnostics:
     """A polygon has under 3 points or an odd count of numbers, is not nested in a list, or is not finite.
 
     pycocotools raises "Argument 'bb' has incorrect type" or draws the wrong mask, and detectron2 drops the
@@ -41,11 +43,11 @@ def bad_polygon(context: Context) -> Found:
 
     Fix: Remove the polygon or draw it again. An annotation with no mask has `"segmentation": []`.
     """
-    yield Hits.annotations(_masks(context, MaskType.POLYGON)[1], "{who}: {mask_defect}")
+    yield bad_polygon.annotations(_masks(context, MaskType.POLYGON)[1], "{who}: {mask_defect}")
 
 
-@rule("bad-rle", Severity.ERROR, "RLE {mask does|masks do} not fit")
-def bad_rle(context: Context) -> Found:
+@rule("bad-rle", Severity.ERROR, "RLE {mask does|masks do} not fit", fix=remove)
+def bad_rle(context: Context) -> Diagnostics:
     """An RLE mask's size is not its image's, or its runs do not add up to that size.
 
     Runs that are too short give a mask of garbage, and runs that are too long hang COCO evaluation.
@@ -53,13 +55,13 @@ def bad_rle(context: Context) -> Found:
     Fix: Encode the mask again at the image's size, which an RLE gives as [height, width].
     """
     has_mask, has_defect = _masks(context, MaskType.RLE)
-    yield Hits.annotations(has_defect, "{who}: {mask_defect}")
+    yield bad_rle.annotations(has_defect, "{who}: {mask_defect}")
     message = "{who} has a {mask_width}x{mask_height} mask in a {frame}image"
-    yield Hits.annotations(has_mask & ~has_defect & _wrong_rle_size(context), message)
+    yield bad_rle.annotations(has_mask & ~has_defect & _wrong_rle_size(context), message)
 
 
-@rule("bad-keypoints", Severity.ERROR, "{annotation has|annotations have} keypoints that do not fit")
-def bad_keypoints(context: Context) -> Found:
+@rule("bad-keypoints", Severity.ERROR, "{annotation has|annotations have} keypoints that do not fit", fix=remove)
+def bad_keypoints(context: Context) -> Diagnostics:
     """An annotation has the wrong number of keypoints for its class, or a visibility that is not 0, 1 or 2.
 
     Keypoints cannot be stacked into a batch, or evaluation fails with "operands could not be broadcast".
@@ -68,10 +70,10 @@ def bad_keypoints(context: Context) -> Found:
     """
     data = context.data
     has_defect = context.kept & columns.present(data.annotations["keypoint_defect"])
-    yield Hits.annotations(has_defect, "{who}: {keypoint_defect}")
+    yield bad_keypoints.annotations(has_defect, "{who}: {keypoint_defect}")
     given = columns.floats(data.annotations["keypoint_numbers"]) / 3
     wanted = columns.lookup(columns.floats(data.categories["keypoint_count"]), data.category_rows, np.nan)
-    yield Hits.annotations(
+    yield bad_keypoints.annotations(
         context.kept & ~has_defect & (np.abs(given - wanted) > 0),
         "{who} has {given} keypoints, and its class has {wanted}",
         values={"given": given, "wanted": wanted},
@@ -83,10 +85,10 @@ def bad_keypoints(context: Context) -> Found:
     Severity.WARNING,
     "{box is|boxes are} far from {its mask|their masks}",
     thresholds={"min-overlap": 0.5},
+    recheck_on_write=True,
 )
-def mask_box_mismatch(context: Context) -> Found:
-    """A box and the box around its mask overlap by under `min-overlap` (intersection over union), and a side differs
-    by over 3 px.
+def mask_box_mismatch(context: Context) -> Diagnostics:
+    """The IoU of a box and the box around its mask is under `min-overlap`, and a side differs by over 3 px.
 
     The mask head trains on a crop that misses the object, and trainers that take the box from the mask learn another.
 
@@ -103,15 +105,26 @@ def mask_box_mismatch(context: Context) -> Found:
     limits = np.array([boxes.image_width[rows], boxes.image_height[rows]] * 2)
     extent, box = (np.fmin(np.array([side[rows] for side in each]).clip(0), limits) for each in (sides, boxes.corners))
     is_far = np.zeros(len(annotations), bool)
-    is_apart = ~(iou(box, extent) >= context.thresholds["mask-box-mismatch"]["min-overlap"])
+    is_apart = ~(iou(box, extent) >= context.thresholds(mask_box_mismatch)["min-overlap"])
     is_far[rows] = is_apart & (np.abs(box - extent).max(axis=0, initial=0) > _NEAR_PIXELS)
-    yield Hits.annotations(
+    yield mask_box_mismatch.annotations(
         is_far, "{who} is at {box}, and its mask spans ({mask_x0}, {mask_y0})-({mask_x1}, {mask_y1})"
     )
 
 
-@rule("mixed-shapes", Severity.WARNING, "{set|sets} of labels {has|have} masks for only some objects")
-def mixed_shapes(context: Context) -> Found:
+def _compared_in(context: Context, found: Diagnostic) -> list[str]:
+    """Where a file has one shape, the files are compared over the whole dataset."""
+    return [""] * len(found.rows) if context.format.has_one_shape_per_file else identity.file(context, found)
+
+
+@rule(
+    "mixed-shapes",
+    Severity.WARNING,
+    "{set|sets} of labels {has|have} masks for only some objects",
+    identity=[_compared_in],
+    recheck_on_write=True,
+)
+def mixed_shapes(context: Context) -> Diagnostics:
     """Only some objects of a split have masks. Within one YOLO file, boxes among polygons are an error.
 
     Mask trainers stop at the first object without one. Ultralytics drops an image that mixes the two, and older
@@ -119,27 +132,22 @@ def mixed_shapes(context: Context) -> Found:
 
     Fix: Give every object a mask, or none. `dsguard convert` writes one shape of YOLO row.
     """
-    data = context.data
-    has_mask = columns.integers(data.annotations["mask_type"]) > 0
+    data, has_mask = context.data, context.data.has_mask
     judged = context.objects & (context.boxes.usable | has_mask)
     if not ((has_mask & judged).any() and (~has_mask & judged).any()):
         return
     files, _ = columns.codes(data.annotations["file"])
-    if data.format == "yolo":
+    if context.format.has_one_shape_per_file:
         minority, is_mixed, values = _minorities(files, has_mask, judged)
-        spoils = judged & is_mixed
-        yield Hits.annotations(
-            minority,
-            _MIXED + " in this file",
-            values=values,
-            severity=Severity.ERROR,
-            mendable=True,
-            spoils=minority,
-            kind="one-file",
-        )
-        judged, files = judged & ~spoils, np.zeros_like(files)
+        yield MIXED_IN_FILE.annotations(minority, _MIXED + " in this file", values=values)
+        judged, files = judged & ~is_mixed, np.zeros_like(files)
     minority, _, values = _minorities(files, has_mask, judged)
-    yield Hits.annotations(minority, _MIXED, values=values)
+    yield mixed_shapes.annotations(minority, _MIXED, values=values)
+
+
+MIXED_IN_FILE = mixed_shapes.case(
+    "within one file", severity=Severity.ERROR, identity=[identity.file], fixed_on_write=True
+)
 
 
 def _minorities(groups: Rows, has_mask: BoolArray, judged: BoolArray) -> tuple[BoolArray, BoolArray, dict[str, Any]]:

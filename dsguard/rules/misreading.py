@@ -1,27 +1,21 @@
-"""Noticing that a file's four numbers are in another convention than its format's.
+"""Noticing that a file's four numbers are in another box format than they should be.
 
-The verdict needs two things: that the boxes make no sense as stated, and that they make sense read another way.
+That takes two things: that the boxes make no sense as stated, and that they make sense read another way.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.boxes import Boxes, Convention, Quad
+from dsguard.core.boxes import CXCYWH, XYWH, XYXY, Boxes, BoxFormat, Quad
 from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import parent
 from dsguard.core.schemas import MASK_EXTENT
 
-_NAMES = {
-    Convention.XYWH: "a corner and a size",
-    Convention.XYXY: "two corners",
-    Convention.XYXY_FROM_ONE: "two corners",
-    Convention.NORMALISED: "a centre and a size",
-}
-PIXELS, _FRACTIONS = "pixels", "fractions of the image"
 _SAMPLE = 20_000
 _LEAST_MISFITS = 3
 _NEARLY_ALL = 0.95
@@ -29,37 +23,45 @@ _NEARLY_ALL = 0.95
 
 class Misreading(NamedTuple):
     rows: Rows
-    held: str
-    expected: str
+    held: BoxFormat
+    expected: BoxFormat
     evidence: str
+
+    @property
+    def is_in_pixels(self) -> bool:
+        return self.expected.normalised and not self.held.normalised
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """Of the part in which `held` and `expected` differ."""
+        if self.held.layout != self.expected.layout:
+            return self.held.layout, self.expected.layout
+        return ("pixels", "fractions of the image") if self.is_in_pixels else ("fractions of the image", "pixels")
 
 
 def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     judged = boxes.known & ~boxes.non_finite
     files, paths = columns.codes(data.annotations["file"])
     wrong_unit = _in_wrong_unit(data, boxes, judged, files, len(paths))
-    # A convention is a property of the tool that wrote a COCO file, or a whole folder of label files.
-    places = paths if data.source.pairs_by_name else [parent(path) for path in paths]
+    # A box format is a property of the tool that wrote a COCO file, or a whole folder of label files.
+    places = paths if data.source.format.states_image_paths else [parent(path) for path in paths]
     ranks = {place: rank for rank, place in enumerate(sorted(set(places)))}
     groups = np.array([ranks[place] for place in places], np.int32)[files]
-    is_normalised = data.source.convention is Convention.NORMALISED
-    units = (PIXELS, _FRACTIONS)[:: 1 if is_normalised else -1]
-    found = []
-    for rows in _grouped(groups, wrong_unit):
-        evidence = "they are far above 1" if is_normalised else "none is above 1"
-        found.append(Misreading(rows, units[0], units[1], evidence))
-    is_box = judged & ~wrong_unit
-    if is_normalised:  # a polygon's box is worked out, not stated
-        is_box &= columns.integers(data.annotations["mask_type"]) <= 0
+    own, is_box = data.source.box_format, judged & ~wrong_unit
+    other_unit = BoxFormat(own.layout, normalised=not own.normalised)
+    evidence = "they are far above 1" if own.normalised else "none is above 1"
+    found = [Misreading(rows, other_unit, own, evidence) for rows in _grouped(groups, wrong_unit)]
+    if own.normalised:  # a polygon's box is worked out, not stated
+        is_box &= ~data.has_mask
     samples = [(rows, rows[:: len(rows) // _SAMPLE + 1]) for rows in _grouped(groups, is_box)]
-    verdicts = [_other_reading(data, boxes, sample) for _, sample in samples]
-    if known := next(filter(None, verdicts), None):  # a small split needs less evidence once a large one has given it
-        verdicts = [
+    readings = [_other_reading(data, boxes, sample) for _, sample in samples]
+    if known := next(filter(None, readings), None):  # a small split needs less evidence once a large one has given it
+        readings = [
             each or _other_reading(data, boxes, sample, known[0])
-            for each, (_, sample) in zip(verdicts, samples, strict=True)
+            for each, (_, sample) in zip(readings, samples, strict=True)
         ]
-    for (rows, _), verdict in zip(samples, verdicts, strict=True):
-        found += [Misreading(rows, verdict[0], _NAMES[data.source.convention], verdict[1])] if verdict else []
+    for (rows, _), reading in zip(samples, readings, strict=True):
+        found += [Misreading(rows, replace(own, layout=reading[0].layout), own, reading[1])] if reading else []
     return found
 
 
@@ -71,7 +73,7 @@ def _grouped(groups: Rows, among: BoolArray) -> Iterator[Rows]:
 
 def _in_wrong_unit(data: Dataset, boxes: Boxes, judged: BoolArray, files: Rows, file_count: int) -> BoolArray:
     a, b, c, d = data.stated_boxes
-    if data.source.convention is Convention.NORMALISED:
+    if data.source.box_format.normalised:
         return judged & (c > 2) & (d > 2)
     is_small = judged & (a <= 1.1) & (b <= 1.1) & (c <= 1.1) & (d <= 1.1) & ~(boxes.image_width <= 4)
     if not is_small.any():
@@ -85,20 +87,20 @@ def _in_wrong_unit(data: Dataset, boxes: Boxes, judged: BoolArray, files: Rows, 
     return judged & in_fractions
 
 
-def _readings(stated: Quad, scale: tuple[Floats, Floats] | tuple[float, float]) -> dict[str, Floats]:
-    a, b, c, d = stated
-    pixels = a * scale[0], b * scale[1], c * scale[0], d * scale[1]
-    conventions = Convention.XYXY, Convention.XYWH, Convention.NORMALISED
-    return {_NAMES[each]: np.array(each.to_corners(pixels)) for each in conventions}
-
-
-def _other_reading(data: Dataset, boxes: Boxes, rows: Rows, suspected: str | None = None) -> tuple[str, str] | None:
-    """What the numbers are, and the evidence."""
-    width, height = boxes.image_width[rows], boxes.image_height[rows]
+def _in_pixels(data: Dataset, boxes: Boxes, rows: Rows, normalised: bool) -> Quad:
     a, b, c, d = (side[rows] for side in data.stated_boxes)
-    is_normalised = data.source.convention is Convention.NORMALISED
-    readings = _readings((a, b, c, d), (width, height) if is_normalised else (1, 1))
-    own = readings.pop(_NAMES[data.source.convention])
+    width, height = (boxes.image_width[rows], boxes.image_height[rows]) if normalised else (1, 1)
+    return a * width, b * height, c * width, d * height
+
+
+def _other_reading(
+    data: Dataset, boxes: Boxes, rows: Rows, suspected: BoxFormat | None = None
+) -> tuple[BoxFormat, str] | None:
+    """The layout that the numbers are in, and the evidence."""
+    width, height = boxes.image_width[rows], boxes.image_height[rows]
+    stated = _in_pixels(data, boxes, rows, data.source.box_format.normalised)
+    readings = {each: np.array(each.to_corners(stated)) for each in (XYXY, XYWH, CXCYWH)}
+    own = readings.pop(BoxFormat(data.source.box_format.layout))
     sample = columns.take(data.annotations.select([*MASK_EXTENT, "area"]), rows)
     extent = np.array([columns.floats(sample[name]) for name in MASK_EXTENT])
     area, has_mask = columns.floats(sample["area"]), ~np.isnan(extent[0])
@@ -131,9 +133,9 @@ def _other_reading(data: Dataset, boxes: Boxes, rows: Rows, suspected: str | Non
         if among.sum() * 2 < len(rows):
             continue
         if misfits >= max(least_count, least_share * among.sum()):
-            for name, corners in readings.items():
-                if suspected in (None, name) and fits(corners)[among].mean() >= _NEARLY_ALL:
-                    return name, f"read that way they {what}, and as stated {misfits / among.sum():.0%} do not"
+            for layout, corners in readings.items():
+                if suspected in (None, layout) and fits(corners)[among].mean() >= _NEARLY_ALL:
+                    return layout, f"read that way they {what}, and as stated {misfits / among.sum():.0%} do not"
         elif fits is fits_mask:
             return None  # the masks vouch for the boxes
     return None
@@ -141,14 +143,6 @@ def _other_reading(data: Dataset, boxes: Boxes, rows: Rows, suspected: str | Non
 
 def corrected_corners(data: Dataset, misreading: Misreading) -> Floats:
     """The corners that were meant, in pixels. NaN where that takes an image's size, and there is none."""
-    rows, boxes, convention = misreading.rows, data.boxes, data.source.convention
-    a, b, c, d = (side[rows] for side in data.stated_boxes)
-    width, height = boxes.image_width[rows], boxes.image_height[rows]
-    if misreading.held == PIXELS:
-        return np.where(boxes.is_nominal[rows], np.nan, convention.to_corners((a, b, c, d)))
-    is_scaled = misreading.held == _FRACTIONS or convention is Convention.NORMALISED
-    readings = _readings((a, b, c, d), (width, height) if is_scaled else (1, 1))
-    corners = readings[_NAMES[convention] if misreading.held == _FRACTIONS else misreading.held]
-    if convention.counts_from_one and misreading.held != _FRACTIONS:
-        corners -= 1
-    return np.round(corners, 4)
+    rows, held = misreading.rows, misreading.held
+    corners = np.array(held.to_corners(_in_pixels(data, data.boxes, rows, held.normalised)))
+    return np.where(data.boxes.is_nominal[rows], np.nan, corners) if misreading.is_in_pixels else np.round(corners, 4)

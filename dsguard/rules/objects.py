@@ -4,9 +4,11 @@ import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
+from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.report import Severity
-from dsguard.rules.context import Context
-from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules import identity
+from dsguard.rules.context import Context, rule
+from dsguard.rules.fixes import remove
 from dsguard.rules.repeats import first_of_each, first_with_same, shared
 
 
@@ -22,13 +24,19 @@ def _first_with_same_label(context: Context) -> Rows:
     rows = np.flatnonzero(shared(first_box) & (context.labelling.labels != NO_ROW))
     leaders = np.where(first_box[rows] == NO_ROW, rows, first_box[rows])
     # Two masks can have one box, as two crossed skis do. Their areas tell them apart.
-    has_mask = columns.integers(data.annotations["mask_type"])[rows] > 0
+    has_mask = data.has_mask[rows]
     areas = np.where(has_mask, np.nan_to_num(columns.floats(data.annotations["area"])[rows]), 0).round().clip(0, 2**62)
     return first_with_same(len(first_box), rows, [leaders, context.labelling.labels[rows], areas])
 
 
-@rule("duplicate-box", Severity.WARNING, "{box repeats|boxes repeat} another", tallies_classes=True)
-def duplicate_box(context: Context) -> Found:
+@rule(
+    "duplicate-box",
+    Severity.WARNING,
+    "{box repeats|boxes repeat} another",
+    tallies_classes=True,
+    fix=lambda context, found: remove(context, found)._replace(is_safe=True),
+)
+def duplicate_box(context: Context) -> Diagnostics:
     """An image has the same box twice, with the same class.
 
     One of the two can never be matched, so it counts as a miss, and DETR learns to predict the object twice.
@@ -39,9 +47,7 @@ def duplicate_box(context: Context) -> Found:
     values = {"other": lambda row: _place_of(context, int(first[row]))}
     # With a mask or keypoints of its own it may say something that the first does not.
     annotations, repeats = context.data.annotations, first != NO_ROW
-    is_plain = (columns.integers(annotations["mask_type"]) <= 0) & (
-        columns.integers(annotations["keypoint_numbers"]) <= 0
-    )
+    is_plain = ~context.data.has_mask & (columns.integers(annotations["keypoint_numbers"]) <= 0)
     if (repeats & ~is_plain).any():
         pairs = shared(first) & (context.data.image_rows != NO_ROW)
         details = (
@@ -50,13 +56,22 @@ def duplicate_box(context: Context) -> Found:
         shapes = dict(zip(np.flatnonzero(pairs).tolist(), details.to_pylist(), strict=True))
         is_plain[repeats] = [shapes[row] == shapes[first[row]] for row in np.flatnonzero(repeats).tolist()]
     message = "{who} at {box} repeats {other}"
-    yield Hits.annotations(repeats & is_plain, message, values=values, partners=first)
+    yield duplicate_box.annotations(repeats & is_plain, message, values=values, partners=first)
     message += ", with another mask or other keypoints"
-    yield Hits.annotations(repeats & ~is_plain, message, values=values, kind="near", partners=first)
+    yield OTHER_SHAPE.annotations(repeats & ~is_plain, message, values=values, partners=first)
 
 
-@rule("conflicting-labels", Severity.WARNING, "{box is|boxes are} labelled with two classes")
-def conflicting_labels(context: Context) -> Found:
+OTHER_SHAPE = duplicate_box.case("with another mask", fix=remove)
+
+
+@rule(
+    "conflicting-labels",
+    Severity.WARNING,
+    "{box is|boxes are} labelled with two classes",
+    identity=[identity.file, identity.image, identity.box],
+    recheck_on_write=True,
+)
+def conflicting_labels(context: Context) -> Diagnostics:
     """An image has the same box twice, with different classes.
 
     An anchor gets only one of them, so the two classes teach against each other.
@@ -70,27 +85,34 @@ def conflicting_labels(context: Context) -> Found:
     conflicts = context.objects & (labels != NO_ROW) & (other != NO_ROW) & (other != labels)
     values = {"other": lambda row: f"{names[other[row]]} at {_place_of(context, int(first[row]))}"}
     conflicts &= _first_with_same_label(context) == NO_ROW
-    yield Hits.annotations(conflicts, "{who} at {box} is also {other}", values=values, partners=first)
+    yield conflicting_labels.annotations(conflicts, "{who} at {box} is also {other}", values=values, partners=first)
 
 
 @rule(
     "too-many-boxes", Severity.NOTE, "{image has|images have} more boxes than are kept", thresholds={"max-boxes": 100}
 )
-def too_many_boxes(context: Context) -> Found:
+def too_many_boxes(context: Context) -> Diagnostics:
     """An image has more than `max-boxes` boxes, which is as many detections as COCO evaluation counts.
 
     Recall on it is capped whatever the model does, and the most crowded image sets the peak of GPU memory.
 
     Fix: Raise the evaluator's maxDets and the model's own limit, or tile the images.
     """
-    counts, limit = context.per_image(context.objects), context.thresholds["too-many-boxes"]["max-boxes"]
-    yield Hits.images(
+    counts, limit = context.per_image(context.objects), context.thresholds(too_many_boxes)["max-boxes"]
+    yield too_many_boxes.images(
         counts > limit, f"{{name}} has {{count}} boxes, over {limit:g}", values={"count": counts}, whole_file=True
     )
 
 
-@rule("suspicious-crowd", Severity.WARNING, "{class is|classes are} mostly crowds", thresholds={"max-share": 0.5})
-def suspicious_crowd(context: Context) -> Found:
+@rule(
+    "suspicious-crowd",
+    Severity.WARNING,
+    "{class is|classes are} mostly crowds",
+    thresholds={"max-share": 0.5},
+    identity=[identity.trained_class],
+    recheck_on_write=True,
+)
+def suspicious_crowd(context: Context) -> Diagnostics:
     """More than `max-share` of a class's annotations are `iscrowd`. Some exporters set it on every RLE mask.
 
     Crowds are never trained on, and never count as found or missed.
@@ -103,20 +125,20 @@ def suspicious_crowd(context: Context) -> Found:
     # One box that is a crowd of several classes is an ignore region, and is meant.
     crowds: BoolArray = context.data.is_crowd & (labels != NO_ROW) & ~shared(context.first_with_same_box)
     crowded, single = (np.bincount(labels[m], minlength=size) for m in (crowds, context.objects & (labels != NO_ROW)))
-    is_suspect = (crowded > 1) & (crowded > context.thresholds["suspicious-crowd"]["max-share"] * (crowded + single))
+    is_suspect = (crowded > 1) & (crowded > context.thresholds(suspicious_crowd)["max-share"] * (crowded + single))
     values = {"crowds": lambda row: crowded[labels[row]], "all": lambda row: (crowded + single)[labels[row]]}
     firsts = first_of_each(labels, crowds & columns.lookup(is_suspect, labels, False))
-    yield Hits.annotations(firsts, "{crowds} of the {all} annotations of {class} are crowds", values=values)
+    yield suspicious_crowd.annotations(firsts, "{crowds} of the {all} annotations of {class} are crowds", values=values)
 
 
-@rule("no-usable-boxes", Severity.WARNING, "labelled {image is|images are} left with no box")
-def no_usable_boxes(context: Context) -> Found:
+@rule("no-usable-boxes", Severity.WARNING, "labelled {image is|images are} left with no box", recheck_on_write=True)
+def no_usable_boxes(context: Context) -> Diagnostics:
     """A training image has annotations, and the trainer's filters leave none. It is a note if they are sound:
     crowds, or of classes that are dropped. An image with no annotations is deliberate background, and fine.
 
     It is trained on as background, although it shows objects. Some loaders crash on it.
 
-    Fix: Mend its boxes, or take the image out.
+    Fix: Correct its boxes, or take the image out.
     """
     data, boxes = context.data, context.boxes
     filtered = data.is_crowd | context.filtered_as_thin | (boxes.known & ~boxes.usable)
@@ -125,6 +147,11 @@ def no_usable_boxes(context: Context) -> Found:
         return
     is_empty = labelled & context.training_images & (context.per_image(context.objects & ~filtered) == 0)
     has_faulty_box = context.per_image(context.objects & filtered) > 0
-    yield Hits.images(is_empty & has_faulty_box, "{name} has only boxes that are filtered out", whole_file=True)
+    yield no_usable_boxes.images(
+        is_empty & has_faulty_box, "{name} has only boxes that are filtered out", whole_file=True
+    )
     message = "{name} has only crowds, or classes that are dropped"
-    yield Hits.images(is_empty & ~has_faulty_box, message, whole_file=True, severity=Severity.NOTE)
+    yield ONLY_CROWDS.images(is_empty & ~has_faulty_box, message, whole_file=True)
+
+
+ONLY_CROWDS = no_usable_boxes.case("only crowds or dropped classes", severity=Severity.NOTE)

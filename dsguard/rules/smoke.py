@@ -1,9 +1,9 @@
 """What the smoke stage reports."""
 
 from dsguard.core.report import Severity
-from dsguard.rules.registry import reported
+from dsguard.rules.context import rule
 
-reported(
+smoke_failure = rule(
     "smoke-failure",
     Severity.ERROR,
     "The smoke run failed",

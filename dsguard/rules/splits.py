@@ -11,14 +11,16 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.boxes import iou
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostic, Diagnostics
+from dsguard.core.edits import Edit, Fix, Remove, Unlist
 from dsguard.core.files import parent, stem
 from dsguard.core.report import Severity
 from dsguard.core.roles import Role, fold_of, role_of
 from dsguard.core.schemas import THUMBNAIL_SIDE, TableName
 from dsguard.images import similarity
-from dsguard.rules.context import Context
-from dsguard.rules.registry import Found, Hits, rule
+from dsguard.rules import identity
+from dsguard.rules.context import Context, rule
+from dsguard.rules.fixes import remove
 from dsguard.rules.repeats import first_with_same
 
 _FRAME_DIFFERENCE = 1.0  # a chess piece on another square of one board makes about 1.5
@@ -35,7 +37,7 @@ def _folds(context: Context) -> Rows:
     images = context.data.images
     (files, paths), (splits, names) = columns.codes(images["file"]), columns.codes(images["split"])
     fold_of_place = cache(fold_of)
-    places = paths if context.data.source.pairs_by_name else map(parent, paths)
+    places = paths if context.format.states_image_paths else map(parent, paths)
     by_file, by_split = (np.array(list(map(fold_of_place, texts)), int) for texts in (places, names))
     folds: Rows = np.maximum(columns.lookup(by_file, files, -1), columns.lookup(by_split, splits, -1))
     return folds if (folds >= 0).all() else np.zeros_like(folds)
@@ -58,8 +60,15 @@ def _training_twins(context: Context) -> Rows:
     return np.where(evaluation & ~training & columns.lookup(training, first, False), first, NO_ROW)
 
 
-@rule("duplicate-image", Severity.WARNING, "{image repeats|images repeat} another in the same split", needs_images=True)
-def duplicate_image(context: Context) -> Found:
+@rule(
+    "duplicate-image",
+    Severity.WARNING,
+    "{image repeats|images repeat} another in the same split",
+    needs_images=True,
+    fix=remove,
+    identity=[identity.column("split"), identity.column("digest")],
+)
+def duplicate_image(context: Context) -> Diagnostics:
     """An image has the same bytes as an earlier one in its split.
 
     It counts twice, and if the copies are labelled differently they teach against each other.
@@ -74,13 +83,31 @@ def duplicate_image(context: Context) -> Found:
     )
     listed_twice = np.zeros(len(images), bool)
     listed_twice[first != NO_ROW] = same_file
-    yield Hits.images(listed_twice, "{path} is listed twice", whole_file=True, partners=first)
+    yield duplicate_image.images(listed_twice, "{path} is listed twice", whole_file=True, partners=first)
     message, values = "{path} has the same bytes as {other}", {"other": lambda row: paths[int(first[row])].as_py()}
-    yield Hits.images((first != NO_ROW) & ~listed_twice, message, values=values, whole_file=True, partners=first)
+    yield duplicate_image.images(
+        (first != NO_ROW) & ~listed_twice, message, values=values, whole_file=True, partners=first
+    )
 
 
-@rule("split-leak", Severity.ERROR, "{leak|leaks} from training into evaluation", is_dataset_wide=True)
-def split_leak(context: Context) -> Found:
+def _take_out_of_evaluation(context: Context, found: Diagnostic) -> Fix:
+    evaluation = tuple(name for name in context.data.splits if role_of(name) in (Role.VALIDATION, Role.TEST))
+    is_trained = context.images_with_role(Role.TRAIN)
+
+    def edits(row: int) -> list[Edit]:
+        return [Unlist(row, evaluation) if is_trained[row] else Remove(TableName.IMAGES, row)]
+
+    return Fix("removed from evaluation", edits, is_safe=False, removes=True)
+
+
+@rule(
+    "split-leak",
+    Severity.ERROR,
+    "{leak|leaks} from training into evaluation",
+    is_dataset_wide=True,
+    fix=_take_out_of_evaluation,
+)
+def split_leak(context: Context) -> Diagnostics:
     """An image, or a file with the same bytes, is in the training split and in validation or test.
 
     The model is scored on what it has memorised, so the score is too high and picks the wrong checkpoint.
@@ -102,19 +129,20 @@ def split_leak(context: Context) -> Found:
         # A config that points `val` at the training images is one mistake, however many images there are.
         if role_of(name) in (Role.VALIDATION, Role.TEST) and len(rows) > 1 and in_both[rows].all():
             in_both[rows] = False
-            place = dict(data.source.split_files).get(name)
-            yield Fault(
-                "split-leak", f"all {len(rows):,} images of {name} are in the training split", place, content=name
-            )
+            message = f"all {len(rows):,} images of {name} are in the training split"
+            yield WHOLE_SPLIT_LEAKS.in_file(message, dict(data.source.split_files).get(name), key=name)
 
     def splits_of(row: int) -> str:
         return " and ".join([data.images["split"][row].as_py(), *(data.images["other_splits"][row].as_py() or ())])
 
     message, itself = "it is listed in {splits}", np.arange(len(data.images))
-    yield Hits.images(in_both, message, values={"splits": splits_of}, whole_file=True, partners=itself)
+    yield split_leak.images(in_both, message, values={"splits": splits_of}, whole_file=True, partners=itself)
     message = "{path}, in {split}, is the training image {twin}"
     values = {"twin": lambda row: paths[int(twins[row])].as_py()}
-    yield Hits.images(twins != NO_ROW, message, values=values, whole_file=True, partners=twins)
+    yield split_leak.images(twins != NO_ROW, message, values=values, whole_file=True, partners=twins)
+
+
+WHOLE_SPLIT_LEAKS = split_leak.case("a whole split", fix=None)
 
 
 @rule(
@@ -125,7 +153,7 @@ def split_leak(context: Context) -> Found:
     is_slow=True,
     thresholds={"max-difference": 0.35, "min-frame-likeness": 0.97, "min-neighbour-likeness": 0.9},
 )
-def near_duplicate_leak(context: Context) -> Found:
+def near_duplicate_leak(context: Context) -> Diagnostics:
     """An evaluation image is a resized, recompressed, flipped or slightly shifted copy of a training image, or a
     neighbouring frame. In a copy, no part of the lined-up thumbnails differs by over `max-difference` standard
     deviations. In a frame most boxes are in the same places, and the thumbnails correlate by `min-frame-likeness`, or
@@ -135,11 +163,8 @@ def near_duplicate_leak(context: Context) -> Found:
 
     Fix: Split by recording or by source picture, and not by frame.
     """
-    images, limits, (training, evaluation) = (
-        context.data.images,
-        context.thresholds["near-duplicate-leak"],
-        _sides(context),
-    )
+    images, limits = context.data.images, context.thresholds(near_duplicate_leak)
+    training, evaluation = _sides(context)
     has_picture = columns.present(images["thumbnail"])
     known = np.flatnonzero(training & has_picture)
     queries = np.flatnonzero(evaluation & ~training & has_picture & (_training_twins(context) == NO_ROW))
@@ -164,7 +189,9 @@ def near_duplicate_leak(context: Context) -> Found:
             if likeness.correlation >= limits["min-neighbour-likeness"]:
                 twins[row], found[row] = twin, f"a frame next to {paths[twin]}"
     message = "{path}, in {split}, is {twin}"
-    yield Hits.images(twins != NO_ROW, message, values={"twin": found.get}, whole_file=True, partners=twins)
+    yield near_duplicate_leak.images(
+        twins != NO_ROW, message, values={"twin": found.get}, whole_file=True, partners=twins
+    )
 
 
 def _numbered_neighbours(paths: list[str], queries: Rows, known: Rows) -> Iterator[tuple[int, int]]:

@@ -3,10 +3,10 @@ import shutil
 from functools import partial
 
 import pytest
+from dsguard.core.faults import Fault
 
 import dsguard
 from dsguard.checking.inspection import inspect_dataset
-from dsguard.core.faults import Fault
 from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.core.schemas import TableName
 from dsguard.parallel import Runner, no_progress

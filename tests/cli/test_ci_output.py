@@ -11,10 +11,10 @@ from urllib.parse import unquote
 
 import jsonschema
 import pytest
+from dsguard.core.faults import Fault
 
 import dsguard
 from dsguard.checking.inspection import inspect_dataset
-from dsguard.core.faults import Fault
 from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.output.pointers import lines_of

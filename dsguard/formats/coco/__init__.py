@@ -1,6 +1,18 @@
 """COCO JSON."""
 
+from dsguard.core.boxes import XYWH
 from dsguard.formats.base import Format
 from dsguard.formats.coco import details, detect, edit, read, write
 
-FORMAT = Format(detect.detect, read.read, details.copy_labels, write.WRITER, detect.stated_images, edit=edit.edit)
+COCO = Format(
+    "coco",
+    XYWH,
+    detect=detect.detect,
+    read=read.read,
+    stated_images=detect.stated_images,
+    copy_labels=details.copy_labels,
+    writer=write.WRITER,
+    edit=edit.CocoEditor.apply,
+    links_by_id=True,
+    needs_area_and_iscrowd=True,
+)

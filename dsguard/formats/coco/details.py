@@ -18,7 +18,7 @@ from dsguard.core.errors import UsageError
 from dsguard.core.schemas import TableName
 from dsguard.formats.coco.document import Span
 from dsguard.formats.coco.records import REGIONS, encode
-from dsguard.formats.common.text import UnreadableError
+from dsguard.formats.common.text import UnreadableError, write_text
 from dsguard.parallel import Runner
 
 
@@ -70,8 +70,8 @@ def _runs(table: pa.Table, is_region: BoolArray) -> Iterator[tuple[str, bool, sl
         yield files[file_codes[start]], bool(is_region[start]), slice(start, end)
 
 
-def load_details(slices: Mapping[str, Slices], runner: Runner, bulky: tuple[str, ...], data: Dataset) -> Dataset:
-    """Fill `extra`, and the annotations' `bulky` columns."""
+def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
+    slices: Mapping[str, Slices] = data.source.layout_as(dict)
 
     def filled(array: TableName, is_region: BoolArray, known: frozenset[str], bulky: tuple[str, ...]) -> pa.Table:
         table, names = data.table(array), [*bulky, "extra"]
@@ -86,9 +86,9 @@ def load_details(slices: Mapping[str, Slices], runner: Runner, bulky: tuple[str,
         return columns.with_columns(table, **{name: details[name] for name in names})
 
     images = filled(TableName.IMAGES, np.zeros(len(data.images), bool), _IMAGE_KEYS, ())
-    return replace(
-        data, images=images, annotations=filled(TableName.ANNOTATIONS, data.is_region, _ANNOTATION_KEYS, bulky)
-    )
+    bulky = ("segmentation", "keypoints") if shapes else ()
+    annotations = filled(TableName.ANNOTATIONS, data.is_region, _ANNOTATION_KEYS, bulky)
+    return replace(data, images=images, annotations=annotations)
 
 
 def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, Rows]) -> pa.Table:
@@ -104,8 +104,8 @@ def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, R
 
 
 def copy_labels(data: Dataset, root: Path) -> None:
-    for file, slices in data.source.layout.items():
-        document: dict[str, Any] = dict(data.source.headers[file])
+    for file, slices in data.source.layout_as(dict).items():
+        document: dict[str, Any] = dict(data.source.label_files[file].header)
         for array, table, skipped in (
             ("images", data.images, False),
             ("annotations", data.annotations, data.is_region),
@@ -114,5 +114,4 @@ def copy_labels(data: Dataset, root: Path) -> None:
             is_wanted = np.array([path == file for path in table["file"].to_pylist()], bool) & ~np.array(skipped)
             indexes = columns.integers(table["index"])[is_wanted]
             document[array] = [record for work in _locate(slices.get(array, []), indexes) for record in _records(*work)]
-        (root / file).parent.mkdir(parents=True, exist_ok=True)
-        (root / file).write_bytes(encode(document))
+        write_text(root / file, encode(document).decode())

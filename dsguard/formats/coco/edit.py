@@ -1,22 +1,30 @@
 """Repairing a COCO file. Records that no fix touches are written as they were read."""
 
 import json
+from collections.abc import Collection
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-import numpy as np
-
-from dsguard.core.boxes import Convention
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edits
-from dsguard.core.faults import Fault
+from dsguard.core.edits import (
+    AddInfo,
+    Edit,
+    FillField,
+    MergeClass,
+    Remove,
+    Renumber,
+    RenumberAll,
+    SetBox,
+    SetFileName,
+    SetImageSize,
+    UnifyClasses,
+)
 from dsguard.core.masks import inspect_mask, mask_area
-from dsguard.core.schemas import LARGEST_SAFE_ID, TableName
+from dsguard.core.schemas import TableName
 from dsguard.formats.coco.records import REGIONS
-from dsguard.formats.common import editing
-from dsguard.formats.common.label_folders import write_text
-from dsguard.formats.common.text import parse_number, read_json
+from dsguard.formats.common.editing import Editor
+from dsguard.formats.common.text import parse_number, read_json, write_text
 
 Record = dict[str, Any]
 
@@ -27,11 +35,8 @@ def _key(identity: Any) -> str:
 
 
 def _box(record: Record) -> list[float]:
-    numbers = (
-        [parse_number(str(value).strip()) for value in record.get("bbox") or ()]
-        if isinstance(record.get("bbox"), list)
-        else []
-    )
+    box = record.get("bbox")
+    numbers = [parse_number(str(value).strip()) for value in box] if isinstance(box, list) else []
     return [value for value in numbers if value is not None]
 
 
@@ -39,69 +44,47 @@ def _tidy(value: float) -> float:
     return int(value) if float(value).is_integer() else round(value, 10)
 
 
+def _set_box(record: Record, box: list[float]) -> bool:
+    old, area = _box(record), record.get("area")
+    record["bbox"] = list(map(_tidy, box))
+    follows_box = isinstance(area, int | float) and len(old) == 4 and abs(abs(area) - abs(old[2] * old[3])) <= 1
+    if follows_box and not record.get("segmentation"):
+        _fill_area(record)
+    return box != old
+
+
+def _fill_area(record: Record) -> None:
+    mask, box = record.get("segmentation"), _box(record)
+    area = mask_area(mask) if mask and inspect_mask(mask).defect is None else None
+    if area or len(box) == 4:
+        product = abs(box[2] * box[3]) if len(box) == 4 else 0
+        record["area"] = _tidy(area or (product if product < 1e300 else 0))
+
+
+def _update(record: Record, **values: Any) -> bool:
+    is_new = any(record.get(key) != value for key, value in values.items())
+    record |= values
+    return is_new
+
+
 class _File:
     def __init__(self, document: Record) -> None:
         self.document = document
         self.unnumbered: dict[str, list[Record]] = {"images": [], "annotations": []}
         self.dropped: set[int] = set()
-        """By `id()`, since records are removed only once every pointer has been followed."""
+        """By `id()`, since records keep their positions until the file is written."""
 
     def records(self, array: str) -> list[Record]:
         found = self.document.get(array)
         return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
-    def at(self, pointer: str | None) -> Any:
-        value: Any = self.document
-        for step in (pointer or "").split("/")[1:]:
-            value = value[int(step) if isinstance(value, list) else step]
-        return value
-
-    def drop(self, pointer: str | None) -> None:
-        holder, _, position = (pointer or "").rpartition("/")
-        self.at(holder)[int(position)] = placeholder = dict[str, Any]()
-        self.dropped.add(id(placeholder))
-
-    def change_annotation(self, record: Record, values: Record) -> None:
-        old = _box(record)
-        if "corners" in values:
-            record["bbox"] = list(map(_tidy, editing.stated_as(Convention.XYWH, values["corners"])))
-        area, has_mask = record.get("area"), bool(record.get("segmentation"))
-        follows_box = isinstance(area, int | float) and len(old) == 4 and abs(abs(area) - abs(old[2] * old[3])) <= 1
-        if "area" in values or ("corners" in values and follows_box and not has_mask):
-            self.fill_area(record)
-        if "iscrowd" in values:
-            record["iscrowd"] = 0
-        if "class" in values:
-            record["category_id"] = next(
-                c["id"] for c in self.records("categories") if c.get("name") == values["class"]
-            )
-        if "id" in values:
-            self.unnumbered["annotations"].append(record)
-
-    def fill_area(self, record: Record) -> None:
-        mask, box = record.get("segmentation"), _box(record)
-        area = mask_area(mask) if mask and inspect_mask(mask).defect is None else None
-        if area or len(box) == 4:
-            product = abs(box[2] * box[3]) if len(box) == 4 else 0
-            record["area"] = _tidy(area or (product if product < 1e300 else 0))
-
-    def mend(self, fault: Fault) -> None:
-        if fault.rule == "missing-field" and fault.kind == "info":
-            self.document = {"info": {}, **self.document}
-        elif fault.rule == "missing-field":
-            for record in self.records("annotations"):
-                self.change_annotation(record, {fault.kind: None})
-        elif fault.rule == "unsafe-id":
-            self.unnumbered[fault.kind] += self.records(fault.kind)
-
-    def merge_classes(self, merges: dict[str, str]) -> None:
+    def merge_class(self, old: str, new: str) -> None:
         categories = self.records("categories")
-        for category in categories:
-            usual = merges.get(category.get("name", ""))
-            if usual and any(each.get("name") == usual for each in categories):
+        for category in (each for each in categories if each.get("name") == old):
+            if any(each.get("name") == new for each in categories):
                 self.dropped.add(id(category))
-            elif usual:
-                category["name"] = usual
+            else:
+                category["name"] = new
 
     def take_classes_of(self, declared: list[Record]) -> None:
         ids = {each.get("name"): each.get("id") for each in reversed(declared)}
@@ -126,8 +109,6 @@ class _File:
     def _renumber(self, array: str) -> dict[str, int]:
         """Ids that nothing in the file has or refers to, so that no other record changes its meaning."""
         records = list({id(record): record for record in self.unnumbered[array]}.values())
-        if any(isinstance(r.get("id"), int) and abs(r["id"]) > LARGEST_SAFE_ID for r in records):
-            records = self.records(array)
         changing = set(map(id, records))
         taken = {_key(record.get("id")) for record in self.records(array) if id(record) not in changing}
         if array == "images":
@@ -140,51 +121,89 @@ class _File:
         return new_ids
 
 
-def _one_class_list(files: dict[str, _File]) -> None:
+def _one_class_list(files: list[_File]) -> bool:
     """The first split's categories, then those that only the others have, under ids that are still free."""
     declared: list[Record] = []
-    for file in files.values():
+    for file in files:
         names, ids = {each.get("name") for each in declared}, {_key(each.get("id")) for each in declared}
         for category in (each for each in file.records("categories") if each.get("name") not in names):
             is_free = _key(category.get("id")) not in ids
             identity = category.get("id") if is_free else next(each for each in count(1) if str(each) not in ids)
             declared.append({**category, "id": identity})
             ids.add(_key(identity))
-    for file in files.values():
+    differs = any(file.records("categories") != declared for file in files)
+    for file in files:
         file.take_classes_of(declared)
+    return differs
 
 
-def edit(data: Dataset, edits: Edits, root: Path) -> None:
-    class Files(dict[str, _File]):
-        def __missing__(self, path: str) -> _File:
-            self[path] = _File(read_json(data.source.storage, path))
-            return self[path]
+class CocoEditor(Editor):
+    def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
+        super().__init__(data, root, edits)
+        self._files: dict[str, _File] = {}
+        self._has_merged = False
 
-    files = Files()
+    def _file(self, path: str) -> _File:
+        if path not in self._files:
+            self._files[path] = _File(read_json(self.data.source.storage, path))
+        return self._files[path]
 
-    def located(table: TableName, rows: Any) -> list[tuple[int, _File, str | None]]:
-        ordered = sorted(rows)
-        origins = data.origins(table, np.array(ordered, int))
-        return [(row, files[origin.file or ""], origin.pointer) for row, origin in zip(ordered, origins, strict=True)]
+    def _file_of(self, table: TableName, row: int) -> _File:
+        return self._file(self.data.table(table)["file"][row].as_py())
 
-    for path in data.source.label_files if edits.merged_classes else ():
-        files[path].merge_classes(edits.merged_classes)
-    changes = editing.annotation_changes(data, edits)
-    for row, file, pointer in located(TableName.ANNOTATIONS, changes):
-        file.change_annotation(file.at(pointer), changes[row])
-    for row, file, pointer in located(TableName.IMAGES, edits.images):
-        values, record = edits.images[row], file.at(pointer)
-        record |= dict(zip(("width", "height"), values.get("size", ()), strict=False))
-        record |= {"file_name": values["file_name"]} if "file_name" in values else {}
-        file.unnumbered["images"] += [record] if "id" in values else []
-    for fault in edits.faults:
-        files[fault.file or ""].mend(fault)
-    on_dropped = (row for image in edits.dropped_images for row in data.rows_by_image[image].tolist())
-    for _, file, pointer in located(TableName.ANNOTATIONS, {*edits.dropped_annotations, *on_dropped}):
-        file.drop(pointer)
-    for _, file, pointer in located(TableName.IMAGES, edits.dropped_images):
-        file.drop(pointer)
-    if any(fault.rule == "class-order-mismatch" for fault in edits.faults) and not edits.merged_classes:
-        _one_class_list({path: files[path] for path in data.source.label_files})
-    for path, file in files.items():
-        write_text(root / path, file.finish())
+    def _record(self, row: int, table: TableName = TableName.ANNOTATIONS) -> Record:
+        """One that is no JSON object is replaced by an empty one, so that it can be dropped like any other."""
+        is_region = table is TableName.ANNOTATIONS and self.data.is_region[row]
+        holder = self._record(self.data.image_rows[row], TableName.IMAGES) if is_region else None
+        records = holder[REGIONS] if holder else self._file_of(table, row).document[table]
+        if not isinstance(records[index := self.data.table(table)["index"][row].as_py()], dict):
+            records[index] = {}
+        return cast(Record, records[index])
+
+    def make(self, edit: Edit) -> bool:
+        match edit:
+            case SetBox(row, corners):
+                return _set_box(self._record(row), self.stated(corners))
+            case FillField(row, "area"):
+                _fill_area(record := self._record(row))
+                return bool(record.get("area") != self.data.annotations["area"][row].as_py())
+            case FillField(row, "iscrowd"):
+                return _update(self._record(row), iscrowd=0)
+            case SetImageSize(row, width, height):
+                return _update(self._record(row, TableName.IMAGES), width=width, height=height)
+            case SetFileName(row, name):
+                return _update(self._record(row, TableName.IMAGES), file_name=name)
+            case UnifyClasses():  # after a merge, the next pass does it
+                return not self._has_merged and _one_class_list(list(map(self._file, self.data.source.label_files)))
+            case MergeClass(old, new):
+                self._merge_class(old, new)
+            case Renumber(table, row):
+                self._file_of(table, row).unnumbered[table].append(self._record(row, table))
+            case RenumberAll(table, path):
+                self._file(path).unnumbered[table] += self._file(path).records(table)
+            case AddInfo(path):
+                self._file(path).document = {"info": {}, **self._file(path).document}
+            case Remove(table, row):
+                self._remove(table, row)
+            case _:
+                return False
+        return True
+
+    def _remove(self, table: TableName, row: int) -> None:
+        for own in self.data.rows_by_image[row].tolist() if table is TableName.IMAGES else ():
+            self._remove(TableName.ANNOTATIONS, own)
+        self._file_of(table, row).dropped.add(id(self._record(row, table)))
+        super().make(Remove(table, row))
+
+    def _merge_class(self, old: str, new: str) -> None:
+        self._has_merged = True
+        for path in self.data.source.label_files:
+            self._file(path).merge_class(old, new)
+        for row in self.rows_of_class(old):
+            categories = self._file_of(TableName.ANNOTATIONS, row).records("categories")
+            self._record(row)["category_id"] = next(each["id"] for each in categories if each.get("name") == new)
+
+    def save(self) -> None:
+        for path, file in self._files.items():
+            write_text(self.root / path, file.finish())
+        super().save()

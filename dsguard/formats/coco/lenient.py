@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dsguard.core.wording import shortened
-from dsguard.formats.common.text import DECIMAL_IDS, parse_number
+from dsguard.formats.common.text import QUOTED_NUMBERS, Oddity, parse_number
+from dsguard.rules.records import DECIMAL_IDS
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -15,10 +16,10 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _IDENTIFYING = ("bbox", "file_name", "name")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _INT64 = range(-(2**63), 2**63)
-
+_DECIMAL_IDS = Oddity("has ids with a decimal point", key="has ids with a decimal point", case=DECIMAL_IDS)
 
 Problem = tuple[int, str, str, bool]
-"""A position, a message, what a fingerprint covers, and whether a writer mends it. A plain tuple pickles quickly."""
+"""A position, a message, a fingerprint's key, and whether writing fixes it. A plain tuple pickles quickly."""
 
 
 @dataclass
@@ -26,7 +27,7 @@ class Notes:
     """What was wrong or odd in a slice. Positions count from the slice's first record."""
 
     problems: list[Problem] = field(default_factory=list)
-    oddities: dict[str, int] = field(default_factory=dict)
+    oddities: dict[Oddity, int] = field(default_factory=dict)
     """The first record with each oddity."""
     first_quoted_id: int | None = None
 
@@ -43,38 +44,38 @@ class Fields:
     def __init__(self, record: Any, noun: str, position: int, notes: Notes) -> None:
         self._whole, self._noun, self._position, self._notes = record, noun, position, notes
         self._problems: list[str] = []
-        self._is_mendable = True
+        self._is_fixed_on_write = True
         self.record: dict[str, Any] = record if isinstance(record, dict) else {}
 
-    def problem(self, text: str, mendable: bool = False) -> None:
+    def problem(self, text: str, fixed_on_write: bool = False) -> None:
         self._problems.append(text)
-        self._is_mendable &= mendable
+        self._is_fixed_on_write &= fixed_on_write
 
     def finish(self) -> bool:
-        """Note the record's problems as one. Returns whether it is beyond what a writer mends."""
+        """Note the record's problems as one. Returns whether it has any that writing does not fix."""
         if not isinstance(self._whole, dict):
-            self._problems, self._is_mendable = [f"is {shown(self._whole)}, not an object"], False
+            self._problems, self._is_fixed_on_write = [f"is {shown(self._whole)}, not an object"], False
         if self._problems:
             name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
             message = f"{name} {', and '.join(self._problems)}"
             said = [self.record.get(key) for key in _IDENTIFYING] if self.record is self._whole else self._whole
-            self._notes.problems.append((self._position, message, repr(said), self._is_mendable))
-        return not self._is_mendable
+            self._notes.problems.append((self._position, message, repr(said), self._is_fixed_on_write))
+        return not self._is_fixed_on_write
 
-    def _odd(self, what: str) -> None:
+    def _odd(self, what: Oddity) -> None:
         self._notes.oddities.setdefault(what, self._position)
 
-    def _required(self, key: str, mendable: bool = False) -> Any:
+    def _required(self, key: str, fixed_on_write: bool = False) -> Any:
         value = self.record.get(key)
         if value is None:
-            self.problem(f"has no {key}", mendable)
+            self.problem(f"has no {key}", fixed_on_write)
         return value
 
     def _refuse(self, key: str, expected: str) -> None:
         self.problem(f"has the {key} {shown(self.record[key])}, which is not {expected}")
 
-    def id(self, key: str, mendable: bool = False) -> Id | None:
-        value = self._required(key, mendable)
+    def id(self, key: str, fixed_on_write: bool = False) -> Id | None:
+        value = self._required(key, fixed_on_write)
         if type(value) is int and value in _INT64:
             return value
         if isinstance(value, str):
@@ -83,10 +84,10 @@ class Fields:
             if not _WHOLE_NUMBER.fullmatch(value):
                 return value
             if key != "id":
-                self._odd("has numbers in quotes")
+                self._odd(QUOTED_NUMBERS)
             return int(value)
         if type(value) is float and value.is_integer():
-            self._odd(DECIMAL_IDS)
+            self._odd(_DECIMAL_IDS)
             value = int(value)
         if type(value) is int:
             return value if value in _INT64 else str(value)
@@ -109,11 +110,11 @@ class Fields:
             return float(value) if abs(value) < 1e308 else math.inf * (1 if value > 0 else -1)
         number = parse_number(value.strip()) if isinstance(value, str) else None
         if number is not None:
-            self._odd("has numbers in quotes")
+            self._odd(QUOTED_NUMBERS)
         return number
 
     def number(self, key: str, required: bool = False) -> float | None:
-        value = self._required(key, mendable=True) if required else self.record.get(key)
+        value = self._required(key, fixed_on_write=True) if required else self.record.get(key)
         number = self._as_number(value)
         if number is None and value is not None:
             self._refuse(key, "a number")

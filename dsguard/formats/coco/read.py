@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention
+from dsguard.core.boxes import XYWH
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
-from dsguard.core.dataset import Dataset, Source
-from dsguard.core.faults import Fault
+from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.roles import DEFAULT_SPLIT, Role, role_of
 from dsguard.core.schemas import TableName
+from dsguard.core.source import LabelFile
 from dsguard.core.wording import counted
 from dsguard.formats.base import FormatMatch, Tree
 from dsguard.formats.coco import records
@@ -25,6 +25,7 @@ from dsguard.formats.coco.document import Document, JsonFile, read_document
 from dsguard.formats.coco.lenient import Fields, Notes, shown
 from dsguard.formats.coco.records import REGIONS, Slice
 from dsguard.formats.common.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
+from dsguard.rules.records import BAD_RECORD, NO_ID, NO_INFO, NO_SIZE, TEXT_IDS, malformed_record
 
 _DECODERS = {
     "images": records.decode_images,
@@ -32,19 +33,9 @@ _DECODERS = {
     "categories": records.decode_categories,
 }
 _SCHEMAS = {"images": schemas.IMAGES, "annotations": schemas.ANNOTATIONS, "categories": schemas.CATEGORIES}
-
-
-@dataclass
-class _Tables:
-    """The parts of each table, from all the files read so far."""
-
-    parts: dict[str, list[pa.Table]] = field(default_factory=lambda: {name: [] for name in _SCHEMAS})
-
-    def rows(self, name: str) -> int:
-        return sum(map(len, self.parts[name]))
-
-    def whole(self, name: str) -> pa.Table:
-        return columns.stack_tables(_SCHEMAS[name], self.parts[name])
+_FIXED_ON_WRITE = {"/images": NO_SIZE, "/annotations": NO_ID}
+_Parts = dict[str, list[pa.Table]]
+"""Of each table, from all the files read so far."""
 
 
 def _open(tree: Tree, path: str) -> tuple[JsonFile, Document[Slice]]:
@@ -57,55 +48,46 @@ def _open(tree: Tree, path: str) -> tuple[JsonFile, Document[Slice]]:
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
-    tables, faults = _Tables(), list[Fault]()
-    splits, headers, slices = dict[str, str](), dict[str, dict[str, Any]](), dict[str, Slices]()
+    parts: _Parts = {name: [] for name in _SCHEMAS}
+    faults, files, slices = list[Diagnostic](), dict[str, LabelFile](), dict[str, Slices]()
     for path, split in found.files.items():
         try:
             file, document = _open(tree, path)
         except UnreadableError as error:
             faults.append(error.fault(path))
             continue
-        splits[path] = split or DEFAULT_SPLIT
-        faults += _FileReader(file, document, splits[path]).add_to(tables)
-        headers[path] = {key: value for key, value in document.values.items() if key not in _DECODERS}
+        split = split or DEFAULT_SPLIT
+        faults += _FileReader(file, document, split).add_to(parts)
+        files[path] = LabelFile(split, {key: value for key, value in document.values.items() if key not in _DECODERS})
         slices[path] = {
             key: [Piece(span, len(piece.table), piece.may_have_extras) for span, piece in pieces]
             for key, pieces in document.arrays.items()
         }
-    source = Source(
-        tree.storage,
-        Convention.XYWH,
-        faults,
-        label_files=splits,
-        headers=headers,
-        load_details=partial(load_details, slices, tree.runner, ("segmentation", "keypoints")),
-        load_extras=partial(load_details, slices, tree.runner, ()),
-        layout=slices,
-    )
-    images, annotations, categories = map(tables.whole, TableName)
-    return Dataset("coco", images, annotations, categories, source)
+    images, annotations, categories = (columns.stack_tables(schema, parts[name]) for name, schema in _SCHEMAS.items())
+    data = tree.dataset(images, annotations, categories, faults, label_files=files, has_class_ids=True, layout=slices)
+    return data.with_source(load_details=partial(load_details, tree.runner))
 
 
 class _FileReader:
     def __init__(self, file: JsonFile, document: Document[Slice], split: str) -> None:
         self._path, self._document, self._split = file.path, document, split
-        self._faults: list[Fault] = []
+        self._faults: list[Diagnostic] = []
         self._oddities = Oddities()
         self._oddities.add(encoding_oddity(file.encoding))
         self._regions: list[tuple[int, Any]] = []
 
-    def add_to(self, tables: _Tables) -> list[Fault]:
+    def add_to(self, parts: _Parts) -> list[Diagnostic]:
         images, annotations, categories = map(self._table, TableName)
         self._faults += self._top_level_faults(has_annotations=len(annotations) > 0)
-        first_image = tables.rows("images")
+        first_image = sum(map(len, parts["images"]))
         joined = self._join(annotations, "image", images, first_image)
         malformed = joined.pop("malformed")
-        joined |= self._join(annotations, "category", categories, tables.rows("categories"))
+        joined |= self._join(annotations, "category", categories, sum(map(len, parts["categories"])))
         joined["malformed"] |= malformed | columns.flags(_column(annotations, "malformed", pa.bool_()))
         split = columns.repeated([self._split], np.zeros(len(images), np.int32))
-        tables.parts["images"].append(images.append_column("split", split))
-        tables.parts["annotations"] += [_completed(annotations, joined), self._region_table(first_image)]
-        tables.parts["categories"].append(categories)
+        parts["images"].append(images.append_column("split", split))
+        parts["annotations"] += [_completed(annotations, joined), self._region_table(first_image)]
+        parts["categories"].append(categories)
         return [*self._faults, *self._oddities.faults(self._path)]
 
     def _origin(self, indexes: Rows) -> dict[str, pa.Array]:
@@ -120,23 +102,22 @@ class _FileReader:
             self._regions += [(first + position, regions) for position, regions in piece.regions]
             if piece.notes.first_quoted_id is not None and not has_quoted_ids:
                 has_quoted_ids, pointer = True, f"/{key}/{first + piece.notes.first_quoted_id}"
-                message = f"ids in {key} are text"
-                self._faults.append(Fault("unsafe-id", message, self._path, None, pointer, content=key, kind=key))
+                case = TEXT_IDS[TableName(key)]
+                self._faults.append(case.in_file(f"ids in {key} are text", self._path, None, pointer, key=key))
             first += len(piece.table)
         schema = pa.unify_schemas([pa.schema([]), *(piece.table.schema for piece in pieces)])
         table = columns.stack_tables(schema, [piece.table for piece in pieces])
         return pa.table({**dict(zip(schema.names, table.columns, strict=True)), **self._origin(np.arange(first))})
 
     def _add_notes(self, notes: Notes, array: str, first: int) -> None:
-        for position, message, content, mendable in notes.problems:
-            pointer = f"{array}/{first + position}"
-            self._faults.append(
-                Fault("malformed-record", message, self._path, None, pointer, None, None, content, mendable)
-            )
+        for position, message, key, is_fixed_on_write in notes.problems:
+            case = BAD_RECORD if array in _FIXED_ON_WRITE else malformed_record
+            case = _FIXED_ON_WRITE[array] if is_fixed_on_write else case
+            self._faults.append(case.in_file(message, self._path, None, f"{array}/{first + position}", key=key))
         for what, position in notes.oddities.items():
             self._oddities.add(what, pointer=f"{array}/{first + position}")
 
-    def _top_level_faults(self, has_annotations: bool) -> Iterator[Fault]:
+    def _top_level_faults(self, has_annotations: bool) -> Iterator[Diagnostic]:
         document = self._document
         may_be_unlabelled = role_of(self._split) is Role.TEST and not has_annotations
         for key in _DECODERS:
@@ -148,9 +129,9 @@ class _FileReader:
                 message = f"{key} appears more than once, and loaders read only the last"
             else:
                 continue
-            yield Fault("malformed-record", message, self._path, pointer=f"/{key}", content=key)
+            yield malformed_record.in_file(message, self._path, pointer=f"/{key}", key=key)
         if "info" not in document.keys:
-            yield Fault("missing-field", "the file has no info", self._path, content="info", mendable=True, kind="info")
+            yield NO_INFO.in_file("the file has no info", self._path, key="info")
 
     def _join(self, annotations: pa.Table, name: str, targets: pa.Table, first_row: int) -> dict[str, Any]:
         """The row that each annotation's `image_id` or `category_id` names: the first, if the id repeats."""
@@ -162,16 +143,14 @@ class _FileReader:
         found = {name: columns.row_numbers(np.where(rows == NO_ROW, NO_ROW, rows + first_row))}
         if not dangling.any():
             return {**found, "malformed": dangling}
-        written = pc.coalesce(texts, numbers.cast(columns.TEXT))
-        unknown = pc.if_else(columns.to_arrow(dangling, pa.bool_()), written, pa.nulls(len(rows), columns.TEXT))
+        unknown = columns.only_where(dangling, pc.coalesce(texts, numbers.cast(columns.TEXT)))
         # References to records that lack their id, or to an array that is absent, are that fault over again.
         without_id = int((~columns.present(ids) & ~columns.present(text_ids)).sum())
         key = {"image": "images", "category": "categories"}[name]
         if self._document.arrays.get(key) == []:
-            message = (
-                f"{key} is empty, and {counted(int(dangling.sum()), '{annotation refers|annotations refer}')} to it"
-            )
-            self._faults.append(Fault("malformed-record", message, self._path, pointer=f"/{key}", content=key))
+            referring = counted(int(dangling.sum()), "{annotation refers|annotations refer}")
+            message = f"{key} is empty, and {referring} to it"
+            self._faults.append(malformed_record.in_file(message, self._path, pointer=f"/{key}", key=key))
         if not len(targets) or pc.count_distinct(unknown).as_py() <= without_id:
             return {**found, "malformed": dangling}
         return {**found, f"unknown_{name}": unknown, "malformed": np.zeros(len(rows), bool)}
@@ -181,9 +160,8 @@ class _FileReader:
         for image, regions in self._regions:
             notes = Notes()
             if not isinstance(regions, list):
-                message, content = f"{REGIONS} is {shown(regions)}, not a list", f"{REGIONS} {shown(regions)}"
-                pointer = f"/images/{image}"
-                self._faults.append(Fault("malformed-record", message, self._path, None, pointer, content=content))
+                message, key = f"{REGIONS} is {shown(regions)}, not a list", f"{REGIONS} {shown(regions)}"
+                self._faults.append(malformed_record.in_file(message, self._path, None, f"/images/{image}", key=key))
                 continue
             for position, region in enumerate(regions):
                 fields = Fields(region, "ignore region", position, notes)
@@ -211,7 +189,7 @@ def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:
     stated = [_column(annotations, name, pa.float64()) for name in schemas.STATED]
     no_box: BoolArray = ~columns.present(stated[0])
     a, b, c, d = map(columns.floats, stated)
-    _, _, x1, y1 = Convention.XYWH.to_corners((a, b, c, d))
+    _, _, x1, y1 = XYWH.to_corners((a, b, c, d))
     corners = {"x0": stated[0], "y0": stated[1]}
     corners |= {"x1": columns.nullable(x1, no_box), "y1": columns.nullable(y1, no_box)}
     kept = {name: annotations[name] for name in annotations.schema.names if name in schemas.ANNOTATIONS.names}

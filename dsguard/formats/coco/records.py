@@ -51,6 +51,7 @@ class _BareAnnotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 
 class _Annotation(_BareAnnotation, forbid_unknown_fields=False):
     ignore: Any = None
+    score: Any = None
 
 
 class _LooseAnnotation(TypedDict, total=False):
@@ -65,6 +66,7 @@ class _LooseAnnotation(TypedDict, total=False):
     segmentation: msgspec.Raw
     keypoints: msgspec.Raw
     ignore: Any
+    score: Any
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -137,6 +139,8 @@ def decode_annotations(content: bytes) -> Slice | None:
     found["iscrowd"] = [record.iscrowd for record in records]
     if not bare and any(ignored := [record.ignore for record in records]):
         found["ignored"] = list(map(bool, ignored))
+    if not bare and any(record.score is not None for record in records):
+        found["score"] = [as_score(record.score) for record in records]
     found |= mask_columns([record.segmentation for record in records])
     found |= keypoint_columns([record.keypoints for record in records])
     return Slice(columns.partial_table(_WITH_REFERENCES, found), notes, (), not bare)
@@ -165,12 +169,12 @@ def _decode_with_non_finite(content: bytes) -> list[_Annotation] | None:
 
 def _lenient_annotation(fields: Fields) -> _Annotation:
     record = fields.record
-    values: list[Any] = [fields.id("id", mendable=True), fields.id("image_id"), fields.id("category_id")]
+    values: list[Any] = [fields.id("id", fixed_on_write=True), fields.id("image_id"), fields.id("category_id")]
     values += [fields.box(), fields.number("area"), fields.flag("iscrowd")]
     for key in ("segmentation", "keypoints"):
         value = record.get(key, _ABSENT)
         values.append(value if isinstance(value, msgspec.Raw) else msgspec.Raw(json.dumps(value)))
-    return _Annotation(*values, record.get("ignore"))  # type: ignore[call-arg]
+    return _Annotation(*values, record.get("ignore"), record.get("score"))  # type: ignore[call-arg]
 
 
 def decode_images(content: bytes) -> Slice | None:
@@ -214,16 +218,23 @@ def decode_categories(content: bytes) -> Slice | None:
 
 def _category(fields: Fields) -> dict[str, Any]:
     record = fields.record
-    supercategory, keypoints = record.get("supercategory"), record.get("keypoints")
     if type(record.get("name")) in (int, float):  # digits are common classes, and loaders take any name
         record["name"] = str(record["name"])
+    named = {"id": fields.id("id"), "name": fields.text("name"), "extra": other_fields(record, ("id", "name"))}
+    return named | declared_fields(record)
+
+
+def declared_fields(category: dict[str, Any]) -> dict[str, Any]:
+    """The columns that the rules need of a category's other fields."""
+    supercategory, keypoints = category.get("supercategory"), category.get("keypoints")
     return {
-        "id": fields.id("id"),
-        "name": fields.text("name"),
         "supercategory": supercategory if isinstance(supercategory, str) else None,
         "keypoint_count": len(keypoints) if isinstance(keypoints, list) and keypoints else None,
-        "extra": other_fields(record, ("id", "name")),
     }
+
+
+def as_score(value: Any) -> float | None:
+    return value if type(value) in (int, float) and abs(value) < 1e308 else None
 
 
 def other_fields(record: dict[str, Any], known: Sequence[str]) -> bytes | None:

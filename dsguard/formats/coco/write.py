@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns
-from dsguard.core.boxes import Convention
+from dsguard.core.boxes import XYWH
 from dsguard.core.columns import Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.masks import mask_area
@@ -30,10 +30,9 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     if options.ignore_regions == "crowd" and data.is_region.any():
         ledger.change("ignore-regions-made-crowds", data.is_region.sum())
         data = _regions_as_crowds(data)
-    data = adapting.with_boxes(data, data.corners, Convention.XYWH)
+    data = data.with_boxes(data.corners, XYWH)
     if data.categories["id"].null_count:
-        ids = np.arange(1, len(data.categories) + 1)
-        data = replace(data, categories=columns.with_columns(data.categories, id=ids))
+        data = data.with_categories(id=np.arange(1, len(data.categories) + 1))
     return adapting.name_images(data, ledger, keep_folders=True)
 
 
@@ -79,7 +78,7 @@ class _SplitWriter:
     def __init__(self, data: Dataset, split: str, ledger: Ledger) -> None:
         self._data, self._ledger = data, ledger
         self._images = data.splits[split]
-        self._sources = [path for path, name in data.source.label_files.items() if name == split]
+        self._sources = data.source.header_files(split)
         self._image_ids = np.zeros(len(data.images), np.int64)
         self._image_ids[self._images] = _ids(data.images, self._images, "images", ledger)
         in_split = self._image_ids[data.image_rows] > 0
@@ -89,11 +88,7 @@ class _SplitWriter:
 
     def write(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
         file.write(encode(self._header())[:-1])
-        arrays = {
-            "categories": self._categories(),
-            "images": self._image_records(),
-            "annotations": self._records(),
-        }
+        arrays = {"categories": self._categories(), "images": self._image_records(), "annotations": self._records()}
         for key, records in arrays.items():
             file.write(f',\n"{key}":['.encode())
             for position, record in enumerate(records):
@@ -106,7 +101,7 @@ class _SplitWriter:
     def _header(self) -> Fields:
         header: Fields = {}
         for path in self._sources:
-            for key, value in self._data.source.headers[path].items():
+            for key, value in self._data.source.label_files[path].header.items():
                 value = self._with_new_image_ids(key, value, path)
                 self._ledger.lose(f"file-field:{key}", header.setdefault(key, value) != value)
         return {"info": {}, **header} if self._sources else {"info": {}, "licenses": []}
@@ -127,11 +122,9 @@ class _SplitWriter:
 
     def _categories(self) -> Iterator[Fields]:
         rows = np.arange(len(self._data.categories))
+        # rf-detr needs a supercategory, and takes "none" to mean that the class is a placeholder.
+        supercategory = {} if self._data.source.has_class_ids else {"supercategory": "object"}
         for identity, name, extra in _rows(self._data.categories, rows, "id", "name", "extra"):
-            # rf-detr needs a supercategory, and takes "none" to mean that the class is a placeholder.
-            supercategory = (
-                {"supercategory": "object"} if (self._data.source.origin_format or self._data.format) != "coco" else {}
-            )
             yield {"id": identity, "name": name, **supercategory, **_others(extra)}
 
     def _image_records(self) -> Iterator[Fields]:
@@ -168,7 +161,7 @@ class _SplitWriter:
 
 
 def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
-    if data.format == "coco":
+    if data.source.format.needs_area_and_iscrowd:
         for key in ("area", "iscrowd"):
             ledger.change(f"filled-{key}", (~columns.present(data.annotations[key]) & ~data.is_region).sum())
     (folder / "annotations").mkdir()
@@ -178,4 +171,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
                 _SplitWriter(data, split, ledger).write(file, advance)
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", states_image_size=True, holds_shapes=True)
+WRITER = Writer(_adapt, _write, states_image_size=True, states_class_ids=True, holds_shapes=True)

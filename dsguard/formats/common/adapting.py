@@ -4,21 +4,16 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention, Quad
+from dsguard.core import columns
 from dsguard.core.dataset import Dataset
-from dsguard.core.files import base_name, stem
+from dsguard.core.files import base_name, folded, stem
 from dsguard.core.wording import listed
 from dsguard.formats.base import Ledger
-from dsguard.images.index import folded, is_image_name
 from dsguard.storage.local import is_litter
 
 Fields = dict[str, Any]
@@ -59,7 +54,7 @@ def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, 
             others = [item for item in others if keeps != "keypoints" or item[0] not in _KEYPOINT_FIELDS]
             dropped = others + [item for item in attributes.items() if not holds(noun, *item)]
             lost.update(f"{noun}-field:{name}" for name, value in dropped if value not in _SAYS_NOTHING)
-    for header in data.source.headers.values():
+    for _, header in data.source.label_files.values():
         lost.update(f"file-field:{name}" for name, value in header.items() if value not in _SAYS_NOTHING)
     ledger.losses.update(dict(sorted(lost.items())))
 
@@ -77,7 +72,7 @@ def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger)
     if renamed:
         ledger.change("renamed-classes", len(renamed))
         ledger.remarks.append(f"class names that the format cannot hold are written anew: {listed(renamed, 4)}")
-    return replace(data, categories=columns.with_columns(data.categories, name=names))
+    return data.with_categories(name=names)
 
 
 def _unique(name: str, suffix: str, is_free: Callable[[str], bool]) -> str:
@@ -93,21 +88,6 @@ def portable(name: str) -> str:
     safe = _UNPORTABLE.sub("_", name).strip().encode()[-_LONGEST_NAME:].decode(errors="ignore")
     safe = f"_{safe}" if is_litter(safe) and safe[0] != "." else safe
     return re.sub(r"^\.+|\.+$", "_", safe) or "_"
-
-
-def _source_name(data: Dataset, stated: str | None, path: str | None, label_file: str, is_background: bool) -> str:
-    """The image's name in the source, with any folders that the labels themselves give it."""
-    stated = (stated or "").replace("\\", "/")
-    if not data.source.pairs_by_name:
-        if path or is_background:
-            return base_name(path or stated)
-        usual = ".png" if data.format == "kitti" else ".jpg"
-        own_name, suffix = stem(label_file), posixpath.splitext(stated)[1] if is_image_name(stated) else usual
-        return own_name if is_image_name(own_name) else own_name + suffix
-    stated = posixpath.normpath(stated)
-    if path:
-        return stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
-    return base_name(stated) if re.match(r"/|\.\./|\w+:/", stated) else stated
 
 
 def name_images(
@@ -127,15 +107,13 @@ def name_images(
     for split, rows in data.splits.items():
         for row in rows.tolist():
             splits_of[row].append("" if across_splits else split)
-    sources = zip(*(data.images[name].to_pylist() for name in ("file_name", "path", "file", "background")), strict=True)
-    wanted = [_source_name(data, *source) for source in sources]
     taken: set[tuple[str, str]] = set()
 
     def keys(row: int, name: str) -> Iterable[tuple[str, str]]:
         return ((split, folded(name if keep_folders else stem(name))) for split in splits_of[row])
 
     names = []
-    for row, source in enumerate(wanted):
+    for row, source in enumerate(data.image_names()):
         parts = source.split("/") if keep_folders else [base_name(source)]
         body, extension = posixpath.splitext("/".join(map(portable, parts)))
         extension = suffix or extension or ("" if keep_folders else ".jpg")
@@ -144,22 +122,11 @@ def name_images(
         taken.update(keys(row, name))
         names.append(name)
         ledger.change("renamed-images", stem(name) != stem(source))
-    return replace(data, images=columns.with_columns(data.images, file_name=names))
-
-
-def with_boxes(data: Dataset, corners: Quad, convention: Convention) -> Dataset:
-    """With these corners, stated in `convention`. Boxes that do not change keep the source's own numbers."""
-    stated = [np.round(side, 10) for side in convention.from_corners(corners)]  # 38.99, not 38.99000000000001
-    if convention is data.source.convention:
-        same = np.logical_and.reduce([new == old for new, old in zip(corners, data.corners, strict=True)])
-        stated = [np.where(same, old, new) for new, old in zip(stated, data.stated_boxes, strict=True)]
-    sides = dict(zip((*schemas.CORNERS, *schemas.STATED), (*corners, *stated), strict=True))
-    annotations = columns.with_columns(data.annotations, **sides)
-    return replace(data, annotations=annotations).with_source(convention=convention)
+    return data.with_images(file_name=names)
 
 
 def as_regions(data: Dataset, rows: columns.BoolArray) -> Dataset:
     """With these annotations turned into ignore regions."""
-    is_region = columns.to_arrow(rows | data.is_region, pa.bool_())
-    category = pc.if_else(is_region, pa.nulls(len(rows), pa.int32()), data.annotations["category"])
-    return replace(data, annotations=columns.with_columns(data.annotations, ignore_region=is_region, category=category))
+    is_region = rows | data.is_region
+    category = columns.only_where(~is_region, data.annotations["category"])
+    return data.with_annotations(ignore_region=is_region, category=category)

@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention
-from dsguard.core.dataset import Dataset, Source
-from dsguard.core.faults import Fault
+from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.masks import inspect_mask, keypoint_defect
 from dsguard.formats.base import Tree
 from dsguard.formats.coco.lenient import shown
-from dsguard.formats.coco.records import encode
-from dsguard.formats.common.label_folders import with_corners
+from dsguard.formats.coco.records import as_score, encode
 from dsguard.formats.common.text import parse_number
+from dsguard.rules.records import UNREAD_RECORD
 
 Corners = Sequence[float]
 MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, OverflowError)
@@ -25,16 +24,11 @@ MALFORMED = (KeyError, IndexError, TypeError, ValueError, AttributeError, Overfl
 _ELLIPSE_POINTS = 32
 
 
-class SourceLocation(NamedTuple):
-    file: str
-    line: int | None = None
-    pointer: str | None = None
-
-
 class Shape(NamedTuple):
     corners: Corners
     segmentation: Any = None
     keypoints: list[float] | None = None
+    rotation: float | None = None
 
 
 def number(value: Any) -> float:
@@ -62,7 +56,8 @@ def polygon(points: Sequence[Sequence[float]]) -> Shape:
 def _turned(points: Iterable[tuple[float, float]], pivot: tuple[float, float], degrees: float) -> Shape:
     """Clockwise on the screen, where y runs down."""
     cos, sin, (x0, y0) = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), pivot
-    return polygon([(x0 + (x - x0) * cos - (y - y0) * sin, y0 + (x - x0) * sin + (y - y0) * cos) for x, y in points])
+    turned = [(x0 + (x - x0) * cos - (y - y0) * sin, y0 + (x - x0) * sin + (y - y0) * cos) for x, y in points]
+    return polygon(turned)._replace(rotation=degrees or None)
 
 
 def turned_box(corners: Corners, degrees: float, pivot: tuple[float, float]) -> Shape:
@@ -92,7 +87,7 @@ def mask(patch: np.ndarray[Any, Any], left: int, top: int, width: int, height: i
 class Collector:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
-        self.faults: list[Fault] = []
+        self.faults: list[Diagnostic] = []
         self.classes: dict[str, dict[str, Any]] = {}
         """The declared classes in their order, each with its other fields."""
         self.unread = Counter[str]()
@@ -100,18 +95,13 @@ class Collector:
         self._objects: list[dict[str, Any]] = []
 
     def add_image(
-        self,
-        place: SourceLocation,
-        name: str | None,
-        size: Sequence[Any],
-        split: str | None,
-        attributes: Mapping[str, Any],
+        self, place: SourceLocation, name: str | None, size: Sequence[Any], split: str | None, **attributes: Any
     ) -> None:
         sides = [None if side is None else number(side) for side in size]
         image = {"file_name": name, "declared_width": sides[0], "declared_height": sides[1], "split": split}
-        self._images.append({**place._asdict(), **image, "extra": _extra(attributes)})
+        self._images.append(_record(place, attributes) | image)
 
-    def add_unreadable(self, fault: Fault) -> None:
+    def add_unreadable(self, fault: Diagnostic) -> None:
         """Where a file is one image's."""
         self.faults.append(fault)
         self._images.append({"file": fault.file, "malformed": True})
@@ -120,17 +110,18 @@ class Collector:
         """To the last image."""
         if not (isinstance(name, str) and name.strip()):
             raise ValueError("it has no label")
-        record = {**place._asdict(), "image": len(self._images) - 1, "name": name, "extra": _extra(attributes)}
+        record = _record(place, attributes) | {"image": len(self._images) - 1, "name": name, "rotation": shape.rotation}
+        track = attributes.get("track_id")
+        record |= {"track": None if track is None else str(track), "score": as_score(attributes.get("score"))}
         record |= zip(schemas.STATED, map(number, shape.corners), strict=True)
         self._objects.append(record | shape_columns(shape.segmentation, shape.keypoints))
 
     def reject(self, place: SourceLocation, noun: str, error: Exception, content: object) -> None:
         why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
-        message = f"the {noun} cannot be read: {why}"
-        said = json.dumps(content, sort_keys=True, default=str)
-        self.faults.append(Fault("malformed-record", message, *place, content=said, has_no_row=True))
+        key = json.dumps(content, sort_keys=True, default=str)
+        self.faults.append(UNREAD_RECORD.in_file(f"the {noun} cannot be read: {why}", *place, key=key))
 
-    def dataset(self, name: str, **image_columns: Any) -> Dataset:
+    def dataset(self, **more: Any) -> Dataset:
         used = sorted({record["name"] for record in self._objects}.difference(self.classes))
         names = {class_name: row for row, class_name in enumerate([*self.classes, *used])}
         fields = [self.classes.get(class_name, {}) for class_name in names]
@@ -142,15 +133,16 @@ class Collector:
         )
         for record in self._objects:
             record["category"] = names[record.pop("name")]
-        images = columns.with_columns(columns.table_of_records(schemas.IMAGES, self._images), **image_columns)
+        images = columns.table_of_records(schemas.IMAGES, self._images)
         annotations = columns.table_of_records(schemas.ANNOTATIONS, self._objects)
-        source = Source(self.tree.storage, Convention.XYXY, self.faults, unread=dict(self.unread))
-        return with_corners(Dataset(name, images, annotations, categories, source), Convention.XYXY)
+        data = self.tree.dataset(images, annotations, categories, self.faults, **more)
+        return data.with_corners().with_inventory(unread=dict(self.unread))
 
 
-def _extra(attributes: Mapping[str, Any]) -> bytes | None:
-    said = {key: value for key, value in attributes.items() if value not in (None, "", {}, [])}
-    return encode({"attributes": said}) if said else None
+def _record(place: SourceLocation, attributes: Mapping[str, Any]) -> dict[str, Any]:
+    given = {key: value for key, value in attributes.items() if value not in (None, "", {}, [])}
+    extra = encode({"attributes": given}) if given else None
+    return {"file": place.file, "line": place.line, "pointer": place.pointer, "extra": extra}
 
 
 def shape_columns(segmentation: Any, keypoints: Any) -> dict[str, Any]:

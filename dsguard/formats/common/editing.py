@@ -1,86 +1,119 @@
-"""What the formats share in changing their own files. `root` is always a copy, never the source."""
+"""What the formats share in changing their own files."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import get_args
 
 import numpy as np
 
-from dsguard.core import columns
-from dsguard.core.boxes import Convention
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edits
+from dsguard.core.edits import Edit, MergeClass, Remove, RemoveLine, SetBox, Unlist
 from dsguard.core.files import inside
-from dsguard.formats.common.label_folders import write_text
+from dsguard.core.schemas import TableName
 from dsguard.formats.common.split_lists import entries_of
-from dsguard.formats.common.text import read_lines
+from dsguard.formats.common.text import read_lines, write_text
 
-LineEdits = defaultdict[str, dict[int, Callable[[str], str | None]]]
-"""By file and line, a function from the old text to the new. None removes the line."""
-
-
-def annotation_changes(data: Dataset, edits: Edits) -> dict[int, dict[str, Any]]:
-    """Each changed annotation's new values, those that follow from merged classes included."""
-    changes = {row: dict(values) for row, values in edits.annotations.items()}
-    for old, new in edits.merged_classes.items():
-        for row in np.flatnonzero(data.class_rows == data.class_names.index(old)).tolist():
-            changes.setdefault(row, {})["class"] = new
-    return changes
+_ORDER = {kind: position for position, kind in enumerate(get_args(Edit))}
 
 
-def stated_as(convention: Convention, corners: Iterable[float]) -> list[float]:
-    x0, y0, x1, y1 = np.array(list(corners)).reshape(4, 1)
-    numbers: list[float] = (np.round(convention.from_corners((x0, y0, x1, y1)), 10) + 0.0).ravel().tolist()
-    return numbers
+class Editor:
+    """Edits split lists and removes files. A format's subclass adds the edits of its labels."""
+
+    test_list_names_own_frames = True
+
+    def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
+        self.data, self.root = data, root
+        self._removed = {edit.row for edit in edits if isinstance(edit, Remove) and edit.table is TableName.IMAGES}
+        self._lines: dict[str, list[str | None]] = {}
+        self._changed: set[str] = set()
+        self._unwanted: list[str] = []
+
+    @classmethod
+    def apply(cls, data: Dataset, root: Path, edits: Collection[Edit]) -> set[Edit]:
+        """`root` holds a copy, from which `data` was read. Returns the edits that changed something."""
+        editor = cls(data, root, edits)
+        if applied := set(filter(editor.make, sorted(edits, key=lambda edit: (_ORDER[type(edit)], edit)))):
+            editor.save()
+        return applied
+
+    def make(self, edit: Edit) -> bool:
+        """False if it changes nothing, or if the format has no way to make it."""
+        match edit:
+            case RemoveLine(file, line):
+                return self.edit_line(file, line, lambda text: None)
+            case Unlist(row, splits):
+                return sum(self.make(entry) for split, entry in self._entries[row] if split in splits) > 0
+            case Remove(TableName.IMAGES, row):
+                self._unwanted += (files := self._files_of(row))
+                return len(files) + sum(self.make(entry) for _, entry in self._entries[row]) > 0
+        return False
+
+    def save(self) -> None:
+        for path in self._changed:
+            write_text(self.root / inside(path), "\n".join(line for line in self._lines[path] if line is not None))
+        for path in self._unwanted:
+            (self.root / path).unlink(missing_ok=True)
+
+    def edit_line(self, path: str, line: int, change: Callable[[str], str | None]) -> bool:
+        """`change` gives the new text, or None to remove the line."""
+        if path not in self._lines:
+            self._lines[path] = [*read_lines(self.data.source.storage, path)]
+        if (old := self._lines[path][line - 1]) is None:  # another edit wanted the same
+            return True
+        if (new := change(old)) != old:
+            self._lines[path][line - 1] = new
+            self._changed.add(path)
+        return new != old
+
+    def rows_of_class(self, name: str) -> list[int]:
+        return [int(row) for row in np.flatnonzero(self.data.class_rows == self.data.class_names.index(name))]
+
+    def stated(self, corners: Iterable[float]) -> list[float]:
+        """A box in the dataset's own format."""
+        x0, y0, x1, y1 = np.array(list(corners))
+        return [float(np.round(side, 10)) + 0.0 for side in self.data.source.box_format.from_corners((x0, y0, x1, y1))]
+
+    @cached_property
+    def _entries(self) -> defaultdict[int, list[tuple[str, RemoveLine]]]:
+        """By image row, each split that lists it, and the edit that takes it off."""
+        found = defaultdict(list)
+        for split, path, line, row in entries_of(self.data, self.test_list_names_own_frames):
+            found[row].append((split, RemoveLine(path, line)))
+        return found
+
+    @cached_property
+    def _still_used(self) -> set[str]:
+        return {path for row, path in enumerate(self.data.images["path"].to_pylist()) if row not in self._removed}
+
+    def _files_of(self, row: int) -> list[str]:
+        names = "path", "file", "calibration_file", "background"
+        image, label, calibration, is_background = (self.data.images[name][row].as_py() for name in names)
+        paths = [] if is_background or self.data.source.format.states_image_paths else [label, calibration]
+        paths += [] if image in self._still_used else [image]
+        return [path for path in paths if path and path == inside(path)]  # those of --images are not in the copy
 
 
-def edit_rows(
-    data: Dataset, edits: Edits, root: Path, rewrite: Callable[[list[str], int, dict[str, Any]], list[str]]
-) -> None:
-    """For text labels. `rewrite(fields, row, values)` gives an annotation's new fields."""
-    lines: LineEdits = defaultdict(dict)
-    files, numbers = data.annotations["file"], columns.integers(data.annotations["line"])
-    for row, values in annotation_changes(data, edits).items():
-        lines[files[row].as_py()][int(numbers[row])] = lambda text, row=row, values=values: " ".join(
-            rewrite(text.split(), row, values)
-        )  # type: ignore[misc]
-    for row in edits.dropped_annotations:
-        lines[files[row].as_py()][int(numbers[row])] = _removed
-    for fault in edits.faults:
-        if fault.rule == "malformed-record" and fault.file and fault.line:
-            lines[fault.file][fault.line] = _removed
-    edit_lines(data, root, lines)
+class RowEditor(Editor):
+    """For labels with one line of fields for each object."""
 
+    def with_class(self, name: str, fields: list[str]) -> list[str]:
+        raise NotImplementedError
 
-def _removed(text: str) -> None:
-    return None
+    def with_box(self, edit: SetBox, fields: list[str]) -> list[str]:
+        raise NotImplementedError
 
+    def make(self, edit: Edit) -> bool:
+        match edit:
+            case MergeClass(old, new):
+                return sum(self._rewrite(row, partial(self.with_class, new)) for row in self.rows_of_class(old)) > 0
+            case SetBox(row):
+                return self._rewrite(row, partial(self.with_box, edit))
+            case Remove(TableName.ANNOTATIONS, row):
+                return self._rewrite(row, lambda fields: [])
+        return super().make(edit)
 
-def edit_lines(data: Dataset, root: Path, lines: Mapping[str, Mapping[int, Callable[[str], str | None]]]) -> None:
-    for path, changes in lines.items():
-        old = enumerate(read_lines(data.source.storage, path), 1)
-        new = (changes[number](text) if number in changes else text for number, text in old)
-        text = "\n".join(line for line in new if line is not None)
-        write_text(root / inside(path), text)
-
-
-def remove_images(data: Dataset, edits: Edits, root: Path) -> None:
-    """Take images out of the lists, and remove their files with any label file of their own."""
-    lines: LineEdits = defaultdict(dict)
-    for split, path, line, row in entries_of(data) if edits.dropped_images or edits.unlisted_images else ():
-        if row in edits.dropped_images or split in edits.unlisted_images.get(row, ()):
-            lines[path][line] = _removed
-    for fault in edits.faults:
-        if fault.rule == "missing-label-file" and fault.file and fault.line:
-            lines[fault.file][fault.line] = _removed
-    edit_lines(data, root, lines)
-
-    images = data.images.select(["path", "file", "background"]).to_pylist()
-    still_used = {image["path"] for row, image in enumerate(images) if row not in edits.dropped_images}
-    for image in (images[row] for row in edits.dropped_images):
-        has_own_label = not (data.source.pairs_by_name or image["background"])
-        labels = [image["file"], data.source.companions.get(image["file"])] if has_own_label else []
-        for path in filter(None, [*labels, None if image["path"] in still_used else image["path"]]):
-            if path == inside(path):  # images from --images were not copied, and are not ours to remove
-                (root / path).unlink(missing_ok=True)
+    def _rewrite(self, row: int, change: Callable[[list[str]], list[str]]) -> bool:
+        file, line = (self.data.annotations[name][row].as_py() for name in ("file", "line"))
+        return self.edit_line(file, line, lambda text: " ".join(change(text.split())) or None)

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -12,18 +11,16 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention
 from dsguard.core.columns import NO_ROW, Rows
-from dsguard.core.dataset import Dataset, Source
-from dsguard.core.faults import Fault
-from dsguard.core.files import base_name, is_within, join, parent, stem
+from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.files import IMAGE_SUFFIXES, base_name, is_within, join, parent, stem
 from dsguard.core.roles import folder_role, role_word
 from dsguard.core.wording import counted
 from dsguard.formats.base import Evidence, FormatMatch, Tree
 from dsguard.formats.common.row_kinds import RowKind, kind_of_rows
 from dsguard.formats.common.split_lists import Splits, assign_splits, copy_split_lists, missing_label_files
-from dsguard.formats.common.text import UnreadableError, read_lines
-from dsguard.images.index import IMAGE_SUFFIXES
+from dsguard.formats.common.text import UnreadableError, read_lines, write_text
 from dsguard.parallel import batches
 
 Kind = TypeVar("Kind")
@@ -84,7 +81,7 @@ def sample_kinds(tree: Tree, paths: Sequence[str], kind_of: Callable[[bytes], Ki
     return votes
 
 
-def detection_from(
+def match_from(
     tree: Tree,
     by_content: Mapping[str, list[str]],
     undecided: Mapping[str, list[str]],
@@ -153,7 +150,7 @@ class Batch(NamedTuple):
     annotations: pa.Table
     names: pa.Array
     """Each annotation's class; null for an ignore region."""
-    faults: list[Fault]
+    faults: list[Diagnostic]
 
 
 def read_batches(
@@ -162,48 +159,29 @@ def read_batches(
     return list(tree.runner.map(read_batch, batches(list(found.files), size), "Reading labels"))
 
 
-def assemble(name: str, tree: Tree, found: FormatMatch, parts: Sequence[Batch]) -> Dataset:
+def assemble(tree: Tree, found: FormatMatch, parts: list[Batch]) -> Dataset:
     """One dataset from the batches of a format whose rows name their class."""
     class_codes, used = columns.codes(pa.chunked_array([part.names for part in parts], columns.TEXT))
     classes = _declared_classes(tree, found, used) or sorted(used)
     position = {class_name: row for row, class_name in enumerate(classes)}
     category_rows = columns.lookup(np.array([position[name] for name in used], np.int32), class_codes, NO_ROW)
     splits = assign_splits(tree, list(found.files))
-    data = join_batches(name, tree, found, parts, splits, columns.make_table(schemas.CATEGORIES, name=classes))
-    annotations = columns.with_columns(data.annotations, category=columns.row_numbers(category_rows))
-    return replace(data, annotations=annotations).with_faults(missing_label_files(splits))
+    data = join_batches(tree, found, parts, splits, columns.make_table(schemas.CATEGORIES, name=classes))
+    data = data.with_annotations(category=columns.row_numbers(category_rows))
+    return data.with_diagnostics(missing_label_files(splits))
 
 
-def join_batches(
-    name: str, tree: Tree, found: FormatMatch, parts: Sequence[Batch], splits: Splits, categories: pa.Table
-) -> Dataset:
+def join_batches(tree: Tree, found: FormatMatch, parts: list[Batch], splits: Splits, categories: pa.Table) -> Dataset:
     """The boxes are as stated. They have no corners and no category yet."""
     paths = columns.repeated(list(found.files), np.arange(len(found.files)))
     firsts = np.cumsum([0, *(len(part.images) for part in parts)])
     local_rows = [columns.integers(part.annotations["image"]) for part in parts]
     owners = np.concatenate([np.empty(0, int), *map(np.add, local_rows, firsts)])
-    images = columns.with_columns(
-        columns.stack_tables(schemas.IMAGES, [part.images for part in parts]),
-        file=paths,
-        **splits.columns(),
-    )
-    annotations = columns.with_columns(
-        columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts]),
-        image=owners,
-        file=paths.take(columns.row_numbers(owners)),
-    )
-    faults = [fault for part in parts for fault in part.faults] + splits.faults
-    source = Source(
-        tree.storage, Convention.XYXY, faults, splits.remarks, split_lists=splits.lists, split_files=splits.files
-    )
-    return Dataset(name, images, annotations, categories, source)
-
-
-def with_corners(data: Dataset, convention: Convention) -> Dataset:
-    unknown = ~columns.present(data.annotations[schemas.STATED[0]])
-    corners = (columns.nullable(side, unknown) for side in convention.to_corners(data.stated_boxes))
-    annotations = columns.with_columns(data.annotations, **dict(zip(schemas.CORNERS, corners, strict=True)))
-    return replace(data, annotations=annotations).with_source(convention=convention)
+    images = columns.stack_tables(schemas.IMAGES, [part.images for part in parts])
+    annotations = columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts])
+    faults = [fault for part in parts for fault in part.faults]
+    data = tree.dataset(images, annotations, categories, faults, remarks=splits.remarks).with_images(file=paths)
+    return splits.added_to(data.with_annotations(image=owners, file=paths.take(columns.row_numbers(owners))))
 
 
 def _declared_classes(tree: Tree, found: FormatMatch, used: Sequence[str]) -> list[str] | None:
@@ -221,11 +199,6 @@ def _declared_classes(tree: Tree, found: FormatMatch, used: Sequence[str]) -> li
     except UnreadableError:
         return None
     return list(declared) if declared.keys() >= set(used) else None
-
-
-def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
 
 
 def write_class_list(folder: Path, names: Sequence[str]) -> None:

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from dsguard.core.dataset import Dataset
-from dsguard.core.faults import Fault
-from dsguard.core.files import base_name, is_within, join, parent, stem
+from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_within, join, parent, stem
 from dsguard.core.roles import (
     DEFAULT_SPLIT,
     UNLISTED_SPLIT,
@@ -21,8 +20,8 @@ from dsguard.core.roles import (
     split_order,
 )
 from dsguard.formats.base import Tree
-from dsguard.formats.common.text import UnreadableError, read_lines
-from dsguard.images.index import IMAGE_SUFFIXES, folded
+from dsguard.formats.common.text import UnreadableError, read_lines, write_text
+from dsguard.rules.paths import missing_label_file, unlisted_file
 
 _FILE_SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".xml")
 _CLASS_PRESENCE = re.compile(r".*\S\s+(-1|0|1)")
@@ -33,17 +32,17 @@ _IMAGE_SETS = re.compile(r"(?:(.*)/)?imagesets(/main)?", re.IGNORECASE)
 class Splits:
     of_file: list[list[str]]
     lists: list[str] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
     files: list[tuple[str, str]] = field(default_factory=list)
     without_labels: list[tuple[str, str, int, str]] = field(default_factory=list)
     """The split, list, line and text of each entry that has no label file."""
 
-    def columns(self) -> dict[str, Any]:
-        first = {"split": [names[0] for names in self.of_file]}
-        if max(map(len, self.of_file), default=1) == 1:
-            return first
-        return {**first, "other_splits": [names[1:] for names in self.of_file]}
+    def added_to(self, data: Dataset) -> Dataset:
+        data = data.with_images(split=[names[0] for names in self.of_file]).with_diagnostics(self.faults)
+        if max(map(len, self.of_file), default=1) > 1:
+            data = data.with_images(other_splits=[names[1:] for names in self.of_file])
+        return data.with_source(split_files=self.files).with_inventory(split_lists=self.lists)
 
 
 @dataclass
@@ -111,7 +110,7 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         splits.remarks += [
             f"{each.path} is taken to name the frames of testing/" for each in found if each not in lists
         ]
-    unreadable_lists = any(fault.loses_records for fault in splits.faults)
+    unreadable_lists = any(fault.case.loses_records for fault in splits.faults)
     for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
         _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
 
@@ -132,7 +131,7 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         elif has_splits:
             names.append(UNLISTED_SPLIT)
             if not unreadable_lists:
-                splits.faults.append(Fault("unlisted-file", "no split names this file", path))
+                splits.faults.append(unlisted_file.in_file("no split names this file", path))
         else:
             names.append(DEFAULT_SPLIT)
     return splits
@@ -177,11 +176,11 @@ def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits, is_writ
     splits.without_labels += [(name, each.path, line, entry) for line, entry in each.absent]
 
 
-def missing_label_files(splits: Splits) -> list[Fault]:
+def missing_label_files(splits: Splits) -> list[Diagnostic]:
     """For the formats in which a frame needs a label file. A test split may have none at all."""
     labelled = {name for names in splits.of_file for name in names}
     return [
-        Fault("missing-label-file", f"{entry} has no label file", path, line, content=entry)
+        missing_label_file.in_file(f"{entry} has no label file", path, line, key=entry)
         for split, path, line, entry in splits.without_labels
         if split in labelled or role_of(split) is not Role.TEST
     ]
@@ -197,10 +196,10 @@ def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence
     return len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
 
 
-def _read_lists(tree: Tree, frames: _Frames, faults: list[Fault]) -> list[SplitList]:
+def _read_lists(tree: Tree, frames: _Frames, faults: list[Diagnostic]) -> list[SplitList]:
     lists = []
     for path in _list_files(tree, set(frames.paths)):
-        odd: list[Fault] = []
+        odd: list[Diagnostic] = []
         try:
             lines = read_lines(tree.storage, path, odd)
         except UnreadableError as error:
@@ -249,15 +248,15 @@ def _frames_of(data: Dataset) -> _Frames:
     )
 
 
-def entries_of(data: Dataset) -> Iterator[tuple[str, str, int, int]]:
+def entries_of(data: Dataset, with_test_list: bool) -> Iterator[tuple[str, str, int, int]]:
     """The split, list, line and image row of each entry, those of `trainval` and of VOC's class lists included."""
     splits = {path: split for split, path in data.source.split_files if path.lower().endswith(".txt")}
-    beside = data.source.listing.paths(".txt")
+    beside = data.inventory.listing.paths(".txt")
     others = [p for folder in set(map(parent, splits)) if _IMAGE_SETS.fullmatch(folder) for p in beside.get(folder, ())]
     frames = _frames_of(data)
     for path in dict.fromkeys([*splits, *others]):
         role = role_of(splits.get(path, stem(path)))
-        if path not in splits and role is Role.TEST and data.format == "kitti":  # it names the frames of `testing/`
+        if path not in splits and role is Role.TEST and not with_test_list:
             continue
         try:
             lines = read_lines(data.source.storage, path)
@@ -272,9 +271,8 @@ def entries_of(data: Dataset) -> Iterator[tuple[str, str, int, int]]:
 def copy_split_lists(data: Dataset, root: Path) -> None:
     """Write the dataset's list files again, with only the frames that it still has."""
     frames = _frames_of(data)
-    for path in data.source.split_lists:
+    for path in data.inventory.split_lists:
         scope, role = frames.scope(path), role_of(stem(path))
         lines = filter(str.strip, read_lines(data.source.storage, path))
         kept = [line for line in lines if frames.find(line.strip(), scope, role) is not None]
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_bytes("".join(f"{line}\n" for line in kept).encode())
+        write_text(root / path, "".join(f"{line}\n" for line in kept))

@@ -4,14 +4,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
-
-import msgspec
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from dsguard.core import limits
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics
 from dsguard.core.files import Storage
 from dsguard.core.wording import reason
+from dsguard.rules.records import BYTE_ORDER_MARK, ODD_LIST, nonstandard_syntax, unreadable_file
 from dsguard.storage import not_really_there, read_each
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
@@ -19,8 +19,6 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]*")
 _EAST_ASIAN = ("gb2312", "shift_jis", "gbk")
 _FIRST_READ = 1 << 20
-BYTE_ORDER_MARK, DECIMAL_IDS = "starts with a byte order mark", "has ids with a decimal point"
-_MILD_KINDS = {BYTE_ORDER_MARK: "mark", DECIMAL_IDS: "harmless"}  # some trainers read these
 
 
 class UnreadableError(Exception):
@@ -30,26 +28,38 @@ class UnreadableError(Exception):
         super().__init__(why)
         self.line = line
 
-    def fault(self, path: str) -> Fault:
-        return Fault("unreadable-file", f"the file {self}", path, self.line)
+    def fault(self, path: str) -> Diagnostic:
+        return unreadable_file.in_file(f"the file {self}", path, self.line)
+
+
+class Oddity(NamedTuple):
+    """A form that is read correctly here, and that common loaders refuse. Fingerprints hold `key`, which is frozen."""
+
+    message: str
+    key: str
+    case: Case[Any] = nonstandard_syntax
+
+
+DECIMAL_COMMAS = Oddity("has decimal commas", key="has decimal commas")
+QUOTED_NUMBERS = Oddity("has numbers in quotes", key="has numbers in quotes")
 
 
 class Oddities:
-    """Forms in one file that are read correctly here and refused by common loaders. They make one finding."""
+    """Those of one file. They make one finding."""
 
     def __init__(self) -> None:
-        self._first: dict[str, tuple[int | None, str | None]] = {}
+        self._first: dict[Oddity, tuple[int | None, str | None]] = {}
 
-    def add(self, what: str | None, line: int | None = None, pointer: str | None = None) -> None:
+    def add(self, what: Oddity | None, line: int | None = None, pointer: str | None = None) -> None:
         if what:
             self._first.setdefault(what, (line, pointer))
 
-    def faults(self, path: str) -> Iterable[Fault]:
+    def faults(self, path: str) -> Diagnostics:
         if self._first:
             line, pointer = next((place for place in self._first.values() if any(place)), (None, None))
-            kind = _MILD_KINDS.get(next(iter(self._first)), "") if len(self._first) == 1 else ""
-            message, content = "; ".join(self._first), "; ".join(sorted(self._first))
-            yield Fault("nonstandard-syntax", message, path, line, pointer, content=content, kind=kind)
+            messages, keys, cases = zip(*self._first, strict=True)
+            case = cases[0] if len(cases) == 1 else nonstandard_syntax
+            yield case.in_file("; ".join(messages), path, line, pointer, key="; ".join(sorted(keys)))
 
 
 def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None = None) -> bytes:
@@ -125,12 +135,15 @@ def _code_page(content: bytes) -> str | None:
     return next((name for name in _EAST_ASIAN if content.decode(name, "ignore").encode(name) == content), "cp1252")
 
 
-def encoding_oddity(encoding: str) -> str | None:
+def encoding_oddity(encoding: str) -> Oddity | None:
     if encoding == "utf-8":
         return None
+    if encoding == "utf-8-sig":
+        return Oddity("starts with a byte order mark", key="starts with a byte order mark", case=BYTE_ORDER_MARK)
     if encoding.startswith("utf"):
-        return BYTE_ORDER_MARK if encoding == "utf-8-sig" else f"is saved as {encoding.upper()}"
-    return f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8"
+        return Oddity(f"is saved as {encoding.upper()}", key=f"is saved as {encoding.upper()}")
+    key = f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8"
+    return Oddity(f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8", key)
 
 
 def decode(content: bytes, encoding: str | None = None) -> str:
@@ -159,28 +172,31 @@ def undecodable(error: UnicodeDecodeError, line: int) -> UndecodableError:
 
 
 def read_text(
-    storage: Storage, path: str, faults: list[Fault] | None = None, limit: int = limits.WHOLE_FILE_BYTES
+    storage: Storage, path: str, faults: list[Diagnostic] | None = None, limit: int = limits.WHOLE_FILE_BYTES
 ) -> str:
     return text_of_file(read_whole(storage, path, limit), path, faults)
 
 
-def text_of_file(content: bytes | UnreadableError, path: str, faults: list[Fault] | None = None) -> str:
+def text_of_file(content: bytes | UnreadableError, path: str, faults: list[Diagnostic] | None = None) -> str:
     """An encoding that loaders would trip over is added to `faults`."""
     if isinstance(content, UnreadableError):
         raise content
-    encoding, oddities = encoding_of(content), Oddities()
-    text = decode(content, encoding)
-    if faults is not None:
-        oddities.add(encoding_oddity(encoding), 1)
-        faults += (msgspec.structs.replace(fault, kind="list") for fault in oddities.faults(path))
+    text = decode(content, encoding := encoding_of(content))
+    if faults is not None and (oddity := encoding_oddity(encoding)):
+        faults.append(ODD_LIST.in_file(oddity.message, path, 1, key=oddity.key))
     return text
 
 
-def read_lines(storage: Storage, path: str, faults: list[Fault] | None = None) -> list[str]:
+def read_lines(storage: Storage, path: str, faults: list[Diagnostic] | None = None) -> list[str]:
     return read_text(storage, path, faults).split("\n")
 
 
-def read_json(storage: Storage, path: str, faults: list[Fault] | None = None) -> Any:
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+
+
+def read_json(storage: Storage, path: str, faults: list[Diagnostic] | None = None) -> Any:
     return parse_json(read_text(storage, path, faults))
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,13 @@ import pyarrow.compute as pc
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Floats, Rows
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Case, Diagnostic
 from dsguard.core.files import Storage
 from dsguard.formats.common.text import (
+    DECIMAL_COMMAS,
+    QUOTED_NUMBERS,
     Oddities,
+    Oddity,
     UnreadableError,
     decode,
     encoding_oddity,
@@ -21,6 +25,7 @@ from dsguard.formats.common.text import (
     parse_number,
     read_all,
 )
+from dsguard.rules.records import UNREAD_RECORD
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
 _PLAIN = bytes(range(0x20, 0x7F)) + b"\t\n"  # a file of these alone needs no decoding
@@ -43,7 +48,7 @@ class TextRows:
     """The file and line of each."""
     unreadable: BoolArray
     """For each of `paths`."""
-    _faults: list[Fault]
+    _faults: list[Diagnostic]
     _oddities: defaultdict[int, Oddities] = field(default_factory=lambda: defaultdict(Oddities))
 
     def take_fields(self, positions: Rows) -> pa.Array:
@@ -64,30 +69,27 @@ class TextRows:
         parsed = [parse_number(text) for text in others.to_pylist()]
         values[~plain] = np.array(parsed, float)
         not_number[~plain] = [value is None for value in parsed]
-        for pattern, what in ((",", "has decimal commas"), ("[\"']", "has numbers in quotes")):
+        for pattern, what in ((",", DECIMAL_COMMAS), ("[\"']", QUOTED_NUMBERS)):
             is_odd = columns.flags(pc.match_substring_regex(others, pattern)) & ~not_number[~plain]
             self.note_odd(rows[~plain][is_odd], what)
         return values, not_number
 
-    def note_odd(self, rows: Rows, what: str) -> None:
+    def note_odd(self, rows: Rows, what: Oddity | None) -> None:
         self.note_odd_lines(self.file[rows], self.line[rows], what)
 
-    def note_odd_lines(self, files: Rows, lines: Rows, what: str) -> None:
+    def note_odd_lines(self, files: Rows, lines: Rows, what: Oddity | None) -> None:
         _, firsts = np.unique(files, return_index=True)
         for file, line in zip(files[firsts].tolist(), lines[firsts].tolist(), strict=True):
             self._oddities[file].add(what, line)
 
-    def reject(self, row: int, message: str) -> None:
-        """Report a row that will be in no table."""
-        self.report(row, "malformed-record", message, has_no_row=True)
+    def report(self, row: int, message: str, case: Case[Any] = UNREAD_RECORD) -> None:
+        path, line = self.paths[self.file[row]], int(self.line[row])
+        self._faults.append(case.in_file(message, path, line, key=self.text[row].as_py()))
 
-    def report(self, row: int, rule: str, message: str, has_no_row: bool = False) -> None:
-        path, content = self.paths[self.file[row]], self.text[row].as_py()
-        self._faults.append(Fault(rule, message, path, int(self.line[row]), content=content, has_no_row=has_no_row))
-
-    def faults(self) -> list[Fault]:
+    def faults(self) -> list[Diagnostic]:
         odd = sorted(self._oddities.items())
-        return self._faults + [fault for file, found in odd for fault in found.faults(self.paths[file])]
+        faults = self._faults + [fault for file, found in odd for fault in found.faults(self.paths[file])]
+        return sorted(faults, key=lambda fault: (fault.file, fault.line or 0))
 
 
 def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
@@ -131,7 +133,7 @@ def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
         faults,
     )
     for file, encoding in encodings.items():
-        rows.note_odd_lines(np.array([file]), np.array([1]), encoding_oddity(encoding) or "")
+        rows.note_odd_lines(np.array([file]), np.array([1]), encoding_oddity(encoding))
     return rows
 
 

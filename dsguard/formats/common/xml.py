@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from xml.parsers import expat
 
 from dsguard.core import limits
-from dsguard.formats.common.text import Oddities, UnreadableError, decode, encoding_oddity, encoding_of, glimpse
+from dsguard.formats.common.text import Oddities, Oddity, UnreadableError, decode, encoding_oddity, encoding_of, glimpse
 
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
 _ROOT_TAG = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
@@ -46,7 +46,7 @@ def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation")
     if "<!ENTITY" in text:
         raise UnreadableError("declares XML entities, which are not expanded")
     if text[0].isspace() and text.lstrip().startswith("<?xml"):
-        oddities.add("has white space before its XML declaration", 1)
+        oddities.add(Oddity("has white space before <?xml", key="has white space before its XML declaration"), 1)
         text = re.sub(r"<\?xml[^>]*>", "", text, count=1)
     try:
         root = ET.fromstring(text)
@@ -60,7 +60,7 @@ def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation")
         raise UnreadableError(f"nests elements more than {limits.XML_DEPTH} deep")
     is_plain = "<!" not in text and expected_root == "annotation"
     if _UNUSUAL_TAG.search(text) and _normalise_tags(root):
-        oddities.add("tags have capitals or a namespace", 1)
+        oddities.add(Oddity("tags have capitals or a namespace", key="tags have capitals or a namespace"), 1)
         is_plain = False
     if root.tag != expected_root:
         raise UnreadableError(f"has the root <{root.tag}>, not <{expected_root}>", 1)

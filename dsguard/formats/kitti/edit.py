@@ -1,24 +1,37 @@
-"""Repairing KITTI rows where they stand."""
+"""Repairing and copying KITTI rows as they stand."""
 
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from dsguard.core.boxes import Convention
+from dsguard.core import columns
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edits
-from dsguard.formats.common import editing
-from dsguard.formats.common.text import parse_number
+from dsguard.core.edits import SetBox
+from dsguard.formats.common import label_folders
+from dsguard.formats.common.editing import RowEditor
+from dsguard.formats.common.text import UnreadableError, parse_number, read_text, write_text
 from dsguard.formats.kitti.fields import BOX
 from dsguard.formats.kitti.write import decimal
 
 
-def edit(data: Dataset, edits: Edits, root: Path) -> None:
-    editing.edit_rows(data, edits, root, _rewrite)
+class KittiEditor(RowEditor):
+    test_list_names_own_frames = False  # it names those of `testing/`
+
+    def with_class(self, name: str, fields: list[str]) -> list[str]:
+        return [name, *fields[_name_length(fields) :]]
+
+    def with_box(self, edit: SetBox, fields: list[str]) -> list[str]:
+        first = _name_length(fields)
+        fields[first + BOX.start : first + BOX.stop] = map(decimal, self.stated(edit.corners))
+        return fields
 
 
-def _rewrite(fields: list[str], row: int, values: dict[str, Any]) -> list[str]:
-    words = next(at for at, field in enumerate(fields) if at and parse_number(field) is not None)
-    name, numbers = values.get("class", " ".join(fields[:words])), fields[words:]
-    if "corners" in values:
-        numbers[BOX] = map(decimal, editing.stated_as(Convention.XYXY, values["corners"]))
-    return [name, *numbers]
+def _name_length(fields: list[str]) -> int:
+    return next(at for at, field in enumerate(fields) if at and parse_number(field) is not None)
+
+
+def copy_labels(data: Dataset, root: Path) -> None:
+    for path in columns.codes(data.images["calibration_file"])[1]:
+        with suppress(UnreadableError):
+            write_text(root / path, read_text(data.source.storage, path))
+    label_folders.copy_label_files(data, root, partial(label_folders.kept_lines, data))

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from dsguard.core.schemas import LOCATION_3D, SIZE_3D
+
 DONT_CARE = "DontCare"
 COLUMN_NAMES = (
     *("truncated", "occluded", "alpha", "left", "top", "right", "bottom"),
@@ -15,16 +17,18 @@ CALIBRATION = "calib"
 class Attribute(NamedTuple):
     name: str
     columns: slice
-    placeholder: float | None
+    stored_in: tuple[str, ...]
+    """Its columns in the annotations table."""
+    placeholder: float | None = None
     """What the devkit writes for "not known". Such a value is not stored, and is written where none is."""
 
 
 ATTRIBUTES = (
-    Attribute("truncated", slice(0, 1), None),
-    Attribute("occluded", slice(1, 2), None),
-    Attribute("alpha", slice(2, 3), -10),
-    Attribute("dimensions", slice(7, 10), -1),
-    Attribute("location", slice(10, 13), -1000),
-    Attribute("rotation_y", slice(13, 14), -10),
-    Attribute("score", slice(14, 15), None),
+    Attribute("truncated", slice(0, 1), ("truncated",)),
+    Attribute("occluded", slice(1, 2), ("occluded",)),
+    Attribute("alpha", slice(2, 3), ("alpha",), -10),
+    Attribute("dimensions", slice(7, 10), SIZE_3D, -1),
+    Attribute("location", slice(10, 13), LOCATION_3D, -1000),
+    Attribute("rotation_y", slice(13, 14), ("rotation_y",), -10),
+    Attribute("score", slice(14, 15), ("score",)),
 )

@@ -2,9 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -12,18 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention
 from dsguard.core.columns import BoolArray, Floats, Rows, text_scalar
 from dsguard.core.dataset import Dataset
+from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.files import Storage, base_name, join, parent
-from dsguard.core.wording import number, shortened
+from dsguard.core.schemas import TableName
+from dsguard.core.wording import counted, number, shortened
 from dsguard.formats.base import FormatMatch, Tree
 from dsguard.formats.common import label_folders
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.row_kinds import RowKind
-from dsguard.formats.common.text import UnreadableError, parse_number, read_lines, read_text
+from dsguard.formats.common.text import Oddity, UnreadableError, parse_number, read_text
 from dsguard.formats.common.text_rows import TextRows, read_rows
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, DONT_CARE
+from dsguard.rules.boxes import kitti_field_out_of_range
+from dsguard.rules.context import Context
+from dsguard.rules.records import RARELY_REFUSED
 from dsguard.storage import read_each
 
 _OWN_FOLDER = re.compile(r"label_0?2", re.IGNORECASE)
@@ -35,16 +37,23 @@ _NUMBERS = len(COLUMN_NAMES) - 1  # without the score
 def detect(tree: Tree) -> FormatMatch:
     by_content, undecided, by_kind = label_folders.sort_text_folders(tree, RowKind.KITTI)
     passed_over = {tree.only_file or folder: str(kind) for folder, kind in by_kind.items() if kind is RowKind.TRACKING}
-    return label_folders.detection_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
+    return label_folders.match_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
     parts = label_folders.read_batches(tree, found, partial(_read_batch, tree.storage), size=1000)
-    data = label_folders.with_corners(label_folders.assemble("kitti", tree, found, parts), Convention.XYXY)
-    calibrations = {path for paths in tree.listing.paths(".txt").values() for path in paths}
-    beside = {path: join(join(parent(parent(path)), CALIBRATION), base_name(path)) for path in found.files}
-    companions = {path: calibration for path, calibration in beside.items() if calibration in calibrations}
-    return data.with_source(companions=companions, load_details=_with_calibration)
+    texts = {path for paths in tree.listing.paths(".txt").values() for path in paths}
+    beside = (join(join(parent(parent(path)), CALIBRATION), base_name(path)) for path in found.files)
+    data = label_folders.assemble(tree, found, parts).with_corners().with_source(load_details=_load_details)
+    return data.with_images(calibration_file=[path if path in texts else None for path in beside])
+
+
+def check_row_order(context: Context) -> Diagnostics:
+    data = context.data
+    early = np.flatnonzero(data.is_region[:-1] & ~data.is_region[1:] & (np.diff(data.image_rows) == 0))
+    files = counted(len(np.unique(data.image_rows[early])), "{file|files}")
+    message = f"DontCare comes before an object in {files}, and OpenPCDet takes the first rows as the objects"
+    yield RARELY_REFUSED.in_rows(TableName.ANNOTATIONS, early[:1], message)
 
 
 def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
@@ -54,22 +63,17 @@ def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     values, has_score, is_sound = _read_numbers(text, rows, name_fields[rows])
     rows, values, has_score = rows[is_sound], values[is_sound], has_score[is_sound]
     names = _class_names(text, rows, name_fields[rows])
-    is_region = pc.equal(pc.utf8_lower(names), text_scalar(DONT_CARE.lower()))
-    _note_oddities(text, rows, name_fields[rows], has_score, columns.flags(is_region))
+    is_region = columns.flags(pc.equal(pc.utf8_lower(names), text_scalar(DONT_CARE.lower())))
+    _note_oddities(text, rows, name_fields[rows], has_score, is_region)
     _note_impossible_fields(text, rows, values)
-    annotations = {
-        "image": text.file[rows],
-        "line": text.line[rows],
-        **dict(zip(schemas.STATED, values[:, BOX].T, strict=True)),
-        "ignore_region": is_region,
-        "extra": _attributes(values, has_score),
-    }
-    return Batch(
-        columns.partial_table(schemas.IMAGES, {"malformed": text.unreadable}),
-        columns.partial_table(schemas.ANNOTATIONS, annotations),
-        pc.if_else(is_region, pa.nulls(len(names), columns.TEXT), names),
-        sorted(text.faults(), key=lambda fault: (fault.file, fault.line or 0)),
-    )
+    annotations = {"image": text.file[rows], "line": text.line[rows], "ignore_region": is_region}
+    annotations |= zip(schemas.STATED, values[:, BOX].T, strict=True)
+    for name, where, stored_in, placeholder in ATTRIBUTES:
+        is_unknown = ~has_score if name == "score" else (values[:, where] == placeholder).all(axis=1)
+        annotations |= zip(stored_in, (columns.nullable(each, is_unknown) for each in values[:, where].T), strict=True)
+    images = columns.partial_table(schemas.IMAGES, {"malformed": text.unreadable})
+    names = columns.only_where(~is_region, names)
+    return Batch(images, columns.partial_table(schemas.ANNOTATIONS, annotations), names, text.faults())
 
 
 def _count_name_fields(text: TextRows) -> Rows:
@@ -88,7 +92,7 @@ def _count_name_fields(text: TextRows) -> Rows:
         message = f"the row has {len(fields):,} column{'s' * (len(fields) > 1)}, where KITTI has 15 or 16"
         if joined := next(filter(_JOINED_ROWS.fullmatch, fields[_NUMBERS:]), None):
             message += f": line breaks are missing, as in {shortened(joined)!r}"
-        text.reject(row, message)
+        text.report(row, message)
     return name_fields
 
 
@@ -103,7 +107,7 @@ def _read_numbers(text: TextRows, rows: Rows, name_fields: Rows) -> tuple[Floats
     for at in np.flatnonzero(is_word.any(axis=1)).tolist():
         first = int(is_word[at].argmax())
         word = shortened(text.fields[int(positions[at, first])].as_py())
-        text.reject(int(rows[at]), f"{COLUMN_NAMES[first]} is {word!r}, not a number")
+        text.report(int(rows[at]), f"{COLUMN_NAMES[first]} is {word!r}, not a number")
     return values, exists[:, -1], is_word.sum(axis=1) == 0
 
 
@@ -119,78 +123,61 @@ def _class_names(text: TextRows, rows: Rows, name_fields: Rows) -> pa.Array:
 
 def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: BoolArray, is_region: BoolArray) -> None:
     """The loaders of torchvision, mmdetection3d and OpenPCDet split each line on one space."""
-    text.note_odd(rows[name_fields > 1], "a class name holds a space")
-    text.note_odd_lines(*text.blank_lines, "has a blank line")
+    text.note_odd(rows[name_fields > 1], Oddity("a class name has a space", key="a class name holds a space"))
+    text.note_odd_lines(*text.blank_lines, Oddity("has a blank line", key="has a blank line"))
     wide_gaps = columns.flags(pc.match_substring_regex(text.text, r"[\t\p{Z}][\t\p{Z}]|\t"))
-    text.note_odd(rows[wide_gaps[rows]], "columns are not separated by single spaces")
+    gaps = Oddity("columns are not separated by single spaces", key="columns are not separated by single spaces")
+    text.note_odd(rows[wide_gaps[rows]], gaps)
     occluded = text.take_fields(text.start[rows] + name_fields + 1)
     is_whole = columns.flags(pc.match_substring_regex(occluded, r"^[-+]?\d+$"))
-    text.note_odd(rows[~is_whole], "occluded is not written as a whole number")
+    text.note_odd(rows[~is_whole], Oddity("occluded is no integer", key="occluded is not written as a whole number"))
     # One number too many shifts the box by a column, and looks just like a score.
     unscored_files = text.file[rows[~has_score & ~is_region]]
     mixed = has_score & np.isin(text.file[rows], unscored_files)
-    text.note_odd(rows[mixed], "a row has 16 columns where others have 15: its last is read as a score")
+    key = "a row has 16 columns where others have 15: its last is read as a score"
+    text.note_odd(rows[mixed], Oddity("a row has 16 columns where others have 15: its last is read as a score", key))
 
 
 def _note_impossible_fields(text: TextRows, rows: Rows, values: Floats) -> None:
     """The devkit's ranges. -1, -10 and zeros are how tools say that they do not know."""
-    truncated, occluded, alpha, rotation, sizes = (
-        values[:, 0],
-        values[:, 1],
-        values[:, 2],
-        values[:, 13],
-        values[:, 7:10],
-    )
+    (truncated, occluded, alpha), sizes, rotation = values.T[:3], values.T[7:10], values.T[13]
     angles = "from -π to π"
     checks = [
         (0, ((truncated >= 0) & (truncated <= 1)) | (truncated == -1), "from 0 to 1"),
         (1, np.isin(occluded, (-1, 0, 1, 2, 3)), "0, 1, 2 or 3"),
         (2, (np.abs(alpha) <= _HALF_TURN) | (alpha == -10), angles),
-        *(
-            (7 + at, (side >= 0) | (side == -1) | (side == -1000), "a size in metres")
-            for at, side in enumerate(sizes.T)
-        ),
+        *((at, (side >= 0) | (side == -1) | (side == -1000), "a size in metres") for at, side in enumerate(sizes, 7)),
         (13, (np.abs(rotation) <= _HALF_TURN) | (rotation == -10), angles),
     ]
     for at in np.flatnonzero(~np.logical_and.reduce([is_fine for _, is_fine, _ in checks])).tolist():
         wrong = [
             f"{COLUMN_NAMES[c]} is {number(values[at, c])}, not {valid}" for c, fine, valid in checks if not fine[at]
         ]
-        text.report(int(rows[at]), "kitti-field-out-of-range", "; ".join(wrong))
+        text.report(int(rows[at]), "; ".join(wrong), kitti_field_out_of_range)
 
 
-def _attributes(values: Floats, has_score: BoolArray) -> pa.Array:
+def _attributes(annotations: pa.Table) -> pa.Array:
     """Each row's other fields as the JSON of its `extra` column."""
 
     def joined(*parts: str | pa.Array, separator: str = "") -> pa.Array:
         texts = (text_scalar(part) if isinstance(part, str) else part for part in parts)
         return pc.binary_join_element_wise(*texts, text_scalar(separator))
 
-    def as_json(numbers: Floats) -> pa.Array:
-        texts = columns.to_arrow(numbers, pa.float64()).cast(columns.TEXT)
-        finite = np.isfinite(numbers)  # JSON has no NaN, so those ride as text
-        return texts if finite.all() else pc.if_else(_mask(finite), texts, joined('"', texts, '"'))
+    def as_json(numbers: pa.ChunkedArray) -> pa.Array:
+        texts = numbers.cast(columns.TEXT)
+        return pc.if_else(pc.is_finite(numbers), texts, joined('"', texts, '"'))  # JSON has no NaN
 
     members: list[pa.Array] = []
-    for name, where, placeholder in ATTRIBUTES:
-        numbers = values[:, where]
-        value = joined(*map(as_json, numbers.T), separator=",")
-        opening, closing = "[]" if numbers.shape[1] > 1 else ("", "")
-        member = joined(f'{"," if members else ""}"{name}":{opening}', value, closing)
-        if name == "score" or placeholder is not None:
-            is_known = has_score if placeholder is None else (numbers != placeholder).any(axis=1)
-            member = pc.if_else(_mask(is_known), member, text_scalar(""))
-        members.append(member)
+    for name, _, stored_in, _ in ATTRIBUTES:
+        value = joined(*(as_json(annotations[column]) for column in stored_in), separator=",")
+        opening, closing = "[]" if len(stored_in) > 1 else ("", "")
+        members.append(joined(f'{"," if members else ""}"{name}":{opening}', value, closing).fill_null(text_scalar("")))
     return joined('{"attributes":{', *members, "}}")
 
 
-def _mask(flags: BoolArray) -> pa.Array:
-    return columns.to_arrow(flags, pa.bool_())
-
-
-def _with_calibration(data: Dataset) -> Dataset:
+def _load_details(data: Dataset, shapes: bool) -> Dataset:
     """Calibration rides as an attribute of its image, so that it survives a trip through another format."""
-    storage, calibrations = data.source.storage, list(map(data.source.companions.get, data.images["file"].to_pylist()))
+    storage, calibrations = data.source.storage, data.images["calibration_file"].to_pylist()
     outside = data.links_outside(filter(None, calibrations))
 
     def as_extra(calibration: str | None) -> bytes | None:
@@ -202,14 +189,5 @@ def _with_calibration(data: Dataset) -> Dataset:
             return None
 
     extras = list(read_each(storage, as_extra, calibrations))
-    data = replace(data, images=columns.with_columns(data.images, extra=extras))
-    return data.with_source(unread={"unreadable-calibration-files": extras.count(None) - calibrations.count(None)})
-
-
-def copy_labels(data: Dataset, root: Path) -> None:
-    def keep(path: str, rows: Rows) -> str:
-        if calibration := data.source.companions.get(path):
-            label_folders.write_text(root / calibration, "\n".join(read_lines(data.source.storage, calibration)))
-        return label_folders.kept_lines(data, path, rows)
-
-    label_folders.copy_label_files(data, root, keep)
+    data = data.with_images(extra=extras).with_annotations(extra=_attributes(data.annotations))
+    return data.with_inventory(unread={"unreadable-calibration-files": extras.count(None) - calibrations.count(None)})

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.boxes import Convention
+from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import stem
 from dsguard.core.options import WriteOptions
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.common import adapting, label_folders
 from dsguard.formats.common.adapting import Fields
-from dsguard.formats.common.text import parse_number
+from dsguard.formats.common.text import parse_number, write_text
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, DONT_CARE, Attribute
 from dsguard.parallel import Runner
 
@@ -25,7 +25,7 @@ def _numbers(attribute: Attribute, value: Any) -> list[float] | None:
     items = value if isinstance(value, list) else [value]
     parsed = [parse_number(item) if isinstance(item, str) else item for item in items]
     numbers = [float(item) for item in parsed if isinstance(item, int | float) and not abs(item) > 1e308]
-    if not len(numbers) == len(items) == attribute.columns.stop - attribute.columns.start:
+    if not len(numbers) == len(items) == len(attribute.stored_in):
         return None
     return None if attribute.name == "occluded" and not numbers[0].is_integer() else numbers
 
@@ -45,7 +45,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     by_name = columns.lookup(is_named_so, data.class_rows, False)
     ledger.change("dontcare-boxes-made-ignore-regions", by_name.sum())
     data = adapting.as_regions(data, data.is_crowd | by_name)
-    data = adapting.with_boxes(data, data.corners, Convention.XYXY)
+    data = data.with_boxes(data.corners, XYXY)
     return adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
 
 
@@ -64,7 +64,7 @@ def _row(name: str, box: list[float], fields: Fields, ledger: Ledger) -> str:
         numbers = _numbers(attribute, attributes.get(attribute.name))
         if numbers is None:
             unknown = attribute.placeholder or (-1 if name == DONT_CARE else 0)
-            numbers = [unknown] * (attribute.columns.stop - attribute.columns.start)
+            numbers = [unknown] * len(attribute.stored_in)
         is_whole = attribute.name == "occluded" or set(numbers) == {attribute.placeholder or -1}
         texts[attribute.columns] = (str(int(value)) if is_whole else decimal(value) for value in numbers)
     return f"{name} {' '.join(texts)}\n"
@@ -84,11 +84,11 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
                 # OpenPCDet takes the first rows as the objects, so DontCare goes last.
                 rows = sorted(by_image[image].tolist(), key=lambda row: data.is_region[row])
                 file_name = f"{stems[image]}.txt"
-                label_folders.write_text(folder / split / "label_2" / file_name, "".join(lines[at] for at in rows))
+                write_text(folder / split / "label_2" / file_name, "".join(lines[at] for at in rows))
                 if isinstance(calibration := calibrations[image], str):
-                    label_folders.write_text(folder / split / CALIBRATION / file_name, calibration)
+                    write_text(folder / split / CALIBRATION / file_name, calibration)
                 advance(1)
     label_folders.write_class_list(folder, [name for name in data.class_names if name.lower() != DONT_CARE.lower()])
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"{split}/image_2")
+WRITER = Writer(_adapt, _write, "{split}/image_2")

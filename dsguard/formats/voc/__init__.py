@@ -1,6 +1,17 @@
 """Pascal VOC XML."""
 
+from dsguard.core.boxes import BoxFormat
 from dsguard.formats.base import Format
 from dsguard.formats.voc import edit, read, write
 
-FORMAT = Format(read.detect, read.read, edit.copy_labels, write.WRITER, edit=edit.edit)
+VOC = Format(
+    "voc",
+    BoxFormat("xyxy", origin=1),
+    detect=read.detect,
+    read=read.read,
+    check=read.check_names,
+    copy_labels=edit.copy_labels,
+    writer=write.WRITER,
+    edit=edit.VocEditor.apply,
+    image_name_field="<filename>",
+)

@@ -1,86 +1,110 @@
 """Repairing VOC files element by element, so that everything else in them stays."""
 
 import xml.etree.ElementTree as ET
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import Rows
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edits
+from dsguard.core.edits import CountFromOne, Edit, MergeClass, Remove, SetBox, SetFileName, SetImageSize
+from dsguard.core.schemas import TableName
 from dsguard.core.wording import number
-from dsguard.formats.common import editing, label_folders, xml
-from dsguard.formats.common.text import Oddities, parse_number, read_whole
+from dsguard.formats.common import label_folders, xml
+from dsguard.formats.common.editing import Editor
+from dsguard.formats.common.text import Oddities, parse_number, read_whole, write_text
 from dsguard.formats.voc.records import BOX_TAGS
 
 
-def _parsed(data: Dataset, path: str) -> ET.Element:
-    return xml.parse(read_whole(data.source.storage, path, limits.LABEL_FILE_BYTES), Oddities()).root
+class _File:
+    def __init__(self, data: Dataset, path: str) -> None:
+        self.path, self.is_changed = path, False
+        self.root = xml.parse(read_whole(data.source.storage, path, limits.LABEL_FILE_BYTES), Oddities()).root
+        self.objects = list(self.root.iter("object"))
+        self.removed: set[int] = set()
 
+    def put(self, owner: ET.Element, path: str, text: str) -> bool:
+        for tag in path.split("/"):
+            found = owner.find(tag)
+            owner = ET.SubElement(owner, tag) if found is None else found
+        is_new, owner.text = owner.text != text, text
+        self.is_changed |= is_new
+        return is_new
 
-def _without(root: ET.Element, positions: Collection[int]) -> str:
-    holders = {child: holder for holder in root.iter() for child in holder}
-    for position, element in enumerate(list(root.iter("object"))):
-        if position in positions:
+    def put_numbers(self, owner: ET.Element, holder: str, tags: Iterable[str], values: Iterable[float]) -> bool:
+        return (
+            sum(self.put(owner, f"{holder}/{tag}", number(value)) for tag, value in zip(tags, values, strict=True)) > 0
+        )
+
+    def count_from_one(self) -> bool:
+        for minimum in (*self.root.iter("xmin"), *self.root.iter("ymin")):
+            if (value := parse_number(xml.text_of(minimum))) is not None:
+                self.put(minimum, ".", number(value + 1))
+        return self.is_changed
+
+    def text(self) -> str:
+        holders = {child: holder for holder in self.root.iter() for child in holder}
+        for element in (self.objects[position] for position in sorted(self.removed)):
             siblings = list(holders[element])
             if element is siblings[-1] and len(siblings) > 1:  # its tail indents the closing tag
                 siblings[-2].tail = element.tail
             holders[element].remove(element)
-    return ET.tostring(root, encoding="unicode") + "\n"
+        return ET.tostring(self.root, encoding="unicode") + "\n"
 
 
 def copy_labels(data: Dataset, root: Path) -> None:
     positions = columns.integers(data.annotations["index"])
 
     def keep(path: str, rows: Rows) -> str:
-        annotation = _parsed(data, path)
-        return _without(
-            annotation, set(range(len(list(annotation.iter("object"))))).difference(positions[rows].tolist())
-        )
+        file = _File(data, path)
+        file.removed = set(range(len(file.objects))).difference(positions[rows].tolist())
+        return file.text()
 
     label_folders.copy_label_files(data, root, keep)
 
 
-def _set(owner: ET.Element, path: str, text: str) -> None:
-    for tag in path.split("/"):
-        found = owner.find(tag)
-        owner = ET.SubElement(owner, tag) if found is None else found
-    owner.text = text
+class VocEditor(Editor):
+    """One file is open at a time. Removals come last and in order, so positions hold until the last write."""
 
+    _open: _File | None = None
 
-def _set_all(owner: ET.Element, holder: str, tags: Iterable[str], values: Iterable[float]) -> None:
-    for tag, value in zip(tags, values, strict=True):
-        _set(owner, f"{holder}/{tag}", number(value))
+    def _file(self, image: int) -> _File:
+        path = self.data.images["file"][image].as_py()
+        if self._open is None or self._open.path != path:
+            self._close()
+            self._open = _File(self.data, path)
+        return self._open
 
+    def _object(self, row: int) -> tuple[_File, int]:
+        return self._file(self.data.image_rows[row]), self.data.annotations["index"][row].as_py()
 
-def edit(data: Dataset, edits: Edits, root: Path) -> None:
-    positions, files = columns.integers(data.annotations["index"]), data.images["file"].to_pylist()
-    changed: defaultdict[int, dict[int, dict[str, Any]]] = defaultdict(dict)
-    for row, values in editing.annotation_changes(data, edits).items():
-        changed[int(data.image_rows[row])][int(positions[row])] = values
-    dropped: defaultdict[int, set[int]] = defaultdict(set)
-    for row in edits.dropped_annotations:
-        dropped[int(data.image_rows[row])].add(int(positions[row]))
-    is_readable = columns.present(data.images["line"])
-    everything = (row for row in range(len(files)) if edits.counts_from_one and is_readable[row])
+    def make(self, edit: Edit) -> bool:
+        match edit:
+            case MergeClass(old, new):
+                objects = map(self._object, self.rows_of_class(old))
+                return sum(file.put(file.objects[position], "name", new) for file, position in objects) > 0
+            case SetBox(row, corners):
+                file, position = self._object(row)
+                return file.put_numbers(file.objects[position], "bndbox", BOX_TAGS, self.stated(corners))
+            case SetImageSize(row, width, height):
+                return self._file(row).put_numbers(self._file(row).root, "size", ("width", "height"), (width, height))
+            case SetFileName(row, name):
+                return self._file(row).put(self._file(row).root, "filename", name)
+            case CountFromOne():
+                readable = np.flatnonzero(columns.present(self.data.images["line"]))
+                return sum(self._file(row).count_from_one() for row in readable.tolist()) > 0
+            case Remove(TableName.ANNOTATIONS, row):
+                file, position = self._object(row)
+                file.removed.add(position)
+                return True
+        return super().make(edit)
 
-    for image in {*changed, *dropped, *edits.images, *everything}:
-        annotation = _parsed(data, files[image])
-        objects, own = list(annotation.iter("object")), edits.images.get(image, {})
-        if "file_name" in own:
-            _set(annotation, "filename", own["file_name"])
-        if "size" in own:
-            _set_all(annotation, "size", ("width", "height"), own["size"])
-        for position, values in changed[image].items():
-            if "class" in values:
-                _set(objects[position], "name", values["class"])
-            if "corners" in values:
-                _set_all(
-                    objects[position], "bndbox", BOX_TAGS, editing.stated_as(data.source.convention, values["corners"])
-                )
-        for minimum in (*annotation.iter("xmin"), *annotation.iter("ymin")) if edits.counts_from_one else ():
-            value = parse_number(xml.text_of(minimum))
-            minimum.text = minimum.text if value is None else number(value + 1)
-        label_folders.write_text(root / files[image], _without(annotation, dropped[image]))
+    def _close(self) -> None:
+        if self._open and (self._open.is_changed or self._open.removed):
+            write_text(self.root / self._open.path, self._open.text())
+
+    def save(self) -> None:
+        self._close()
+        super().save()

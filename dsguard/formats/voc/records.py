@@ -6,14 +6,18 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.wording import shortened
-from dsguard.formats.common.text import Oddities, UnreadableError, parse_number
+from dsguard.formats.common.text import DECIMAL_COMMAS, Oddities, Oddity, UnreadableError, parse_number
 from dsguard.formats.common.xml import parse, text_of, to_fields
+from dsguard.rules.records import BAD_RECORD, NO_SIZE
 
 BOX_TAGS = ("xmin", "ymin", "xmax", "ymax")
 FLAGS = ("truncated", "difficult", "occluded")
 _FLAG_VALUES = {"0": False, "1": True, "false": False, "true": True}
+_NESTED = Oddity("an <object> is not directly under <annotation>", key="an <object> is not directly under <annotation>")
+_PADDED_NAME = Oddity("a <name> has white space around it", key="a <name> has white space around it")
+_ODD_DIFFICULT = Oddity("<difficult> is not 0 or 1", key="<difficult> is not 0 or 1")
 
 
 class ImageRecord(NamedTuple):
@@ -38,7 +42,7 @@ class ObjectRecord(NamedTuple):
 class FileRecord(NamedTuple):
     image: ImageRecord
     objects: list[ObjectRecord]
-    faults: Sequence[Fault] = ()
+    faults: Sequence[Diagnostic] = ()
 
 
 def read_file(content: bytes | UnreadableError, path: str) -> FileRecord:
@@ -56,7 +60,7 @@ def _as_extra(attributes: dict[str, Any]) -> bytes | None:
 
 class _FileReader:
     def __init__(self, content: bytes, path: str) -> None:
-        self._path, self._oddities, self._faults = path, Oddities(), list[Fault]()
+        self._path, self._oddities, self._faults = path, Oddities(), list[Diagnostic]()
         self._root, self._lines = parse(content, self._oddities)
 
     def read(self) -> FileRecord:
@@ -66,7 +70,7 @@ class _FileReader:
     def _objects_of(self, root: ET.Element) -> list[ET.Element]:
         objects = list(root.iter("object"))
         if len(objects) != len(root.findall("object")):
-            self._oddities.add("an <object> is not directly under <annotation>", self._lines[objects[0]])
+            self._oddities.add(_NESTED, self._lines[objects[0]])
         return objects
 
     def _image(self, root: ET.Element) -> ImageRecord:
@@ -77,14 +81,12 @@ class _FileReader:
         if size is not None:
             attributes |= to_fields(size, without=("width", "height"))
         problems: list[str] = []
-        sides = self._numbers(root, size, "size", ("width", "height"), line, problems)
+        sides = self._numbers(root, "size", ("width", "height"), line, problems)
         is_absent = size is None or not (text_of(size.find("width")) or text_of(size.find("height")))
         if problems:
             message = problems[0] if size is None else "; ".join(problems)
-            content = f"<size> {'' if size is None else ' '.join(size.itertext())}"
-            self._faults.append(
-                Fault("malformed-record", message, self._path, line, content=content, mendable=is_absent)
-            )
+            key = f"<size> {'' if size is None else ' '.join(size.itertext())}"
+            self._faults.append((NO_SIZE if is_absent else BAD_RECORD).in_file(message, self._path, line, key=key))
         width, height = sides or (None, None)
         name = text_of(root.find("filename")) or None
         return ImageRecord(name, width, height, line, _as_extra(attributes), bool(problems) and not is_absent)
@@ -97,36 +99,30 @@ class _FileReader:
         elif "\n" in name:
             name = " ".join(name.split())
         if name != element.findtext("name", ""):
-            self._oddities.add("a <name> has white space around it", line)
+            self._oddities.add(_PADDED_NAME, line)
         boxes = element.findall("bndbox")
         if len(boxes) > 1:
             problems.append(f"<object> has {len(boxes)} <bndbox> elements, and loaders read only one")
-        box = self._numbers(element, boxes[0] if boxes else None, "bndbox", BOX_TAGS, line, problems)
+        box = self._numbers(element, "bndbox", BOX_TAGS, line, problems)
         attributes = self._attributes(element, line)
         if problems:
-            content = " ".join("".join(element.itertext()).split())
-            self._faults.append(Fault("malformed-record", "; ".join(problems), self._path, line, content=content))
+            key = "".join(element.itertext())
+            self._faults.append(BAD_RECORD.in_file("; ".join(problems), self._path, line, key=key))
         return ObjectRecord(name or None, box, line, _as_extra(attributes), bool(problems))
 
     def _attributes(self, element: ET.Element, line: int) -> dict[str, Any]:
         attributes = to_fields(element, without=("name", "bndbox", "object"))
         if attributes.get("difficult", "0") not in ("0", "1"):  # the one flag that loaders pass to int()
-            self._oddities.add("<difficult> is not 0 or 1", line)
+            self._oddities.add(_ODD_DIFFICULT, line)
         for flag in FLAGS:
             if isinstance(value := attributes.get(flag), str):
                 attributes[flag] = _FLAG_VALUES.get(value.lower(), value)
         return attributes
 
     def _numbers(
-        self,
-        owner: ET.Element,
-        element: ET.Element | None,
-        tag: str,
-        names: Sequence[str],
-        line: int,
-        problems: list[str],
+        self, owner: ET.Element, tag: str, names: Sequence[str], line: int, problems: list[str]
     ) -> list[float] | None:
-        if element is None:
+        if (element := owner.find(tag)) is None:
             problems.append(f"<{owner.tag}> has no <{tag}>")
             return None
         numbers = []
@@ -139,6 +135,6 @@ class _FileReader:
                 )
                 continue
             if "," in text:
-                self._oddities.add("has decimal commas", line)
+                self._oddities.add(DECIMAL_COMMAS, line)
             numbers.append(number)
         return numbers if len(numbers) == len(names) else None

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.boxes import Convention
+from dsguard.core.boxes import XYWH, BoxFormat
 from dsguard.core.columns import BoolArray, Floats
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import stem
@@ -16,6 +16,7 @@ from dsguard.core.options import WriteOptions
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.common import adapting, label_folders
 from dsguard.formats.common.adapting import Fields
+from dsguard.formats.common.text import write_text
 from dsguard.formats.common.xml import add_field, fits_xml, xml_safe
 from dsguard.formats.kitti.fields import ATTRIBUTES as KITTI_ATTRIBUTES
 from dsguard.formats.kitti.fields import CALIBRATION
@@ -31,10 +32,6 @@ _UNKNOWN_OCCLUSION = 3
 
 def _holds(noun: str, name: str, value: Any) -> bool:
     return noun != "category" and name not in _NOT_CARRIED and fits_xml(name, value)
-
-
-def _convention(options: WriteOptions) -> Convention:
-    return Convention.XYXY_FROM_ONE if options.voc_origin else Convention.XYXY
 
 
 def _whole_pixels(start: Floats, end: Floats, limit: Floats, least: int) -> tuple[Floats, Floats, BoolArray]:
@@ -61,7 +58,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     ledger.lose("clipped-boxes", clipped.sum())
     ledger.lose("widened-boxes", ((narrow | flat) & ~clipped).sum())
     ledger.lose("rounded-boxes", (moved & ~(narrow | flat | clipped)).sum())
-    data = adapting.with_boxes(data, (x0, y0, x1, y1), _convention(options))
+    data = data.with_boxes((x0, y0, x1, y1), BoxFormat("xyxy", origin=options.voc_origin))
     return adapting.name_images(data, ledger, across_splits=True, suffix=".jpg")
 
 
@@ -76,10 +73,10 @@ def _bndbox(box: Sequence[float]) -> dict[str, int]:
     return dict(zip(BOX_TAGS, map(round, box), strict=True))
 
 
-def _part(part: Any, convention: Convention, ledger: Ledger) -> Any:
+def _part(part: Any, box_format: BoxFormat, ledger: Ledger) -> Any:
     try:
         x, y, width, height = np.array(part["bbox"], float).reshape(4, 1)
-        box = np.ravel(convention.from_corners(Convention.XYWH.to_corners((x, y, width, height))))
+        box = np.ravel(box_format.from_corners(XYWH.to_corners((x, y, width, height))))
         bndbox = _bndbox(box.tolist())
     except (KeyError, TypeError, ValueError, OverflowError):
         return part
@@ -94,19 +91,14 @@ def _object(name: str, box: list[float], is_crowd: bool, fields: Fields, data: D
     element["difficult"] = is_crowd or element["difficult"] in (True, "1")  # loaders pass it to int()
     element["bndbox"] = _bndbox(box)
     if isinstance(held.get("parts"), list):
-        held["part"] = [_part(part, data.source.convention, ledger) for part in held.pop("parts")]
+        held["part"] = [_part(part, data.source.box_format, ledger) for part in held.pop("parts")]
     return element | held
 
 
 def _document(name: str, size: tuple[float, float], fields: Fields, objects: list[Fields]) -> str:
     held = {key: value for key, value in adapting.attributes_of(fields).items() if _holds("image", key, value)}
     sizes = {"width": round(size[0]), "height": round(size[1]), "depth": held.pop("depth", 3)}
-    members = {
-        "folder": held.pop("folder", "JPEGImages"),
-        "filename": name,
-        "size": sizes,
-        "segmented": False,
-    }
+    members = {"folder": held.pop("folder", "JPEGImages"), "filename": name, "size": sizes, "segmented": False}
     root = ET.Element("annotation")
     for member in {**members, **held, "object": objects}.items():
         add_field(root, *member)
@@ -124,12 +116,12 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     with runner.progress("Writing labels", len(names)) as advance:
         for name, size, fields, rows in images:
             document = _document(name, size, fields, [objects[row] for row in rows.tolist()])
-            label_folders.write_text(folder / "Annotations" / f"{stem(name)}.xml", document)
+            write_text(folder / "Annotations" / f"{stem(name)}.xml", document)
             advance(1)
     for split, rows in data.splits.items():
         entries = "".join(f"{stem(names[row])}\n" for row in rows.tolist())
-        label_folders.write_text(folder / "ImageSets" / "Main" / f"{split}.txt", entries)
+        write_text(folder / "ImageSets" / "Main" / f"{split}.txt", entries)
     label_folders.write_class_list(folder, data.class_names)
 
 
-WRITER = Writer(_adapt, _write, lambda split: "JPEGImages", states_image_size=True, needs_jpeg=True)
+WRITER = Writer(_adapt, _write, "JPEGImages", states_image_size=True, needs_jpeg=True)

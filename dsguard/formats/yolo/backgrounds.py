@@ -9,27 +9,38 @@ import pyarrow as pa
 
 from dsguard.core import columns, schemas
 from dsguard.core.dataset import Dataset
-from dsguard.core.faults import Fault
-from dsguard.core.files import base_name, inside, is_within, join, parent, stem
+from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.files import base_name, inside, is_image_name, is_within, join, parent, stem
 from dsguard.core.roles import UNLISTED_SPLIT, folder_role, role_of
 from dsguard.core.wording import counted
 from dsguard.formats.yolo.config import label_twin
-from dsguard.formats.yolo.layout import Layout
-from dsguard.images.index import ImageIndex, is_image_name
+from dsguard.formats.yolo.layout import Layout, YoloFiles
+from dsguard.images.index import ImageIndex
+from dsguard.rules.paths import bad_config
 
 _READ_BY_ULTRALYTICS = tuple(
     f".{name}"
     for name in ("avif", "bmp", "dng", "heic", "heif", "jp2", "jpeg", "jpg", "mpo", "png", "tif", "tiff", "webp")
 )
+# Each is a message, and a fingerprint's frozen key.
+_MISPLACED_LABEL = (
+    "label {file is|files are} not where Ultralytics looks",
+    "label {file is|files are} not where Ultralytics looks",
+)
+_UNKNOWN_TYPE = (
+    "{image is|images are} of a type that Ultralytics skips",
+    "{image is|images are} of a type that Ultralytics passes over",
+)
+_MISPLACED_IMAGE = "{image is|images are} outside the split's folder", "{image is|images are} not in the split's folder"
 
 
 def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
-    layout: Layout | None = data.source.layout["config"]
+    layout = data.source.layout_as(YoloFiles).layout
     found = _listed_images(data, layout, index)
-    if index is not None and (layout or not data.source.given_file):
+    if index is not None and (layout or not (data.inventory.only_file or data.inventory.config_file)):
         found += _unlisted_images(data, layout, index)
     if index is not None and layout and not layout.config.is_darknet:
-        data = data.with_faults(list(_unfound_by_ultralytics(data, layout)))
+        data = data.with_diagnostics(_unfound_by_ultralytics(data, layout))
     records: dict[str, dict[str, Any]] = {}
     for record in found:  # an image that two splits name is one row
         first = records.setdefault(record["path"] or record["file_name"], {**record, "other_splits": []})
@@ -40,37 +51,32 @@ def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     names = ("file_name", "path", "split", "other_splits", "file", "line")
     filled = {name: [record.get(name) for record in records.values()] for name in names}
     table = columns.make_table(schemas.IMAGES, background=[True] * len(records), **filled)
-    unlabelled = [path for path in data.source.unlabelled_images if path not in records]
-    data = replace(data, images=pa.concat_tables([data.images, table]))
-    return data.with_source(unlabelled_images=unlabelled)
+    unlabelled = [path for path in data.inventory.unlabelled_images if path not in records]
+    return replace(data, images=pa.concat_tables([data.images, table])).with_inventory(unlabelled_images=unlabelled)
 
 
-def _unfound_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Fault]:
+def _unfound_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Diagnostic]:
     """dsguard pairs labels and images in any layout. Ultralytics starts from the images, and follows one rule."""
-    tops, config = [top for _, top in layout.image_folders], layout.config.path
+    tops, splits, config = [top for _, top in layout.image_folders], dict(layout.image_folders), layout.config.path
     has_only_folders = all(each.path == config for each in layout.lists) and len(tops) == len(layout.lists)
-    misses: defaultdict[str, list[str]] = defaultdict(list)
+    misses: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for image in data.images.select(["file", "path", "split"]).to_pylist():
         file, path = image["file"], image["path"]
         if path is None or path != inside(path) or image["split"] == UNLISTED_SPLIT:
             continue
         if (wanted := join(label_twin(parent(path)), f"{stem(path)}.txt")) != file:
-            misses["label {file is|files are} not where Ultralytics looks"].append(f"it looks for {wanted}, not {file}")
+            misses[_MISPLACED_LABEL].append(f"it looks for {wanted}, not {file}")
         elif not path.lower().endswith(_READ_BY_ULTRALYTICS):
-            misses["{image is|images are} of a type that Ultralytics passes over"].append(f"one is {path}")
-        elif (
-            has_only_folders
-            and image["split"] in dict(layout.image_folders)
-            and not any(is_within(path, top) for top in tops)
-        ):
-            misses["{image is|images are} not in the split's folder"].append(f"one is {path}")
-    for what, examples in misses.items():
-        yield Fault("bad-config", f"{counted(len(examples), what)}: {examples[0]}", config, content=what)
+            misses[_UNKNOWN_TYPE].append(f"one is {path}")
+        elif has_only_folders and image["split"] in splits and not any(is_within(path, top) for top in tops):
+            misses[_MISPLACED_IMAGE].append(f"one is {path}")
+    for (message, key), examples in misses.items():
+        yield bad_config.in_file(f"{counted(len(examples), message)}: {examples[0]}", config, key=key)
 
 
 def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | None) -> list[dict[str, Any]]:
     claimed, records = set(data.images["path"].to_pylist()), []
-    for split, holder, line, entry in data.source.layout["without_labels"]:
+    for split, holder, line, entry in data.source.layout_as(YoloFiles).without_labels:
         stated = entry.replace("\\", "/")
         name = base_name(stated)
         files = [] if index is None else index.with_name(name) if is_image_name(name) else index.with_stem(name)
@@ -89,7 +95,7 @@ def _unlisted_images(data: Dataset, layout: Layout | None, index: ImageIndex) ->
             if is_within(folder, top):
                 splits_of[folder].append(split)
     paths, splits = (data.images[name].to_pylist() for name in ("path", "split"))
-    if not (splits_of or data.source.split_lists or (layout and layout.lists)):
+    if not (splits_of or data.inventory.split_lists or (layout and layout.lists)):
         splits_of.update({parent(path): [split] for path, split in zip(paths, splits, strict=True) if path})
     # A second image with a labelled one's stem is an ambiguous pairing, and no background.
     labelled = {(parent(path), stem(path)) for path in paths if path}

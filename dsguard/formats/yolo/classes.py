@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dsguard.core import columns, schemas
 from dsguard.core.columns import NO_ROW, Rows
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import base_name, is_within, parent
 from dsguard.core.wording import counted
 from dsguard.formats.base import Tree
@@ -17,6 +17,7 @@ from dsguard.formats.common.label_folders import CLASS_LIST
 from dsguard.formats.common.text import UnreadableError, read_lines, read_whole
 from dsguard.formats.yolo.config import Stated
 from dsguard.formats.yolo.layout import Layout
+from dsguard.rules.classes import class_order_mismatch
 
 Names = dict[int, Stated]
 _MOST_UNNAMED_CLASSES = 10_000
@@ -27,8 +28,7 @@ class Classes(NamedTuple):
     table: pa.Table
     rows: Rows
     """By label folder and by position among the numbers in use, the row of `table`, or `NO_ROW`."""
-    faults: list[Fault]
-    are_unnamed: bool
+    faults: list[Diagnostic]
 
 
 class _Category(msgspec.Struct):
@@ -40,7 +40,7 @@ class _LabelStudioNotes(msgspec.Struct):
     categories: list[_Category]
 
 
-def _read_lists(tree: Tree, paths: Iterable[str], faults: list[Fault]) -> Iterator[tuple[str, Names]]:
+def _read_lists(tree: Tree, paths: Iterable[str], faults: list[Diagnostic]) -> Iterator[tuple[str, Names]]:
     for path in paths:
         try:
             if path.endswith(".json"):
@@ -70,7 +70,7 @@ def _list_paths(tree: Tree, label_folders: Sequence[str], is_configured: bool) -
 
 def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used: Rows, keypoints: int) -> Classes:
     """`folders` hold the labels. With no config, each follows the nearest list, as the tool that wrote it did."""
-    config, faults = layout and layout.config, list[Fault]()
+    config, faults = layout and layout.config, list[Diagnostic]()
     configured = {config.path: config.names} if config and config.names else {}
     configured |= _read_lists(tree, layout.places.get("names", []) if layout else [], faults)
     lists = dict(_read_lists(tree, _list_paths(tree, folders, bool(configured)), faults))
@@ -87,7 +87,9 @@ def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used
     faults += _disagreements(in_use, {**compared, **in_use})
     file, names = next(iter(in_use.items()))
     if config and config.is_darknet and names and config.class_count not in (None, len(names)):
-        config.refuse(f"classes is {config.class_count}, and {file} has {counted(len(names), '{name|names}')}")
+        key = f"classes is {config.class_count}, and {file} has {len(names):,} name{'s' * (len(names) > 1)}"
+        message = f"classes is {config.class_count}, and {file} has {counted(len(names), '{name|names}')}"
+        config.refuse(message, key=key)
     if not names:
         plausible = used[(used >= 0) & (used < _MOST_UNNAMED_CLASSES)]
         count = (config and config.class_count) or int(plausible.max(initial=-1)) + 1
@@ -108,10 +110,10 @@ def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used
         path: np.array([rows.get((path, number), NO_ROW) for number in used.tolist()], np.int32) for path in in_use
     }
     lookup = np.array([by_source[source_of[folder]] for folder in folders], np.int32).reshape(len(folders), len(used))
-    return Classes(columns.table_of_records(schemas.CATEGORIES, records), lookup, faults, not names)
+    return Classes(columns.table_of_records(schemas.CATEGORIES, records), lookup, faults)
 
 
-def _disagreements(in_use: Mapping[str, Names], lists: Mapping[str, Names]) -> Iterator[Fault]:
+def _disagreements(in_use: Mapping[str, Names], lists: Mapping[str, Names]) -> Iterator[Diagnostic]:
     """A list that no labels follow may rename classes or lack some, but not give a name another number."""
     file, names = next(iter(in_use.items()))
     numbers = {name.text: index for index, name in names.items()}
@@ -124,5 +126,5 @@ def _disagreements(in_use: Mapping[str, Names], lists: Mapping[str, Names]) -> I
                 message = f"class {index} is {name.text} here, and {names[index].text} in {file}"
             else:
                 continue
-            yield Fault("class-order-mismatch", message, path, name.line or None, content=name.text)
+            yield class_order_mismatch.in_file(message, path, name.line or None, key=name.text)
             break

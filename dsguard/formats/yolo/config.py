@@ -1,17 +1,15 @@
-"""Reading a YOLO dataset's config: Ultralytics' YAML, or Darknet's `.data` file. `download` is never run."""
+"""Finding a YOLO dataset's config: Ultralytics' YAML, or Darknet's `.data` file. `download` is never run."""
 
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dsguard.core import limits
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import Storage, stem
-from dsguard.core.wording import listed
 from dsguard.formats.base import Tree
-from dsguard.formats.common.text import UnreadableError, glimpse, read_bytes, read_text
-from dsguard.storage import DatasetPath
+from dsguard.formats.common.text import UnreadableError, glimpse, read_bytes
+from dsguard.rules.paths import bad_config
 
 SUFFIXES = (".yaml", ".yml", ".data")
 SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
@@ -37,14 +35,14 @@ class Config:
     splits: dict[str, list[Stated]] = field(default_factory=dict)
     keypoint_shape: tuple[int, int] | None = None
     flip_order: list[int] | None = None
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[Diagnostic] = field(default_factory=list)
 
     @property
     def is_darknet(self) -> bool:
         return self.path.lower().endswith(".data")
 
-    def refuse(self, message: str, line: int | None = None, hint: str | None = None) -> None:
-        self.faults.append(Fault("bad-config", message, self.path, line, hint=hint, content=message))
+    def refuse(self, message: str, line: int | None = None, *, key: str, hint: str | None = None) -> None:
+        self.faults.append(bad_config.in_file(message, self.path, line, key=key, hint=hint))
 
 
 def is_config(storage: Storage, path: str) -> bool:
@@ -76,19 +74,7 @@ def find_configs(tree: Tree) -> list[str]:
     return [path for path in found if rank(path) == min(map(rank, found))]
 
 
-def read_config(storage: Storage, path: str) -> Config:
-    from dsguard.formats.yolo.yaml_config import read_yaml  # PyYAML is slow to import, and other formats need none
-
-    config = Config(path)
-    try:
-        text = read_text(storage, path, config.faults, limits.CONFIG_BYTES)
-        (_read_darknet if config.is_darknet else read_yaml)(config, text)
-    except UnreadableError as error:
-        return Config(path, faults=[error.fault(path)])
-    return config
-
-
-def _read_darknet(config: Config, text: str) -> None:
+def read_darknet(config: Config, text: str) -> None:
     for line, row in enumerate(text.split("\n"), 1):
         key, _, value = (part.strip() for part in row.partition("="))
         if key in SPLIT_KEYS and value:
@@ -103,31 +89,9 @@ def whole_number(text: str) -> int | None:
     return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else None
 
 
-def configured_folder(file: DatasetPath) -> DatasetPath | None:
-    """The folder that holds all that a config's splits name, or the config's own if they lead nowhere."""
-    own, name = file.parent.resolved(), file.path.name
-    if not is_config(own.storage(), name):
-        return None
-    config, tops = read_config(own.storage(), name), []
-    for stated in (stated.text for values in config.splits.values() for stated in values):
-        base = config.base.text if config.base else ""
-        starts = [os.path.join(up, base) for up in ("", "..", "../..")]
-        tries = [os.path.join(start, stated) for start in (starts[0], "", *starts[1:])]
-        places = (str((own / each).path) for each in (tries if base else [stated.removeprefix("../"), *tries]))
-        if found := next((path for path in places if (own / path).exists() or (own / label_twin(path)).exists()), None):
-            above_images = re.sub(r"^(.*)[\\/]images([\\/].*)?$", r"\1", found)
-            tops.append(above_images or "/" if above_images != found else os.path.dirname(found))
-    top = own / os.path.commonpath(tops) if tops else own
-    return own if top.path.is_relative_to(own.path) else top
-
-
 def label_twin(image_path: str) -> str:
     """Where Ultralytics looks for labels: the last `images` becomes `labels`. Darknet does so for `JPEGImages`."""
     return re.sub(r"^(.*[\\/]|)(?:images|JPEGImages)(?=[\\/]|$)", r"\1labels", image_path)
-
-
-def describe_rivals(paths: list[str]) -> str:
-    return f"{listed(paths)} are equally good YOLO configs: give one of them as the path"
 
 
 def as_yaml(document: dict[str, Any]) -> str:

@@ -6,14 +6,14 @@ from pathlib import Path
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import inside
 from dsguard.formats.common import label_folders
-from dsguard.formats.common.text import read_lines
+from dsguard.formats.common.text import read_lines, write_text
 from dsguard.formats.yolo.config import as_yaml
-from dsguard.formats.yolo.layout import Layout
+from dsguard.formats.yolo.layout import YoloFiles
 
 
 def copy_labels(data: Dataset, root: Path) -> None:
     label_folders.copy_label_files(data, root, partial(label_folders.kept_lines, data))
-    layout: Layout | None = data.source.layout["config"]
+    layout = data.source.layout_as(YoloFiles).layout
     if layout is None:
         return
     config, paths = layout.config, data.images["path"].to_pylist()
@@ -23,11 +23,9 @@ def copy_labels(data: Dataset, root: Path) -> None:
     for each in layout.lists:
         if each.path != config.path:
             found = filter(None, (paths[row] for row in data.splits.get(each.name, ())))
-            label_folders.write_text(
-                root / inside(each.path), "".join(f"{root.absolute() / inside(p)}\n" for p in found)
-            )
+            write_text(root / inside(each.path), "".join(f"{root.absolute() / inside(p)}\n" for p in found))
     for path in layout.places.get("names", ()):
-        label_folders.write_text(root / inside(path), "\n".join(read_lines(data.source.storage, path)))
+        write_text(root / inside(path), "\n".join(read_lines(data.source.storage, path)))
 
     if config.is_darknet:
         text = f"classes = {len(data.categories)}\n" + "".join(f"{key} = {found[0]}\n" for key, found in places.items())
@@ -39,4 +37,4 @@ def copy_labels(data: Dataset, root: Path) -> None:
         document |= {"kpt_shape": list(config.keypoint_shape)} if config.keypoint_shape else {}
         document |= {"flip_idx": config.flip_order} if config.flip_order else {}
         text = as_yaml(document)
-    label_folders.write_text(root / inside(config.path), text)
+    write_text(root / inside(config.path), text)

@@ -4,78 +4,70 @@ import json
 import posixpath
 import re
 from collections import defaultdict
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
-from dsguard.core import columns
-from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edits
+from dsguard.core.edits import CorrectPaths, Edit, SetBox
 from dsguard.core.files import base_name, join, parent
-from dsguard.formats.common import editing
+from dsguard.formats.common.editing import RowEditor
 from dsguard.formats.common.text import parse_number, read_lines
-from dsguard.formats.yolo.layout import Layout
+from dsguard.formats.yolo.layout import Layout, YoloFiles
 from dsguard.formats.yolo.rows import BOX_COLUMNS
 from dsguard.formats.yolo.write import inwards
 
 
-def edit(data: Dataset, edits: Edits, root: Path) -> None:
-    ids = dict(zip(data.categories["name"].to_pylist(), data.categories["id"].to_pylist(), strict=True))
-    is_polygon = columns.integers(data.annotations["mask_type"]) > 0
+class YoloEditor(RowEditor):
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return dict(zip(*(self.data.categories[column].to_pylist() for column in ("name", "id")), strict=True))
 
-    keypoints = columns.integers(data.annotations["keypoint_numbers"]) // 3
+    def with_class(self, name: str, fields: list[str]) -> list[str]:
+        return [str(self._ids[name]), *fields[1:]]
 
-    def rewrite(fields: list[str], row: int, values: dict[str, Any]) -> list[str]:
-        label, *numbers = fields
-        size = np.array([data.boxes.image_width[row], data.boxes.image_height[row]])
-        first = 0 if is_polygon[row] else BOX_COLUMNS - 1
-        if values.get("was_in_pixels") and (is_polygon[row] or keypoints[row] > 0):
+    def with_box(self, edit: SetBox, fields: list[str]) -> list[str]:
+        (label, *numbers), row = fields, edit.row
+        size = np.array([self.data.boxes.image_width[row], self.data.boxes.image_height[row]])
+        is_polygon = self.data.has_mask[row]
+        keypoints = (self.data.annotations["keypoint_numbers"][row].as_py() or 0) // 3
+        if edit.normalises_points and (is_polygon or keypoints):
+            first = 0 if is_polygon else BOX_COLUMNS - 1
             points = np.array([parse_number(text) for text in numbers[first:]], float)
-            points = points.reshape(-1, 2 if is_polygon[row] else len(points) // keypoints[row])
+            points = points.reshape(-1, 2 if is_polygon else len(points) // keypoints)
             points[:, :2] /= size
             numbers[first:] = (f"{value:.6f}" for value in points.ravel())
-        if "corners" in values and is_polygon[row]:
-            numbers = [f"{min(max(parse_number(text) or 0, 0), 1):.6f}" for text in numbers]
-        elif "corners" in values:
-            start, end = np.array(values["corners"]).reshape(2, 2)
-            is_inside = (start >= 0).all() and (end <= size).all()
-            box = inwards(start, end, size) if is_inside else ((start + end) / 2 / size, (end - start) / size)
-            numbers[: BOX_COLUMNS - 1] = (f"{value:.6f}" for value in np.concatenate(box))
-        return [str(ids[values["class"]]) if "class" in values else label, *numbers]
+        if is_polygon:
+            return [label, *(f"{min(max(parse_number(text) or 0, 0), 1):.6f}" for text in numbers)]
+        start, end = np.array(edit.corners).reshape(2, 2)
+        is_inside = (start >= 0).all() and (end <= size).all()
+        box = inwards(start, end, size) if is_inside else ((start + end) / 2 / size, (end - start) / size)
+        return [label, *(f"{value:.6f}" for value in np.concatenate(box)), *numbers[BOX_COLUMNS - 1 :]]
 
-    editing.edit_rows(data, edits, root, rewrite)
-    layout: Layout | None = data.source.layout["config"]
-    broken = {fault.file for fault in edits.faults if fault.rule == "broken-path"}
-    if layout and broken:
-        editing.edit_lines(data, root, _corrected_paths(data, layout, broken))
+    def make(self, edit: Edit) -> bool:
+        if not (isinstance(edit, CorrectPaths) and (layout := self.data.source.layout_as(YoloFiles).layout)):
+            return super().make(edit)
+        if edit.file == layout.config.path:
+            return self._correct_config(layout)
+        lines = range(1, len(read_lines(self.data.source.storage, edit.file)) + 1)
+        return sum(self.edit_line(edit.file, n, partial(_corrected_entry, layout, edit.file, n)) for n in lines) > 0
 
-
-def _corrected_paths(data: Dataset, layout: Layout, broken: set[str | None]) -> editing.LineEdits:
-    config, lines = layout.config, editing.LineEdits(dict)
-    if config.path in broken:
-        by_line = defaultdict(list)
+    def _correct_config(self, layout: Layout) -> bool:
+        config, by_line = layout.config, defaultdict(list)
         for stated, place in layout.found:
             by_line[stated.line].append((stated.text, posixpath.relpath(place or ".", parent(config.path) or ".")))
-        for line, pairs in by_line.items():
-            lines[config.path][line] = partial(_replaced, pairs, config.is_darknet)
+        changes: dict[int, Callable[[str], str]]
+        changes = {line: partial(_replaced, pairs, config.is_darknet) for line, pairs in by_line.items()}
         if config.base:  # the splits now start from the config. The line stays, so that later ones keep their numbers
-            lines[config.path][config.base.line] = lambda text: f"# {text}"
-    for holder in filter(None, broken - {config.path}):
-        for line in range(1, len(read_lines(data.source.storage, holder)) + 1):
-            lines[holder][line] = partial(_corrected_entry, layout, holder)
-    return lines
+            changes[config.base.line] = lambda text: f"# {text}"
+        return sum(self.edit_line(config.path, line, change) for line, change in changes.items()) > 0
 
 
-def _corrected_entry(layout: Layout, holder: str, entry: str) -> str:
+def _corrected_entry(layout: Layout, holder: str, line: int, entry: str) -> str:
     path = entry.strip().replace("\\", "/")
     folder = layout.entry_folders.get((holder, parent(path)))
-    return (
-        entry
-        if folder is None or not base_name(path)
-        else "./" + posixpath.relpath(join(folder, base_name(path)), parent(holder) or ".")
-    )
+    name = layout.entry_names.get((holder, line), base_name(path))
+    return entry if folder is None or not name else "./" + posixpath.relpath(join(folder, name), parent(holder) or ".")
 
 
 def _replaced(pairs: list[tuple[str, str]], is_darknet: bool, line: str) -> str:

@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
-from dsguard.core.faults import Fault
-from dsguard.core.files import base_name, is_within, join, parent, stem
+from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_image_name, is_within, join, parent, stem
 from dsguard.core.roles import folder_role, folder_split, is_train_and_val, role_of
 from dsguard.core.wording import counted
 from dsguard.formats.base import Tree
 from dsguard.formats.common.split_lists import SplitList
 from dsguard.formats.common.text import UnreadableError, read_lines
 from dsguard.formats.yolo.config import Config, Stated, label_twin
-from dsguard.images.index import IMAGE_SUFFIXES, folded, is_image_name
+from dsguard.rules.paths import broken_path
 
 
 @dataclass
@@ -31,7 +32,15 @@ class Layout:
     """Each path in the config, and where it was found."""
     entry_folders: dict[tuple[str, str], str] = field(default_factory=dict)
     """For a list and a folder that its entries state, the folder that they mean."""
-    faults: list[Fault] = field(default_factory=list)
+    entry_names: dict[tuple[str, int], str] = field(default_factory=dict)
+    """For a list's line that misspells its image's name, the real one."""
+    faults: list[Diagnostic] = field(default_factory=list)
+
+
+class YoloFiles(NamedTuple):
+    layout: Layout | None
+    without_labels: list[tuple[str, str, int, str]]
+    """As in `Splits`."""
 
 
 class _PathFinder:
@@ -99,9 +108,8 @@ class _LayoutReader:
         for path, wrong in self._misstated.items():
             (stated, found), others = wrong[0], len(wrong) - 1
             more = f", and {counted(others, 'more {path is|paths are} wrong')}" if others else ""
-            self.layout.faults.append(
-                Fault("broken-path", f"{stated.text} was found at {found}{more}", path, stated.line)
-            )
+            message = f"{stated.text} was found at {found}{more}"
+            self.layout.faults.append(broken_path.in_file(message, path, stated.line))
         return self.layout
 
     def locate(self, stated: Stated, holder: str | None = None) -> str | None:
@@ -120,7 +128,8 @@ class _LayoutReader:
             place = stated.text
         if place is None:
             if key != "test":  # Roboflow names a test split whether or not it exports one
-                self._config.refuse(f"{key} is {stated.text}, which was not found", stated.line)
+                message = f"{key} is {stated.text}, which was not found"
+                self._config.refuse(message, stated.line, key=f"{key} is {stated.text}, which was not found")
             return
         self.layout.places.setdefault(key, []).append(place)
         is_written = self._tree.manifest and base_name(place) in self._tree.manifest.splits
@@ -180,6 +189,7 @@ class _LayoutReader:
             )
             if (actual := images.get(folded(stem(self._paths[position])))) and base_name(path) not in actual:
                 self._misstated[holder].append((entry, actual[0]))
+                self.layout.entry_names[holder, entry.line] = actual[0]
         self.layout.lists.append(split)
 
 

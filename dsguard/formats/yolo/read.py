@@ -1,29 +1,62 @@
 """Finding and reading a YOLO dataset."""
 
+import os
 import re
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dsguard.core import columns
-from dsguard.core.boxes import Convention
+from dsguard.core import columns, limits
+from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
-from dsguard.core.files import is_within, parent
+from dsguard.core.files import Storage, is_within, parent
 from dsguard.core.roles import split_order
+from dsguard.core.wording import listed
 from dsguard.formats.base import Evidence, FormatMatch, Tree
 from dsguard.formats.common import label_folders
 from dsguard.formats.common.row_kinds import RowKind
 from dsguard.formats.common.split_lists import assign_splits
+from dsguard.formats.common.text import UnreadableError, read_text
 from dsguard.formats.yolo import rows
 from dsguard.formats.yolo.classes import read_classes
-from dsguard.formats.yolo.config import describe_rivals, find_configs, read_config
-from dsguard.formats.yolo.layout import read_layout
+from dsguard.formats.yolo.config import Config, find_configs, is_config, label_twin, read_darknet
+from dsguard.formats.yolo.layout import YoloFiles, read_layout
+from dsguard.storage import DatasetPath
 
 _NO_FOLDER = re.compile(r"(?!)")
 _LABELS = re.compile(r"(.*/)?labels(/.*)?|(.*/)?obj_\w+_data")
+
+
+def read_config(storage: Storage, path: str) -> Config:
+    from dsguard.formats.yolo.yaml_config import read_yaml  # PyYAML is slow to import, and other formats need none
+
+    config = Config(path)
+    try:
+        text = read_text(storage, path, config.faults, limits.CONFIG_BYTES)
+        (read_darknet if config.is_darknet else read_yaml)(config, text)
+    except UnreadableError as error:
+        return Config(path, faults=[error.fault(path)])
+    return config
+
+
+def configured_folder(file: DatasetPath) -> DatasetPath | None:
+    """The folder that holds all that a config's splits name, or the config's own if they lead nowhere."""
+    own, name = file.parent.resolved(), file.path.name
+    if not is_config(own.storage(), name):
+        return None
+    config, tops = read_config(own.storage(), name), []
+    for stated in (stated.text for values in config.splits.values() for stated in values):
+        base = config.base.text if config.base else ""
+        starts = [os.path.join(up, base) for up in ("", "..", "../..")]
+        tries = [os.path.join(start, stated) for start in (starts[0], "", *starts[1:])]
+        places = (str((own / each).path) for each in (tries if base else [stated.removeprefix("../"), *tries]))
+        if found := next((path for path in places if (own / path).exists() or (own / label_twin(path)).exists()), None):
+            above_images = re.sub(r"^(.*)[\\/]images([\\/].*)?$", r"\1", found)
+            tops.append(above_images or "/" if above_images != found else os.path.dirname(found))
+    top = own / os.path.commonpath(tops) if tops else own
+    return own if top.path.is_relative_to(own.path) else top
 
 
 def detect(tree: Tree) -> FormatMatch:
@@ -31,7 +64,7 @@ def detect(tree: Tree) -> FormatMatch:
     configs = find_configs(tree)
     if configs:  # the config vouches for folders whose files are all empty or broken
         by_content |= {folder: paths for folder, paths in undecided.items() if _LABELS.fullmatch(folder)}
-    found = label_folders.detection_from(tree, by_content, undecided, _NO_FOLDER, {})
+    found = label_folders.match_from(tree, by_content, undecided, _NO_FOLDER, {})
     if not configs:
         return found
     readings = [read_config(tree.storage, path) for path in configs]
@@ -41,7 +74,8 @@ def detect(tree: Tree) -> FormatMatch:
     }
     has_other_labels = RowKind.KITTI in others.values()
     evidence = Evidence.CONTENT if found.files else Evidence.NONE if has_other_labels else Evidence.NAME
-    return replace(found, evidence=evidence, ambiguity=describe_rivals(configs) if len(meanings) > 1 else None)
+    rivals = f"{listed(configs)} are equally good YOLO configs: give one of them as the path"
+    return replace(found, evidence=evidence, ambiguity=rivals if len(meanings) > 1 else None)
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
@@ -56,31 +90,20 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
     splits = assign_splits(tree, paths, layout.lists if layout else ())
 
     numbers = pa.chunked_array([part.names for part in parts], pa.int64())
-    counts = [
-        columns.integers(p.annotations["keypoint_numbers"])
-        for p in parts
-        if "keypoint_numbers" in p.annotations.schema.names
-    ]
-    given = np.concatenate([np.empty(0, int), *counts])
+    poses = [part.annotations for part in parts if "keypoint_numbers" in part.annotations.schema.names]
+    given = np.concatenate([np.empty(0, int), *(columns.integers(table["keypoint_numbers"]) for table in poses)])
     keypoints = shape[0] if shape else int(np.bincount(given[given > 0], minlength=1).argmax()) // 3
     used = np.sort(columns.integers(numbers.unique()))
     number_codes = np.searchsorted(used, columns.integers(numbers))
     parents = list(map(parent, paths))
     folders = {folder: code for code, folder in enumerate(sorted(set(parents), key=lambda f: (split_order(f), f)))}
     classes = read_classes(tree, layout, list(folders), used, keypoints)
-    data = label_folders.join_batches("yolo", tree, found, parts, splits, classes.table)
+    data = label_folders.join_batches(tree, found, parts, splits, classes.table)
 
     folder_codes = np.array([folders[folder] for folder in parents], np.int32)
-    category = columns.row_numbers(classes.rows[folder_codes[data.image_rows], number_codes])
-    joined = {"category": category}
-    if category.null_count:
-        unknown = pc.if_else(pc.is_null(category), numbers.cast(columns.TEXT), pa.nulls(len(numbers), columns.TEXT))
-        joined["unknown_category"] = unknown
-    data = replace(data, annotations=columns.with_columns(data.annotations, **joined))
-    data = data.with_faults([*classes.faults, *(layout.faults if layout else ()), *(config.faults if config else ())])
-    return data.with_source(
-        convention=Convention.NORMALISED,
-        has_unnamed_classes=classes.are_unnamed,
-        load_details=rows.load_details,
-        layout={"config": layout, "without_labels": splits.without_labels},
-    )
+    category = classes.rows[folder_codes[data.image_rows], number_codes]
+    data = data.with_annotations(category=columns.row_numbers(category))
+    if (is_unknown := category == NO_ROW).any():
+        data = data.with_annotations(unknown_category=columns.only_where(is_unknown, numbers.cast(columns.TEXT)))
+    data = data.with_diagnostics([*classes.faults, *(layout.faults + layout.config.faults if layout else ())])
+    return data.with_source(load_details=rows.load_details, layout=YoloFiles(layout, splits.without_labels))

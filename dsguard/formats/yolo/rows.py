@@ -1,7 +1,6 @@
 """Parsing YOLO rows: a class, then a box, a polygon, or a box and keypoints, all as fractions of the image."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, schemas
-from dsguard.core.boxes import Convention, to_pixels
+from dsguard.core.boxes import BoxFormat, to_pixels
 from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
@@ -21,6 +20,7 @@ from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.text import UnreadableError, parse_number, read_lines
 from dsguard.formats.common.text_rows import TextRows, read_rows
 
+BOXES = BoxFormat("cxcywh", normalised=True)
 BOX_COLUMNS = 5
 SLACK = 0.01
 """How far outside 0 to 1 Ultralytics lets a value lie."""
@@ -50,7 +50,7 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
         columns.partial_table(schemas.IMAGES, {"malformed": text.unreadable}),
         columns.partial_table(schemas.ANNOTATIONS, found),
         columns.to_arrow(values[start], pa.int64()),
-        sorted(text.faults(), key=lambda fault: (fault.file, fault.line or 0)),
+        text.faults(),
     )
 
 
@@ -71,7 +71,7 @@ def _sound_rows(text: TextRows, values: Floats, is_word: BoolArray, owners: Rows
             message = f"the class is {shortened(fields[0])}, not a whole number"
         else:
             message = "the row has 6 columns, where a box has 5: is the last a confidence?"
-        text.reject(row, message)
+        text.report(row, message)
     return np.flatnonzero(is_sound)
 
 
@@ -95,7 +95,7 @@ def _read_polygons(
     lengths = count[is_even] - 1
     positions = np.repeat(start[is_even] + 1 - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
     x0, y0, x1, y1 = extents(values[positions], lengths.astype(np.int64)).T
-    stated[is_even] = np.column_stack(Convention.NORMALISED.from_corners((x0, y0, x1, y1)))
+    stated[is_even] = np.column_stack(BOXES.from_corners((x0, y0, x1, y1)))
     is_odd = is_polygon & ~is_even
     defects = [
         f"the polygon has an odd count of numbers, {n - 1}" if odd else None
@@ -129,7 +129,7 @@ def _triples(numbers: Floats, per_point: int) -> Floats:
     return np.column_stack([points, np.where(points.any(axis=1), 2.0, 0.0)])
 
 
-def load_details(data: Dataset) -> Dataset:
+def load_details(data: Dataset, shapes: bool) -> Dataset:
     """Read polygons and keypoints again, now in pixels. With no image size they stay as written, in `extra`."""
     table = data.annotations
     is_polygon = (columns.integers(table["mask_type"]) == MaskType.POLYGON) & ~columns.present(table["mask_defect"])
@@ -153,7 +153,7 @@ def load_details(data: Dataset) -> Dataset:
             raise UsageError(f"{files[file_codes[row]]} changed while it was being read") from error
         for name, value in fields.items():
             filled[name][row] = msgspec.json.encode(value)
-    return replace(data, annotations=columns.with_columns(table, **filled))
+    return data.with_annotations(**filled)
 
 
 def _details(numbers: Floats, keypoint_numbers: int, size: Any) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Writing YOLO: `data.yaml`, `images/SPLIT/` and `labels/SPLIT/`, with one shape of row."""
 
 from collections import defaultdict
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, outlines, schemas
-from dsguard.core.boxes import Convention
 from dsguard.core.columns import Floats
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
@@ -21,10 +19,11 @@ from dsguard.core.roles import Role, role_of
 from dsguard.core.wording import listed
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.common import adapting, label_folders
+from dsguard.formats.common.text import write_text
 from dsguard.formats.yolo.config import as_yaml
+from dsguard.formats.yolo.rows import BOXES
 from dsguard.parallel import Runner, batches
 
-SHAPES = ("box", "polygon", "pose", "obb")
 _KEEPS = {"polygon": "masks", "obb": "masks", "pose": "keypoints"}
 _SHAPE_COLUMNS = {"masks": "segmentation", "keypoints": "keypoints"}
 _FILES_AT_ONCE = 1000
@@ -36,7 +35,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     ledger.lose("ignore-regions", data.is_region.sum())
     ledger.lose("crowds", data.is_crowd.sum())
     data = data.select(annotations=~data.is_region & ~data.is_crowd)
-    data = replace(data, categories=columns.with_columns(data.categories, id=[None] * len(data.categories)))
+    data = data.with_categories(id=[None] * len(data.categories))
     keeps = _KEEPS.get(options.shapes, "")
     adapting.count_lost_fields(
         data, ledger, lambda noun, name, value: (keeps, name) == ("keypoints", "flip_idx"), keeps
@@ -54,14 +53,10 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
         stated = [cx, cy, width, height]
     if keeps == "keypoints":
         data = _with_even_keypoints(data, ledger)
-    data = replace(
-        data,
-        annotations=columns.with_columns(data.annotations, **dict(zip(schemas.STATED, stated, strict=True))),
-        categories=columns.with_columns(data.categories, id=np.arange(len(data.categories))),
-    )
+    data = data.with_annotations(**dict(zip(schemas.STATED, stated, strict=True))).with_source(box_format=BOXES)
+    data = data.with_categories(id=np.arange(len(data.categories)))
     _remark_on_splits(data, ledger)
-    data = adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
-    return data.with_source(convention=Convention.NORMALISED)
+    return adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
 
 
 def inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
@@ -93,8 +88,7 @@ def _with_rings(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset, li
         boxes[row] = [*fractions.min(axis=0), *fractions.max(axis=0)]
         texts.append(msgspec.json.encode(fractions.ravel().tolist()))
     x0, y0, x1, y1 = boxes.T
-    data = replace(data, annotations=columns.with_columns(data.annotations, segmentation=texts))
-    return data, list(Convention.NORMALISED.from_corners((x0, y0, x1, y1)))
+    return data.with_annotations(segmentation=texts), list(BOXES.from_corners((x0, y0, x1, y1)))
 
 
 def _with_even_keypoints(data: Dataset, ledger: Ledger) -> Dataset:
@@ -111,7 +105,7 @@ def _with_even_keypoints(data: Dataset, ledger: Ledger) -> Dataset:
         ledger.lose("keypoints-outside-image", (outside & (points[:, 2] > 0)).sum())
         points[outside] = 0
         texts.append(msgspec.json.encode(np.round(points, 6).ravel().tolist()))
-    return replace(data, annotations=columns.with_columns(data.annotations, keypoints=texts))
+    return data.with_annotations(keypoints=texts)
 
 
 def _remark_on_splits(data: Dataset, ledger: Ledger) -> None:
@@ -164,7 +158,7 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
             work.append((folder / "labels" / split, counts, rows))
     list(runner.map(_write_files, work, "Writing labels"))
     keypoints = len(msgspec.json.decode(table["keypoints"][0].as_py())) // 3 if keeps == "keypoints" else 0
-    label_folders.write_text(folder / "data.yaml", _config(data, keypoints))
+    write_text(folder / "data.yaml", _config(data, keypoints))
 
 
 def _write_files(work: tuple[Path, dict[str, int], pa.Table]) -> None:
@@ -182,4 +176,4 @@ def _write_files(work: tuple[Path, dict[str, int], pa.Table]) -> None:
             file.write("".join(islice(lines, count)).encode())
 
 
-WRITER = Writer(_adapt, _write, lambda split: f"images/{split}", is_normalised=True)
+WRITER = Writer(_adapt, _write, shapes=("box", "polygon", "pose", "obb"), states_class_ids=True)

@@ -1,15 +1,21 @@
 """Summing up a dataset's measurements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
+from dsguard.checking.summary import summarise
 from dsguard.core.boxes import TrainSize
-from dsguard.core.report import DatasetSummary
+from dsguard.core.dataset import Dataset
+from dsguard.core.options import CheckOptions
+from dsguard.core.report import DatasetSummary, Severity
 from dsguard.core.statistics import Bin, ClassCounts, Distribution, ImageSize, SplitCounts, Statistics, TooSmall
+from dsguard.core.wording import listed
 from dsguard.operations.stats.measuring import Measurements, measure
 from dsguard.rules.context import Context
+from dsguard.rules.paths import ambiguous_pairing
+from dsguard.rules.records import NO_ID, NO_INFO, NO_SIZE
 
 MIN_SIDE = 8
 """The stride of the finest feature map in YOLO, RetinaNet and FCOS. A thinner box can fall between its cells."""
@@ -21,6 +27,23 @@ _FRACTIONS = (0, 0.01, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64)
 _RATIOS = (0, 1 / 8, 1 / 4, 1 / 2, 4 / 5, 5 / 4, 2, 4, 8)
 _COUNTS = (0, 1, 2, 3, 5, 10, 20, 50, 100, 300, 1000)
 _ROUNDING = 1e-9  # 8.1 - 0.1 is 8, whatever floating point says
+
+
+def describe_unchecked(data: Dataset, options: CheckOptions) -> Statistics:
+    """With no report beside it, its remarks have to say what reading met."""
+    context = Context(data, options)
+    return describe(context, summarise(context, _caveats(context)))
+
+
+def _caveats(context: Context) -> Iterator[str]:
+    source = context.data.source
+    if source.format.has_backgrounds and not source.has_images:
+        yield "labels only, so background images that no file names are not counted"
+    assert ambiguous_pairing.check
+    cases = {found.case for found in (*source.diagnostics, *ambiguous_pairing.check(context)) if found.count}
+    cases -= {NO_ID, NO_SIZE, NO_INFO}  # these change no figure, and what could not be read is in `left_out`
+    if rules := {case.name for case in cases if case.severity is not Severity.NOTE and not case.loses_records}:
+        yield f"`dsguard check` reports {listed(sorted(rules))}, which may change the figures"
 
 
 def describe(context: Context, dataset: DatasetSummary) -> Statistics:

@@ -24,15 +24,15 @@ class Measurements(NamedTuple):
 @np.errstate(all="ignore")
 def measure(context: Context) -> Measurements:
     data, (labels, class_names) = context.data, _labels(context)
-    counted, uncounted = _sift(
+    counted, uncounted = _exclude(
         np.ones(len(labels), bool),
         ignore_regions=data.is_region,
         dropped_boxes=~context.kept,
         boxes_without_image=data.image_rows == NO_ROW,
         boxes_without_class=labels == NO_ROW,
     )
-    measured, unmeasured = _sift(counted, crowds=data.is_crowd, faulty_boxes=~context.boxes.usable)
-    _, partly_measured = _sift(
+    measured, unmeasured = _exclude(counted, crowds=data.is_crowd, faulty_boxes=~context.boxes.usable)
+    _, partly_measured = _exclude(
         measured,
         boxes_without_pixel_size=context.boxes.is_nominal,
         boxes_without_image_size=np.isnan(context.boxes.image_width),
@@ -41,7 +41,7 @@ def measure(context: Context) -> Measurements:
     boxes = pd.DataFrame({"image": data.image_rows[counted], "label": labels[counted], **geometry}, copy=False)
     images = _image_sizes(context).assign(boxes=context.per_image(counted))
     left_out = LeftOut(
-        unreadable=sum(fault.loses_records for fault in data.source.faults),
+        unreadable=data.unread_count,
         images_without_size=int(images["width"].isna().sum()),
         **uncounted,
         **unmeasured,
@@ -50,7 +50,7 @@ def measure(context: Context) -> Measurements:
     return Measurements(images, boxes, class_names, left_out)
 
 
-def _sift(among: BoolArray, **reasons: BoolArray) -> tuple[BoolArray, dict[str, int]]:
+def _exclude(among: BoolArray, **reasons: BoolArray) -> tuple[BoolArray, dict[str, int]]:
     """The rows for which no reason holds, and how many each reason took out in its turn."""
     counts = {}
     for reason, holds in reasons.items():

@@ -50,7 +50,7 @@ def check_apart_from_files(destination: Path, data: Dataset) -> None:
     """The output may lie under the source's root, but not among its files, nor be where any of them are."""
     real, root, storage = Path(os.path.realpath(destination)), Path(data.root), data.source.storage
     files = [*columns.codes(data.images["file"])[1], *columns.codes(data.images["path"])[1]]
-    folders = {parent(path) for path in (*files, *data.source.label_files, *data.source.split_lists)}
+    folders = {parent(path) for path in (*files, *data.source.label_files, *data.inventory.split_lists)}
     for source in map(Path, filter(None, map(storage.real_path, folders))):
         if source.is_relative_to(real) or (real.is_relative_to(source) and not root.is_relative_to(source)):
             raise UsageError(f"{destination} is among the source's own files: choose another destination")
@@ -125,9 +125,9 @@ def _exchange(first: Path, second: Path) -> bool:
     return bool(renameat2 and renameat2(here, os.fsencode(first), here, os.fsencode(second), exchange) == 0)
 
 
-def check_nothing_is_smuggled(data: Dataset, paths: Iterable[str], image_folder: PathLike | None) -> None:
+def check_nothing_is_smuggled(data: Dataset, paths: Iterable[str]) -> None:
     """A link in a dataset must not get a private file copied into something that is then shared."""
-    if outside := data.links_outside(paths, () if image_folder is None else [image_folder]):
+    if outside := data.links_outside(paths):
         path, real = next(iter(outside.items()))
         raise UsageError(
             f"{path} is a link to {real}, outside the dataset, and is not copied: "

@@ -7,8 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from PIL import ExifTags, Image
 
+from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Storage
@@ -30,17 +32,15 @@ class Placement(NamedTuple):
     as_jpeg: bool = False
 
 
-def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger: Ledger, runner: Runner) -> None:
+def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger: Ledger, runner: Runner) -> Dataset:
+    """Returns the dataset without the `mode` of the images that were encoded anew."""
     paths, names, encodings = (data.images[name].to_pylist() for name in ("path", "file_name", "encoding"))
-    placements = {
-        Placement(
-            paths[row],
-            folder / writer.image_folder(split) / names[row],
-            writer.needs_jpeg and encodings[row] not in JPEG_ENCODINGS,
-        ): None
+    as_jpeg = [writer.needs_jpeg and encoding not in JPEG_ENCODINGS for encoding in encodings]
+    placements = dict.fromkeys(
+        Placement(paths[row], folder / writer.image_folder.format(split=split) / names[row], as_jpeg[row])
         for split, rows in data.splits.items()
         for row in rows.tolist()
-    }
+    )
     ledger.lose("re-encoded-images", sum(placement.as_jpeg for placement in placements))
     if mode != "copy":
         ledger.remarks.append(
@@ -49,6 +49,7 @@ def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger:
     task = partial(place_images, data.source.storage, mode)
     for _ in runner.map(task, batches(list(placements), _BATCH), "Writing images"):
         pass
+    return data.with_images(mode=columns.only_where(~np.array(as_jpeg, bool), data.images["mode"].cast(columns.TEXT)))
 
 
 def place_images(storage: Storage, mode: str, placements: Sequence[Placement], skip_unreadable: bool = False) -> None:

@@ -1,6 +1,6 @@
-"""Choosing what is converted: the sound records, under the user's classes."""
+"""Choosing what is written: the sound records, under the user's classes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import msgspec
@@ -9,45 +9,48 @@ import pyarrow as pa
 
 from dsguard.checking.inspection import Inspection, Violation
 from dsguard.core import columns
-from dsguard.core.boxes import Convention
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
-from dsguard.core.faults import Fault
 from dsguard.core.options import WriteOptions
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted
+from dsguard.formats import FORMATS
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.common.adapting import portable
+from dsguard.rules.labels import unlisted_class
+from dsguard.rules.paths import missing_label_file
+from dsguard.rules.records import UNREAD_RECORD, unreadable_file
 
-_ANY_SIDE = 1_000_000
+ANY_SIDE = 1_000_000
 _CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 def is_invalid(violation: Violation) -> bool:
     """Whether it leaves a file or a record that cannot be written truthfully."""
-    return violation.spoils_records and violation.rule.name != "unlisted-class"
+    return violation.invalidates_records and violation.rule is not unlisted_class
 
 
 def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger: Ledger) -> Dataset:
     """The sound and wanted records in full, with one category for each class of the output."""
     data, labelling = inspection.data, inspection.labelling
-    images = ~inspection.spoiled(TableName.IMAGES)
-    sound = ~inspection.spoiled(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
+    images = ~inspection.invalid(TableName.IMAGES)
+    sound = ~inspection.invalid(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
     unwanted_regions = data.is_region & (options.ignore_regions == "drop")
-    faults = [each.found for each in inspection.violations if isinstance(each.found, Fault)]
-    ledger.lose("unreadable-files", sum(fault.rule == "unreadable-file" and fault.loses_records for fault in faults))
+    cases = Counter(found.case for found in data.source.diagnostics)
+    ledger.lose("unreadable-files", cases[unreadable_file])
     ledger.lose("invalid-images", (~images).sum())
-    ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + sum(f.has_no_row for f in faults))
+    ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + cases[UNREAD_RECORD])
     ledger.lose("unlisted-boxes", labelling.dropped.sum())
     ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
-    ledger.lose("frames-without-label-files", sum(f.rule == "missing-label-file" and bool(f.line) for f in faults))
-    ledger.lose("unlabelled-images", len(data.source.unlabelled_images))
+    ledger.lose("frames-without-label-files", cases[missing_label_file])
+    ledger.lose("unlabelled-images", len(data.inventory.unlabelled_images))
 
     kept = sound & ~labelling.dropped & ~unwanted_regions
-    selected = _with_sizes(data.select(images, kept), writer, options.image_size, ledger)
+    data = data.with_images(source_row=np.arange(len(images))).with_annotations(source_row=np.arange(len(kept)))
+    selected = _with_sizes(data.select(images, kept), writer, options, ledger)
     selected = selected.with_details(shapes=writer.holds_shapes or options.shapes != "box")
-    for kind, count in selected.source.unread.items():
+    for kind, count in selected.inventory.unread.items():
         ledger.lose(kind, count)
     selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
     return _with_portable_splits(selected)
@@ -57,7 +60,7 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     names, renames = inspection.labelling.names, inspection.options.classes.renames_for(inspection.data)
     label_of = {name: label for label, name in enumerate(names)}
     declared = data.categories.select(["id", "name", "file"]).to_pylist()
-    is_sound = ~inspection.spoiled(TableName.CATEGORIES)
+    is_sound = ~inspection.invalid(TableName.CATEGORIES)
     class_of_id: defaultdict[str, dict[int, int]] = defaultdict(dict)
     model_rows = np.full(len(names), NO_ROW)  # the declaration whose other fields each class keeps
     for row, category in sorted(enumerate(declared), key=lambda item: item[1]["name"] not in renames):
@@ -109,28 +112,28 @@ def _with_portable_splits(data: Dataset) -> Dataset:
     """A split's name becomes a folder's."""
     if all(portable(split) == split for split in data.splits):
         return data
-    images = columns.with_columns(
-        data.images,
+    files = {
+        path: file._replace(split=file.split and portable(file.split)) for path, file in data.source.label_files.items()
+    }
+    return data.with_source(label_files=files).with_images(
         split=[portable(split) for split in data.images["split"].to_pylist()],
         other_splits=[list(map(portable, splits or ())) for splits in data.images["other_splits"].to_pylist()],
     )
-    label_files = {path: portable(split) for path, split in data.source.label_files.items()}
-    return replace(data, images=images).with_source(label_files=label_files)
 
 
-def _with_sizes(data: Dataset, writer: Writer, size: tuple[int, int] | None, ledger: Ledger) -> Dataset:
+def _with_sizes(data: Dataset, writer: Writer, options: WriteOptions, ledger: Ledger) -> Dataset:
     """A size is never made up, but normalised boxes need none to stay normalised."""
     unknown = ~columns.present(data.images["width"])
-    is_normalised = data.source.convention is Convention.NORMALISED
+    size, is_normalised = options.image_size, data.source.box_format.normalised
     if not writer.states_image_size:
         unknown &= np.bincount(data.image_rows, minlength=len(unknown)) > 0
-        if is_normalised == writer.is_normalised:
-            size, unknown = (_ANY_SIDE, _ANY_SIDE), unknown & is_normalised
+        if is_normalised == FORMATS[options.format].boxes.normalised:
+            size, unknown = (ANY_SIDE, ANY_SIDE), unknown & is_normalised
     if not unknown.any():
         return data
     if size is None:
         lacking = counted(int(unknown.sum()), "{image has|images have} none")
         raise UsageError(f"the output needs each image's size, and {lacking}: pass --image-size WxH, or the images")
-    ledger.change("sizes-from-image-size", 0 if size == (_ANY_SIDE, _ANY_SIDE) else unknown.sum())
+    ledger.change("sizes-from-image-size", 0 if size == (ANY_SIDE, ANY_SIDE) else unknown.sum())
     width, height = (columns.floats(data.images[side]) for side in ("width", "height"))
     return data.with_image_sizes(np.where(unknown, size[0], width), np.where(unknown, size[1], height))

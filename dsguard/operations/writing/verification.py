@@ -1,39 +1,63 @@
 """Reading the output back, so that success is something seen and not something assumed."""
 
-from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from dsguard.checking.inspection import inspect_dataset
+from dsguard.checking.inspection import run_rules
 from dsguard.core import columns
+from dsguard.core.columns import NO_ROW, Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import stem
 from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.core.report import Severity
+from dsguard.loading import load_dataset
+from dsguard.operations.writing.selection import ANY_SIDE
 from dsguard.parallel import Runner
 
+_KNOWN_OF_IMAGES = ["source_row", "actual_width", "actual_height", "mode"]
 
-def verify(expected: Dataset, folder: Path, to: str, known_rules: Collection[str], runner: Runner) -> None:
-    """Raise unless the output holds what was meant, and has no kind of error that was not carried over."""
-    inspection = inspect_dataset(folder, ReadOptions(to, labels_only=True), CheckOptions(), runner)
+
+def read_back(expected: Dataset, folder: Path, to: str, known_rules: Collection[str], runner: Runner) -> Dataset:
+    """The output, with each row's `source_row` and what is known of the images.
+
+    Raises unless it holds what was meant, and has no kind of error that was not carried over.
+    """
+    data = load_dataset(folder, ReadOptions(to, labels_only=True), runner)
+    inspection = run_rules(data, CheckOptions(), runner)
     errors = [each for each in inspection.violations if each.severity is Severity.ERROR]
     if fresh := inspection.sections(each for each in errors if each.rule.name not in known_rules):
         finding = fresh[0].findings[0]
         raise inspection.report().as_error(
             f"nothing was written, because the output would have errors, such as {finding.rule}: {finding.message}"
         )
-    for split in {*expected.splits, *inspection.data.splits}:
-        (wanted_names, wanted), (found_names, found) = (_contents(data, split) for data in (expected, inspection.data))
-        if wanted_names != found_names or wanted.shape != found.shape or not np.allclose(wanted, found, 1e-12, 2e-6):
+    images, annotations = np.full(len(data.images), NO_ROW), np.full(len(data.annotations), NO_ROW)
+    for split in {*expected.splits, *data.splits}:
+        wanted, found = _contents(expected, split), _contents(data, split)
+        is_alike = wanted.names == found.names and wanted.table.shape == found.table.shape
+        if not (is_alike and np.allclose(wanted.table, found.table, 1e-12, 2e-6)):
             raise UsageError(
                 f"nothing was written: {split} did not read back as it was written, which is a bug in dsguard"
             )
+        images[found.images], annotations[found.annotations] = wanted.images, wanted.annotations
+    known = columns.take(expected.images.select(_KNOWN_OF_IMAGES), images)
+    data = data.with_images(**{name: known[name] for name in _KNOWN_OF_IMAGES})
+    data = data.with_annotations(source_row=columns.integers(expected.annotations["source_row"])[annotations])
+    width, height = (columns.floats(expected.images[side])[images] for side in ("width", "height"))
+    return data.with_image_sizes(*(np.where(side == ANY_SIDE, np.nan, side) for side in (width, height)))
 
 
-def _contents(data: Dataset, split: str) -> tuple[tuple[Counter[str], list[str]], columns.Floats]:
+class _Contents(NamedTuple):
+    names: tuple[list[str], list[str]]
+    table: Floats
+    images: Rows
+    annotations: Rows
+
+
+def _contents(data: Dataset, split: str) -> _Contents:
     """A split's image stems and class names, and its boxes in an order that does not depend on the format."""
     images = data.splits.get(split, np.empty(0, int))
     stated, files = (data.images[name].to_pylist() for name in ("file_name", "file"))
@@ -50,4 +74,6 @@ def _contents(data: Dataset, split: str) -> tuple[tuple[Counter[str], list[str]]
     table = np.array([*keys, *(side[rows] for side in data.stated_boxes)])
     # Every writer keeps the order of one image's boxes of one class, so a stable sort lines them up.
     order = np.lexsort(keys[::-1])
-    return (Counter(stems[image] for image in images.tolist()), sorted(classes[used])), table[:, order]
+    images = images[np.argsort(image_ranks, kind="stable")]
+    names = [stems[image] for image in images.tolist()], sorted(classes[used])
+    return _Contents(names, table[:, order], images, rows[order])

@@ -8,11 +8,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.boxes import NOMINAL_SIDE, Convention
+from dsguard.core.boxes import NOMINAL_SIDE
 from dsguard.core.columns import NO_ROW, Floats
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import base_name
-from dsguard.core.options import PathLike
 from dsguard.core.report import Subject
 from dsguard.core.schemas import MASK_EXTENT, TableName
 from dsguard.core.wording import number
@@ -99,8 +98,12 @@ class _Scene:
 
 
 class Illustrator:
-    def __init__(self, data: Dataset, facets: Facets, image_folders: Sequence[PathLike]) -> None:
-        self._data, self._facets, self._image_folders = data, facets, image_folders
+    def __init__(
+        self,
+        data: Dataset,
+        facets: Facets,
+    ) -> None:
+        self._data, self._facets = data, facets
         self._is_drawable = data.boxes.known & ~data.boxes.non_finite
 
     def has_image_file(self, subject: Subject | None) -> bool:
@@ -140,7 +143,7 @@ class Illustrator:
             yield scene.cropped_to(window).figure(window, "close-up", is_close_up=True)
 
     def _scene(self, image: int, marked: Sequence[int]) -> tuple[_Scene, list[str]]:
-        data, why_blank = self._data, why_not_shown(self._data, image, self._image_folders)
+        data, why_blank = self._data, why_not_shown(self._data, image)
         notes = [why_blank] if why_blank else []
         rows = np.setdiff1d(data.rows_by_image[image], marked)
         drawn = rows[self._is_drawable[rows]][:_MOST_OTHER_BOXES]
@@ -168,7 +171,7 @@ class Illustrator:
 
     def _fallback_frame(self, boxes: Sequence[Rect]) -> Rect:
         """A frame for an image of unknown size."""
-        if self._data.source.convention is Convention.NORMALISED or not boxes:
+        if self._data.source.box_format.normalised or not boxes:
             return Rect(0, 0, NOMINAL_SIDE, NOMINAL_SIDE)
         extent = Rect.around(boxes)
         return Rect(0, 0, *(max(1, end * (1 + _MARGIN)) for end in (extent.x1, extent.y1)))

@@ -10,7 +10,6 @@ from itertools import islice
 import numpy as np
 
 from dsguard.core.dataset import Dataset
-from dsguard.core.options import PathLike
 from dsguard.core.report import Finding, Section, Subject
 from dsguard.output.html.figures import Figure, Illustrator
 from dsguard.output.html.pictures import Cut, embed
@@ -28,7 +27,6 @@ class Entry:
     """A finding as the page shows it."""
 
     finding: Finding
-    message: str
     hint: str | None
     """If it is not its group's."""
     subject: Subject | None
@@ -63,14 +61,10 @@ class Listing:
 
 
 def list_findings(
-    data: Dataset,
-    sections: Sequence[Section],
-    image_folders: Sequence[PathLike],
-    bytes_of: Callable[[Entry], int],
-    runner: Runner,
+    data: Dataset, sections: Sequence[Section], bytes_of: Callable[[Entry], int], runner: Runner
 ) -> Listing:
     facets = Facets(data)
-    illustrator = Illustrator(data, facets, image_folders)
+    illustrator = Illustrator(data, facets)
     groups = [_candidates(data, facets, section) for section in sections]
     listed, room = [], TEXT_BYTES
     for entry in islice(_by_priority(groups, illustrator), MOST_LISTED):
@@ -116,10 +110,9 @@ def _candidates(data: Dataset, facets: Facets, section: Section) -> Group:
     entries = []
     for position, subject in subjects.items():
         finding = section.findings[position]
-        message = finding.message.removesuffix(f". {section.consequence}")
         hint = None if finding.hint == usual_hint else finding.hint
         splits, classes = facets.splits(finding, subject), facets.classes(subject)
-        entries.append(Entry(finding, message, hint, subject, splits, classes))
+        entries.append(Entry(finding, hint, subject, splits, classes))
     return Group(section, usual_hint, entries)
 
 

@@ -18,14 +18,12 @@ from dsguard.storage import DatasetPath
 class Page:
     name: str
     """The dataset's, without the folders above it: the page is made to be sent to others."""
-    image_folders: list[PathLike]
-    """Where pictures may come from, beside the dataset's root."""
     content: str = ""
 
-    def show_report(self, inspection: Inspection, report: Report, runner: Runner, *image_folders: PathLike) -> None:
+    def show_report(self, inspection: Inspection, report: Report, runner: Runner) -> None:
         from dsguard.output.html.rendering import report_page
 
-        self.content = report_page(self.name, inspection, report, [*self.image_folders, *image_folders], runner)
+        self.content = report_page(self.name, inspection, report, runner)
 
     def show_statistics(self, statistics: Statistics) -> None:
         from dsguard.output.html.rendering import statistics_page
@@ -44,6 +42,6 @@ def page_for(
     places = [DatasetPath.named(folder) for folder in (source, images, copy) if folder is not None]
     file = PageFile(html, [place.path for place in places if not place.store])
     file.check(future_folder=copy)
-    page = Page(os.path.basename(os.path.abspath(source)), [] if images is None else [images])
+    page = Page(os.path.basename(os.path.abspath(source)))
     yield page
     file.write(page.content)

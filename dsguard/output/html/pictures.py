@@ -11,7 +11,6 @@ from PIL import Image, ImageOps, features
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import Storage
-from dsguard.core.options import PathLike
 from dsguard.images.decoding import eight_bit, open_image
 from dsguard.output.html.geometry import Rect
 
@@ -37,7 +36,7 @@ class Cut(NamedTuple):
         return min(1, math.sqrt(pixels / (self.part.width * self.part.height)), _LONGEST_SIDE / self.part.long_side)
 
 
-def why_not_shown(data: Dataset, row: int, image_folders: Sequence[PathLike]) -> str | None:
+def why_not_shown(data: Dataset, row: int) -> str | None:
     """Only what the scan decoded in full is decoded again, and as in a conversion, no link brings in a private file."""
     path, damage, digest = (data.images[name][row].as_py() for name in ("path", "damage", "digest"))
     if not data.source.has_images:
@@ -46,7 +45,7 @@ def why_not_shown(data: Dataset, row: int, image_folders: Sequence[PathLike]) ->
         return "The image was not found"
     if damage is not None or digest is None:
         return "The image does not decode in full" if damage else "The image is too large to decode"
-    return LINKED_FROM_OUTSIDE if data.links_outside([path], image_folders) else None
+    return LINKED_FROM_OUTSIDE if data.links_outside([path]) else None
 
 
 def embed(storage: Storage, cuts: Sequence[Cut]) -> dict[Cut, str]:

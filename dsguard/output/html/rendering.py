@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import re
-from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -13,12 +12,11 @@ import xxhash
 from markupsafe import Markup, escape
 
 from dsguard.checking.inspection import Inspection
-from dsguard.core.options import PathLike
 from dsguard.core.report import Report
 from dsguard.core.statistics import Statistics
 from dsguard.core.version import VERSION
 from dsguard.core.wording import counted, listed, printable, shortened
-from dsguard.operations.stats import describe
+from dsguard.operations.stats.describing import describe
 from dsguard.output import charts, sentences
 from dsguard.output.html import wording
 from dsguard.output.html.geometry import FIGURE_WIDTH
@@ -34,13 +32,9 @@ _MOST_CLASSES, _MOST_SPLITS = 1500, 12
 _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z][a-z-]*)")
 
 
-def report_page(
-    name: str, inspection: Inspection, report: Report, image_folders: Sequence[PathLike], runner: Runner
-) -> str:
+def report_page(name: str, inspection: Inspection, report: Report, runner: Runner) -> str:
     card = _environment().get_template("finding.html.jinja").module.card  # type: ignore[attr-defined]
-    listing = list_findings(
-        inspection.data, report.sections, image_folders, lambda entry: len(card(entry).encode()), runner
-    )
+    listing = list_findings(inspection.data, report.sections, lambda entry: len(card(entry).encode()), runner)
     return _render(
         "report.html.jinja",
         name,
@@ -60,16 +54,14 @@ def statistics_page(name: str, statistics: Statistics) -> str:
 
 
 def _render(template: str, name: str, statistics: Statistics, **values: Any) -> str:
-    dataset, script = statistics.dataset, _asset("page.js")
+    script = _asset("page.js")
     return (
         _environment()
         .get_template(template)
         .render(
             values,
             name=name,
-            contents=contents(
-                dataset.format, dataset.images, dataset.annotations, dataset.ignore_regions, dataset.splits
-            ),
+            contents=contents(statistics.dataset),
             statistics=statistics,
             style=_asset("page.css"),
             script=script,

@@ -27,7 +27,7 @@ def find_subjects(data: Dataset, findings: Sequence[Finding]) -> list[Subject | 
     by_file = {
         file: Subject(TableName.IMAGES, row)
         for row, file in enumerate(files)
-        if file and images_in[file] == 1 and is_labels[row] and not data.source.pairs_by_name
+        if file and images_in[file] == 1 and is_labels[row] and not data.source.format.states_image_paths
     }
     return [
         records.get((each.file, each.line, each.pointer)) or by_path.get(each.image) or by_file.get(each.file)
@@ -48,7 +48,7 @@ def _records_at(data: Dataset, name: TableName, findings: Sequence[Finding]) -> 
     is_near = np.isin(columns.integers(table["line"]), lines) | np.isin(columns.integers(table["index"]), indexes)
     is_near |= among("pointer", {each.pointer for each in findings})
     rows = np.flatnonzero(is_near & among("file", {each.file for each in findings}))
-    places = [origin[:3] for origin in data.origins(name, rows)]
+    places = [origin[:3] for origin in data.locations(name, rows)]
     sharing = Counter(places)
     pairs = zip(places, rows.tolist(), strict=True)
     return {place: Subject(name, row) for place, row in pairs if sharing[place] == 1 and any(place[1:])}
@@ -64,7 +64,8 @@ class Facets:
     def __init__(self, data: Dataset) -> None:
         self._data = data
         self._splits_of_file: defaultdict[str | None, list[str]] = defaultdict(list)
-        for file, split in (*data.source.label_files.items(), *(pair[::-1] for pair in data.source.split_files)):
+        label_files = ((each.split, file) for file, each in data.source.label_files.items() if each.split)
+        for split, file in (*label_files, *data.source.split_files):
             self._splits_of_file[file].append(split)
 
     def image_of(self, table: str, row: int) -> int:

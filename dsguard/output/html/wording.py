@@ -22,7 +22,7 @@ def verdict(report: Report) -> Verdict:
     summary, counts = report.summary, totals(report.summary)
     advice = f"{sentence}." if (sentence := fixable(report)) else ""
     if summary.errors:
-        return Verdict("error", "Failed", counts, f"Errors crash or spoil training. {advice}")
+        return Verdict("error", "Failed", counts, f"Errors crash or corrupt training. {advice}")
     if not report.ok:
         return Verdict("error", "Failed", counts, f"With --strict, warnings fail too. {advice}")
     if summary.warnings:

@@ -17,8 +17,8 @@ _BAD_INDEX = re.compile(r"(?:Target|index|label) (-?\d+) is out")
 def unloadable_record(eligible: EligibleRows, image: int) -> BadRecord:
     """The image that could not be loaded, or its bad mask."""
     rows = eligible.boxes_in([image])
-    bad = rows[eligible.inspection.spoiled(TableName.ANNOTATIONS)[rows]]
-    if len(bad) and not eligible.inspection.spoiled(TableName.IMAGES)[image]:
+    bad = rows[eligible.inspection.invalid(TableName.ANNOTATIONS)[rows]]
+    if len(bad) and not eligible.inspection.invalid(TableName.IMAGES)[image]:
         return BadRecord(TableName.ANNOTATIONS, int(bad[0]))
     return BadRecord(TableName.IMAGES, image)
 

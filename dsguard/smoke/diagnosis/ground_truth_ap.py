@@ -10,6 +10,7 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.columns import Rows
 from dsguard.core.schemas import TableName
+from dsguard.rules.records import missing_field, unsafe_id, zero_annotation_id
 from dsguard.smoke.diagnosis.causes import cause_named
 from dsguard.smoke.diagnosis.failure import BadRecord, Failure
 from dsguard.smoke.planning.eligible import EligibleRows
@@ -17,7 +18,7 @@ from dsguard.smoke.probe.status import describe
 
 _MOST_IN_ONE_IMAGE = 1000  # matching is quadratic, and in Python
 # What pycocotools needs of an annotation, with the rules that warn of it.
-_KEYS = {"id": {"zero-annotation-id", "unsafe-id"}, "area": {"missing-field"}, "iscrowd": {"missing-field"}}
+_KEYS = {"id": {zero_annotation_id.name, unsafe_id.name}, "area": {missing_field.name}, "iscrowd": {missing_field.name}}
 _CAUSE = replace(
     cause_named("broken-evaluation"),
     hint="pycocotools needs a valid box, `area`, `iscrowd` and a unique integer id from 1 in each "
@@ -35,18 +36,18 @@ def score_against_itself(eligible: EligibleRows, image_rows: list[int]) -> Score
     rows = eligible.boxes_in(image_rows)
     owners = data.image_rows[rows]
     rows = np.sort(np.concatenate([rows[owners == image][:_MOST_IN_ONE_IMAGE] for image in image_rows]))
-    is_coco = data.format == "coco"
-    files = columns.codes(data.annotations["file"])[0][rows] if is_coco else np.zeros(len(rows))
+    has_own_ids = data.source.format.links_by_id
+    files = columns.codes(data.annotations["file"])[0][rows] if has_own_ids else np.zeros(len(rows))
     groups = (rows[files == file] for file in np.unique(files))
-    scores = (_score(_records(eligible, group, is_coco), group) for group in groups)
+    scores = (_score(_records(eligible, group, has_own_ids), group) for group in groups)
     return min(scores, key=lambda score: score[0] or 0, default=(None, None))
 
 
-def _records(eligible: EligibleRows, rows: Rows, is_coco: bool) -> list[Record]:
+def _records(eligible: EligibleRows, rows: Rows, has_own_ids: bool) -> list[Record]:
     """A COCO source's own ids and fields, faults and all. For other formats, what `convert` would write."""
     data = eligible.data
     # A user who ignores a rule has an evaluator that does not mind.
-    own_keys = [key for key, rules in _KEYS.items() if is_coco and not rules & eligible.inspection.options.hidden]
+    own_keys = [key for key, rules in _KEYS.items() if has_own_ids and not rules & eligible.inspection.options.hidden]
     stated = columns.take(data.annotations.select([*_KEYS, "text_id"]), rows).to_pylist()
     corners = np.stack([side[rows] for side in data.corners], axis=1).tolist()
     records = []

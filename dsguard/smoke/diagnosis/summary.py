@@ -5,10 +5,10 @@ from typing import cast
 
 import numpy as np
 
-from dsguard.core.dataset import Origin
-from dsguard.core.faults import Fault
+from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.smoke_results import SmokeResult, SyncBn
 from dsguard.core.wording import printable, shortened
+from dsguard.rules.smoke import smoke_failure
 from dsguard.smoke.diagnosis.failure import Failure, broken_extension
 from dsguard.smoke.diagnosis.tracebacks import blamed_frame, clean_log, excerpt, location_of, one_line
 from dsguard.smoke.options import SmokeOptions
@@ -93,21 +93,14 @@ class RunSummary:
             lines = [line for line in clean_log(self.run.log).splitlines() if line.strip()][-_LINES_OF_OUTPUT:]
         return list(map(one_line, lines))
 
-    def faults(self, eligible: EligibleRows) -> list[Fault]:
+    def faults(self, eligible: EligibleRows) -> list[Diagnostic]:
         failure = self.failure
         if failure is None:
             return []
-        record, origin = failure.record, Origin(None, None, None, None)
+        record, origin = failure.record, SourceLocation()
         if record:
-            origin = eligible.data.origins(record.table, np.array([record.row]))[0]
+            origin = eligible.data.locations(record.table, np.array([record.row]))[0]
         where = "".join(f" {word} {name}" for word, name in (("in", failure.module), ("at", self._source)) if name)
         what = (record and record.problem) or shortened(one_line(failure.error).partition(". ")[0], _LONGEST_SUMMARY)
-        return [
-            Fault(
-                "smoke-failure",
-                one_line(f"{failure.cause.name}{where}: {what}"),
-                *origin,
-                hint=self._hint(failure),
-                content=f"{failure.cause.name} {failure.module}",
-            )
-        ]
+        message, key = one_line(f"{failure.cause.name}{where}: {what}"), f"{failure.cause.name} {failure.module}"
+        return [smoke_failure.in_file(message, *origin, key=key, hint=self._hint(failure))]

@@ -7,7 +7,7 @@ import numpy as np
 
 from dsguard.checking.inspection import Inspection
 from dsguard.core import columns
-from dsguard.core.boxes import Convention, Quad
+from dsguard.core.boxes import Quad
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.schemas import TableName
@@ -29,13 +29,13 @@ class EligibleRows:
         if self.raw:
             return np.ones(len(self.data.images), bool)
         found = columns.present(self.data.images["path"]) | (not self.data.source.has_images)
-        return found & ~self.inspection.spoiled(TableName.IMAGES)
+        return found & ~self.inspection.invalid(TableName.IMAGES)
 
     @cached_property
     def records(self) -> BoolArray:
         """The annotations that a copy of the dataset keeps, crowds and ignore regions too."""
         in_image = self.inspection.context.of_images(self.images)
-        return in_image if self.raw else in_image & ~self.inspection.spoiled(TableName.ANNOTATIONS)
+        return in_image if self.raw else in_image & ~self.inspection.invalid(TableName.ANNOTATIONS)
 
     @cached_property
     def boxes(self) -> BoolArray:
@@ -55,7 +55,7 @@ class EligibleRows:
         """A naive loader takes a VOC box to be `xmax - xmin` wide, which is a pixel less than we do."""
         boxes = self.data.boxes
         x0, y0, _, _ = boxes.corners
-        if self.raw and self.data.source.convention is Convention.XYXY_FROM_ONE:
+        if self.raw and self.data.source.box_format.origin:
             return x0, y0, x0 + boxes.stated_width, y0 + boxes.stated_height
         return boxes.corners
 
@@ -86,9 +86,7 @@ class EligibleRows:
         return stated if target and target.counts_background else stated + 1
 
     def mask_of(self, image_rows: list[int]) -> BoolArray:
-        chosen = np.zeros(len(self.data.images), bool)
-        chosen[image_rows] = True
-        return chosen
+        return columns.chosen(image_rows, len(self.data.images))
 
     def boxes_in(self, image_rows: list[int]) -> Rows:
         return np.flatnonzero(self.boxes & self.inspection.context.of_images(self.mask_of(image_rows)))

@@ -11,7 +11,6 @@ from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.report import Severity
 from dsguard.core.schemas import TableName
-from dsguard.rules.registry import Hits
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.plan import Step
@@ -37,7 +36,7 @@ def riskiest(eligible: EligibleRows) -> list[int]:
     """Image rows, the likeliest to break a model first."""
     candidates = (eligible.box_counts > 0) | eligible.backgrounds
     if eligible.raw:
-        candidates |= eligible.inspection.spoiled(TableName.IMAGES)
+        candidates |= eligible.inspection.invalid(TableName.IMAGES)
     rows = itertools.chain(_with_findings(eligible, candidates), _by_boxes(eligible), _by_images(eligible))
     return list(dict.fromkeys(map(int, rows)))
 
@@ -45,8 +44,8 @@ def riskiest(eligible: EligibleRows) -> list[int]:
 def _with_findings(eligible: EligibleRows, candidates: BoolArray) -> Iterator[int]:
     """From each rule in turn, so that a common finding cannot crowd out a rare one."""
     by_rule = []
-    for _, severity, found in eligible.inspection.violations:
-        if severity is not Severity.NOTE and isinstance(found, Hits):
+    for found, severity, _ in eligible.inspection.violations:
+        if severity is not Severity.NOTE and len(found.rows):
             rows = found.rows[eligible.records[found.rows]] if found.table is TableName.ANNOTATIONS else found.rows
             owners = eligible.data.owner_rows(found.table, rows)
             by_rule.append(np.unique(owners[columns.lookup(candidates, owners, False)]))

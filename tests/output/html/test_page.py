@@ -4,10 +4,10 @@ import shutil
 from dataclasses import replace
 
 import pytest
+from dsguard.core.faults import Fault
 
 import dsguard
 from dsguard.checking.inspection import inspect_dataset
-from dsguard.core.faults import Fault
 from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.output.html import listing

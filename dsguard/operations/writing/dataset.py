@@ -1,16 +1,19 @@
-"""A conversion from start to end: check, select, adapt, write, read back."""
+"""Writing a dataset, for every command that makes one: check, select, adapt, write, read back."""
 
 from pathlib import Path
 
-from dsguard.checking.inspection import Inspection, inspect_dataset
+from dsguard.checking.inspection import Inspection, run_rules
+from dsguard.checking.summary import remarks_on
 from dsguard.core import columns
-from dsguard.core.options import CheckOptions, PathLike, ReadOptions, WriteOptions
+from dsguard.core.dataset import Dataset
+from dsguard.core.options import CheckOptions, WriteOptions
 from dsguard.core.report import ConversionResult, Severity
 from dsguard.core.wording import counted
-from dsguard.formats import FORMATS
+from dsguard.formats import FORMATS, WRITERS
 from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
 from dsguard.operations.writing import selection
+from dsguard.operations.writing.carrying import carried_over
 from dsguard.operations.writing.destination import (
     check_apart_from_files,
     check_destination,
@@ -18,70 +21,49 @@ from dsguard.operations.writing.destination import (
     staged,
 )
 from dsguard.operations.writing.image_files import write_images
-from dsguard.operations.writing.verification import verify
+from dsguard.operations.writing.verification import read_back
 from dsguard.parallel import Runner
 
-# Writing puts these right, so they are not worth repeating afterwards.
-_MENDED_BY_WRITING = (
-    "missing-field",
-    "zero-annotation-id",
-    "unsafe-id",
-    "nonstandard-syntax",
-    "broken-path",
-    "bad-config",
-    "voc-zero-based",
-    "missing-label-file",
-)
 
-
-def convert_dataset(
-    source: PathLike,
-    destination: Path,
-    to: str,
-    read: ReadOptions,
-    check: CheckOptions,
-    write: WriteOptions,
-    runner: Runner,
+def write_dataset(
+    data: Dataset, destination: Path, write: WriteOptions, check: CheckOptions, runner: Runner
 ) -> ConversionResult:
-    check_destination(destination, [source, read.images], write.overwrite)
-    inspection = inspect_dataset(source, read, check, runner)
+    """The folder appears whole or not at all. Raises `DatasetError` if the dataset's errors stop that."""
+    check_destination(destination, [data.root, *data.inventory.trusted_folders], write.overwrite)
+    inspection = run_rules(data, check, runner)
     runner.leave_cluster()
-    check_apart_from_files(destination, inspection.data)
+    check_apart_from_files(destination, data)
     _refuse_if_invalid(inspection, write)
 
-    writer, ledger = FORMATS[to].writer, Ledger(remarks=inspection.remarks())
-    assert writer is not None
-    ledger.remarks += [f"passed over {place}: {why}" for place, why in inspection.data.source.passed_over.items()]
-    ledger.remarks += ["labels only, so no image was written"] if read.labels_only else []
+    writer, ledger = WRITERS[write.format], Ledger(remarks=list(remarks_on(inspection.context)))
+    ledger.remarks += [f"passed over {place}: {why}" for place, why in data.inventory.passed_over.items()]
+    ledger.remarks += [] if data.source.has_images else ["labels only, so no image was written"]
     data = selection.select(inspection, writer, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
     if write.image_mode != "symlink" or writer.needs_jpeg:
-        check_nothing_is_smuggled(data, columns.codes(data.images["path"])[1], read.images)
+        check_nothing_is_smuggled(data, columns.codes(data.images["path"])[1])
     data = writer.adapt(data, write, ledger)
 
     invalid = list(filter(selection.is_invalid, inspection.violations))
-    carried = [
-        each
-        for each in inspection.violations
-        if each.severity is not Severity.NOTE
-        and not (selection.is_invalid(each) or each.found.mendable or each.rule.name in _MENDED_BY_WRITING)
-    ]
+    faults = [each for each in inspection.violations if each.severity is not Severity.NOTE]
+    faults = [each for each in faults if not (selection.is_invalid(each) or each.found.case.fixed_on_write)]
     with staged(destination) as folder:
         writer.write(data, folder, write, ledger, runner)
         if data.source.has_images:
-            write_images(data, folder, writer, write.image_mode, ledger, runner)
-        origin = write.voc_origin if to == "voc" else None
-        write_manifest(folder, Manifest(1, to, list(data.splits), origin))
-        verify(data, folder, to, {each.rule.name for each in carried if each.rule.is_dataset_wide}, runner)
+            data = write_images(data, folder, writer, write.image_mode, ledger, runner)
+        origin = write.voc_origin if FORMATS[write.format].boxes.origin else None
+        write_manifest(folder, Manifest(1, write.format, list(data.splits), origin))
+        excused = {each.rule.name for each in faults if each.rule.is_dataset_wide}
+        output = read_back(data, folder, write.format, excused, runner)
         check_destination(destination, [], write.overwrite)  # it may have appeared in the meantime
 
-    skipped, carried_over = inspection.sections(invalid), inspection.sections(carried)
-    ids = data.categories["id"].to_pylist() if to in ("coco", "yolo") else []
+    skipped, carried = inspection.sections(invalid), inspection.sections(carried_over(faults, output))
+    ids = data.categories["id"].to_pylist() if writer.states_class_ids else []
     return ConversionResult(
         schema_version=1,
         ok=True,
-        format=to,
+        format=write.format,
         destination=str(destination),
         images=len(data.images),
         annotations=len(data.annotations),
@@ -93,8 +75,8 @@ def convert_dataset(
         changes=dict(ledger.changes),
         remarks=ledger.remarks,
         skipped=[finding for section in skipped for finding in section.findings],
-        carried_over=[finding for section in carried_over for finding in section.findings],
-        truncated=any(len(section.findings) < section.count for section in (*skipped, *carried_over)),
+        carried_over=[finding for section in carried for finding in section.findings],
+        truncated=any(len(section.findings) < section.count for section in (*skipped, *carried)),
     )
 
 

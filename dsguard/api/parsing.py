@@ -1,0 +1,64 @@
+"""Option values that are written as text: class lists, sizes and origins."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+
+from dsguard.core.classes import ClassChoice
+from dsguard.core.errors import UsageError
+from dsguard.core.options import Classes, VocOrigin, one_of
+
+
+def parse_voc_origin(value: VocOrigin) -> int | None:
+    origin = one_of("--voc-origin", value, ("auto", "0", "1"))
+    return None if origin == "auto" else int(origin)
+
+
+def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | None, drop_unlisted: bool) -> ClassChoice:
+    listed = None if classes is None else _class_list(classes)
+    if drop_unlisted and listed is None:
+        raise UsageError("--drop-unlisted needs --classes, to say which classes are listed")
+    if not isinstance(renames, Mapping | None):
+        raise UsageError(f"map needs a mapping from old names to new ones, not {renames!r}")
+    for old, new in (renames or {}).items():
+        if not (isinstance(old, str) and isinstance(new, str) and old and new):
+            raise UsageError(f"--map needs two class names, not {old!r} and {new!r}")
+        if listed is not None and new not in listed:
+            raise UsageError(f"--map {old}={new} renames to a class that --classes does not list")
+    return ClassChoice(listed, dict(renames or {}), drop_unlisted)
+
+
+def _class_list(classes: Classes) -> list[str]:
+    if isinstance(classes, os.PathLike) or (isinstance(classes, str) and names_a_file(classes)):
+        if os.fspath(classes).lower().endswith((".yaml", ".yml", ".json")):
+            raise UsageError(f"--classes needs a file with one name on each line, which {os.fspath(classes)} is not")
+        try:
+            lines = Path(classes).read_text(encoding="utf-8-sig").splitlines()
+        except (OSError, UnicodeDecodeError) as error:
+            reason = getattr(error, "strerror", None) or "it is not UTF-8"
+            raise UsageError(f"cannot read the class list {os.fspath(classes)}: {reason}") from error
+        names = [line.strip() for line in lines if line.strip()]
+    elif isinstance(classes, str):
+        names = [name.strip() for name in classes.split(",") if name.strip()]
+    else:
+        names = list(classes)
+    if not names or not all(isinstance(name, str) and name for name in names):
+        raise UsageError("--classes needs class names, such as Car,Pedestrian, or a file with one on each line")
+    if repeats := [name for name, count in Counter(names).items() if count > 1]:
+        raise UsageError(f"--classes lists {repeats[0]!r} twice")
+    return names
+
+
+def names_a_file(text: str) -> bool:
+    """A mistyped file name must not become a class called `classes.txt`."""
+    return os.path.isfile(text) or ("," not in text and text.lower().endswith((".txt", ".names")))
+
+
+def parse_image_size(value: str | tuple[int, int] | None) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    sides = value.lower().split("x") if isinstance(value, str) else [str(side) for side in value]
+    if len(sides) != 2 or not all(side.isdecimal() and int(side) > 0 for side in sides):
+        raise UsageError(f"--image-size must be a width and a height, such as 1242x375, not {value!r}")
+    return int(sides[0]), int(sides[1])

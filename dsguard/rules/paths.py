@@ -1,0 +1,134 @@
+"""How labels, lists and configs lead to each other and to the images."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from dsguard.core import columns
+from dsguard.core.diagnostics import Diagnostic, Diagnostics
+from dsguard.core.edits import CorrectPaths, Edit, Fix, RemoveLine, SetFileName
+from dsguard.core.files import base_name
+from dsguard.core.report import Severity
+from dsguard.rules import identity
+from dsguard.rules.context import Context, rule
+
+
+def _correct_paths(context: Context, found: Diagnostic) -> Fix:
+    def edits(_: int) -> Iterator[Edit]:
+        images = context.data.images
+        for row in np.flatnonzero(columns.present(images["correct_name"])).tolist():
+            if images["file"][row].as_py() == found.file:
+                yield SetFileName(row, images["correct_name"][row].as_py())
+        yield CorrectPaths(found.file or "")
+
+    return Fix("corrected", edits)
+
+
+broken_path = rule(
+    "broken-path",
+    Severity.WARNING,
+    "{file states|files state} paths that are wrong",
+    """A stated path is wrong (another machine's, backslashes, letter case), and the file was found elsewhere.
+
+    Loaders use the path as it is written, and stop with FileNotFoundError.
+
+    Fix: `dsguard fix` writes a copy with the paths corrected.
+    """,
+    fix=_correct_paths,
+    fixed_on_write=True,
+)
+
+unlisted_file = rule(
+    "unlisted-file",
+    Severity.NOTE,
+    "label {file is|files are} in no split",
+    """A label file is in none of the dataset's splits.
+
+    Loaders that follow the lists never see it. A conversion puts it in the split `unlisted`.
+
+    Fix: Add it to a list if it should be used.
+    """,
+)
+
+
+def _take_off_list(context: Context, found: Diagnostic) -> Fix:
+    line = RemoveLine(found.file or "", found.line or 0)
+    return Fix("taken off the list", lambda row: [line], is_safe=False, removes=True)
+
+
+missing_label_file = rule(
+    "missing-label-file",
+    Severity.WARNING,
+    "listed {frame has|frames have} no label file",
+    """A VOC or KITTI split names a frame that has no label file, or a validation split has none at all. A single YOLO
+    image without one is background, and a test split may be unlabelled.
+
+    Loaders stop with FileNotFoundError when they reach the frame.
+
+    Fix: Add the label file, with no objects if the image is background, or take the frame off the list.
+    """,
+    fix=_take_off_list,
+    fixed_on_write=True,
+)
+NO_LABEL_FILES = missing_label_file.case("a whole split", fix=None)
+
+
+def _correct_name(context: Context, found: Diagnostic) -> Fix:
+    return Fix("corrected", lambda row: [SetFileName(row, base_name(context.data.images["path"][row].as_py()))])
+
+
+@rule(
+    "filename-mismatch",
+    Severity.NOTE,
+    "{file names|files name} another image than the one that was paired",
+    needs_images=True,
+    fix=_correct_name,
+)
+def filename_mismatch(context: Context) -> Diagnostics:
+    """A VOC file's `<filename>` is not the image that the file's own name pairs it with.
+
+    Loaders that go by the list are unaffected. Converters that go by `<filename>` look for the wrong image.
+
+    Fix: Correct `<filename>`, as `dsguard convert voc voc` does.
+    """
+    if field := context.format.image_name_field:
+        pairs = zip(*(context.data.images[name].to_pylist() for name in ("file_name", "path")), strict=True)
+        differs = [
+            bool(name and path) and base_name(name.replace("\\", "/")) != base_name(path) for name, path in pairs
+        ]
+        message = f"{field} is {{file_name}}, and the image is {{path}}"
+        yield filename_mismatch.images(np.array(differs, bool), message, whole_file=True)
+
+
+@rule(
+    "ambiguous-pairing",
+    Severity.ERROR,
+    "label {file fits|files fit} more than one image",
+    identity=[identity.file, identity.frozen("")],
+    needs_images=True,
+)
+def ambiguous_pairing(context: Context) -> Diagnostics:
+    """Two images differ only in their extension, so they would share one label file.
+
+    Which of them is trained on depends on the loader, and the boxes may belong to the other.
+
+    Fix: Remove or rename one of the images.
+    """
+    has_rivals = columns.present(context.data.images["rival_paths"])
+    yield ambiguous_pairing.images(has_rivals, "it could label {rival_paths}", whole_file=True)
+
+
+bad_config = rule(
+    "bad-config",
+    Severity.WARNING,
+    "{setting|settings} in the YOLO config may be refused",
+    """A YOLO config lacks `train` or `val`, names a split that is not there, has gaps in `names` or an `nc` that
+    disagrees with them, or leads to images whose labels Ultralytics would not find. A relative `path` is a note.
+
+    Ultralytics stops before its first step, or finds no labels and trains on background.
+
+    Fix: Correct the config. `dsguard convert yolo yolo` writes a copy in the standard layout.
+    """,
+    fixed_on_write=True,
+)
+RELATIVE_PATH = bad_config.case("a relative path", severity=Severity.NOTE)
