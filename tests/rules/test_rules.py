@@ -3,35 +3,25 @@ import pytest
 import dsguard
 from dsguard.rules import RULES
 from tests import builders as b
-from tests.rules.cases import FIRES, QUIET
+from tests.rules.cases import FIRES, FIRING_CASES, QUIET, QUIET_CASES
 
 
-def numbered(table):
-    return [
-        pytest.param(rule, case, id=f"{rule}-{case.format}-{at}")
-        for rule, cases in table.items()
-        for at, case in enumerate(cases)
-    ]
-
-
-def check(case, root):
-    return dsguard.check(b.build(case.format, root, *case.changes), **case.options)
-
-
-@pytest.mark.parametrize(("rule", "case"), numbered(FIRES))
-def test_one_cause_gives_one_finding(rule, case, tmp_path):
-    report = check(case, tmp_path)
-    [finding] = [finding for finding in report.findings if finding.rule == rule]
-    assert finding.severity == (case.severity or RULES[rule].severity)
-    assert finding.place == (case.place or finding.place)
-    assert case.says in finding.message
-    assert finding.hint
+@pytest.mark.parametrize("name", FIRING_CASES)
+def test_one_cause_gives_one_finding_at_each_place(name, tmp_path):
+    rule, case = FIRING_CASES[name]
+    report = case.check(case.build(tmp_path))
+    findings = [finding for finding in report.findings if finding.rule == rule]
+    assert [(finding.severity, finding.place) for finding in findings] == [(case.severity, at) for at in case.places]
+    for finding in findings:
+        assert case.says in finding.message
+        assert finding.hint
     assert {other.rule for other in report.findings if other.severity != "note"} <= {rule, *case.also}
 
 
-@pytest.mark.parametrize(("rule", "case"), numbered(QUIET))
-def test_near_miss_is_quiet(rule, case, tmp_path):
-    report = check(case, tmp_path)
+@pytest.mark.parametrize("name", QUIET_CASES)
+def test_near_miss_is_quiet(name, tmp_path):
+    rule, case = QUIET_CASES[name]
+    report = case.check(case.build(tmp_path))
     assert [f for f in report.findings if f.rule == rule or (f.severity != "note" and f.rule not in case.also)] == []
 
 
