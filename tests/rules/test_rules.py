@@ -3,6 +3,7 @@ import pytest
 import dsguard
 from dsguard.rules import RULES
 from tests import builders as b
+from tests.baselines.stored import FINGERPRINTS, fingerprints_of
 from tests.rules.cases import FIRES, FIRING_CASES, QUIET, QUIET_CASES
 
 
@@ -16,6 +17,7 @@ def test_one_cause_gives_one_finding_at_each_place(name, tmp_path):
         assert case.says in finding.message
         assert finding.hint
     assert {other.rule for other in report.findings if other.severity != "note"} <= {rule, *case.also}
+    assert fingerprints_of(report, rule) == FINGERPRINTS.get(name), "see tests/baselines/stored.py"
 
 
 @pytest.mark.parametrize("name", QUIET_CASES)

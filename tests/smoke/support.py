@@ -1,5 +1,6 @@
 """What the smoke stage's tests share."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -12,6 +13,8 @@ import pytest
 
 ZOO = Path(__file__).with_name("zoo.py")
 DSGUARD = (sys.executable, "-m", "dsguard")
+# As released. Tools that track findings have stored these, so add to them and change none.
+FINGERPRINTS = json.loads(Path(__file__).with_name("fingerprints.json").read_bytes())
 
 
 def from_zoo(name):

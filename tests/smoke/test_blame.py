@@ -3,7 +3,7 @@
 import pytest
 
 from tests import builders
-from tests.smoke.support import blamed_line, build_broken_extension, failure, from_zoo, write
+from tests.smoke.support import FINGERPRINTS, blamed_line, build_broken_extension, failure, from_zoo, write
 
 MODEL_FAULTS = [
     ("dirty", "dirty-not-returned", "norm", {}),
@@ -41,6 +41,7 @@ def test_model_fault(train, data, name, cause, module, options):
     assert any(line.startswith(smoke.source) for line in smoke.trace)
     assert not report.ok
     assert (failure(report).file, failure(report).hint) == (None, smoke.hint)
+    assert failure(report).fingerprint == FINGERPRINTS["models"].get(name)
 
 
 def test_a_custom_norm_is_run_as_written(train, data):
@@ -86,6 +87,7 @@ def test_a_data_fault_crashes_only_with_raw_and_is_traced_to_its_line(train, tmp
     report = train(data, raw=True, **options)
     assert report.smoke.cause == cause
     assert (failure(report).file, failure(report).line) == (builders.KITTI, 2)
+    assert failure(report).fingerprint == FINGERPRINTS["data"].get(f"{cause} in {report.smoke.module}")
 
 
 def test_raw_reads_a_voc_box_as_most_loaders_do(train, tmp_path):
