@@ -1,18 +1,20 @@
 import pytest
 
 import dsguard
-from dsguard.output.rule_pages import _CASES
+from dsguard.api import checks
+from dsguard.checking.inspection import run_rules
 from dsguard.rules import RULES
-from dsguard.trainers import TARGETS
+from dsguard.rules.smoke import smoke_failure
+from dsguard.trainers import TRAINERS
 from tests import builders as b
-from tests.rules.cases import FIRES, declare, each_annotation, more_boxes, renumbered
+from tests.rules.cases import FIRES, FIRING_CASES, declare, each_annotation, more_boxes, renumbered
 
 
 def levels(report):
     return {finding.rule: str(finding.severity) for finding in report.findings}
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", TRAINERS)
 @pytest.mark.parametrize("fmt", b.FORMATS)
 def test_sound_data_is_quiet_and_kept_whole(target, fmt, tmp_path):
     report = dsguard.check(b.build(fmt, tmp_path), target=target)
@@ -20,19 +22,30 @@ def test_sound_data_is_quiet_and_kept_whole(target, fmt, tmp_path):
     assert (report.findings, forecast.images, forecast.boxes, forecast.dropped_boxes) == ([], 6, 12, {})
 
 
-@pytest.mark.parametrize("target", TARGETS)
-def test_effects_name_real_rules_and_cases(target):
-    for key in TARGETS[target].effects:
-        name, _, kind = key.rpartition("/")[2].partition(":")
-        assert name in RULES
-        assert kind in ("", "area", "iscrowd", "info", *_CASES)
+def test_every_case_is_really_emitted_and_trainers_know_no_others(tmp_path, monkeypatch):
+    emitted = {smoke_failure}  # tests/smoke fires it
+
+    def recording(*arguments):
+        inspection = run_rules(*arguments)
+        emitted.update(each.found.case for each in inspection.violations)
+        return inspection
+
+    monkeypatch.setattr(checks, "run_rules", recording)
+    for name, (_, case) in FIRING_CASES.items():
+        case.check(case.build(tmp_path / name), cache=False)
+    # A rule with cases may only stand for them all.
+    assert [case for rule in RULES.values() for case in rule.cases[bool(rule.cases[1:]) :] if case not in emitted] == []
+    reachable = emitted | {case.parent for case in emitted}
+    for trainer in TRAINERS.values():
+        named = [case for effects in (trainer.effects, *trainer.formats.values()) for case in effects]
+        assert [case for case in named if case not in reachable] == [], trainer.name
 
 
 @pytest.mark.parametrize("rule", FIRES)
 def test_every_fault_is_still_reported_under_every_target(rule, tmp_path):
     case = FIRES[rule][0]
     b.build(case.format, tmp_path, *case.changes)
-    for target in TARGETS:
+    for target in TRAINERS:
         report = dsguard.check(tmp_path, **{"target": target, **case.options})
         assert rule in report.summary.by_rule
         assert report.target.boxes + sum(report.target.dropped_boxes.values()) <= report.dataset.annotations

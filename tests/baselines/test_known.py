@@ -3,14 +3,14 @@ import shutil
 from functools import partial
 
 import pytest
-from dsguard.core.faults import Fault
 
 import dsguard
-from dsguard.checking.inspection import inspect_dataset
-from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.checking.baseline import read_baseline
+from dsguard.core.options import CheckOptions
 from dsguard.core.schemas import TableName
-from dsguard.parallel import Runner, no_progress
+from dsguard.rules.smoke import smoke_failure
 from tests import builders as b
+from tests.inspecting import inspect_dataset
 
 INVERTED = b.kitti(box=(130, 63, 93, 96))
 CROSSING = b.kitti(box=(150, 63, 170, 96))
@@ -122,12 +122,11 @@ def test_an_unread_record_does_not_pass_in_silence(accept):
 
 def test_a_known_fault_is_not_trained_on_and_a_failed_run_is_never_known(accept):
     root, known = accept("kitti", INVERTED)
-    crash = [Fault("smoke-failure", "it crashed")]
-    with Runner(1, no_progress) as runner:
-        b.put(known, inspect_dataset(root, ReadOptions(), CheckOptions(), runner).report(faults=crash).to_json())
-        inspection = inspect_dataset(root, ReadOptions(), CheckOptions(baseline=known), runner)
-    assert inspection.spoiled(TableName.ANNOTATIONS).nonzero()[0].tolist() == [7]
-    assert inspection.report(faults=crash).summary.by_rule == {"smoke-failure": 1}
+    crash = [smoke_failure.in_file("it crashed", None)]
+    b.put(known, inspect_dataset(root).report(failures=crash).to_json())
+    inspection = inspect_dataset(root, options=CheckOptions(baseline=read_baseline(known)))
+    assert inspection.invalid(TableName.ANNOTATIONS).nonzero()[0].tolist() == [7]
+    assert inspection.report(failures=crash).summary.by_rule == {"smoke-failure": 1}
 
 
 def test_fix_mends_known_faults_and_judges_the_copy_by_the_baseline(accept, tmp_path):

@@ -5,11 +5,10 @@ import sys
 import pytest
 
 from dsguard.cli import completion
-from dsguard.formats import FORMATS
-from dsguard.formats.yolo.write import SHAPES
+from dsguard.formats import FORMATS, WRITERS
 from dsguard.operations.writing.image_files import IMAGE_MODES
 from dsguard.rules import RULES
-from dsguard.trainers import TARGETS
+from dsguard.trainers import TRAINERS
 from tests.cli.support import run
 
 
@@ -24,9 +23,9 @@ def as_bash(typed):
         ("check data --format ", ["auto", *FORMATS]),
         ("convert auto ", [name for name, each in FORMATS.items() if each.writer]),
         ("convert k", ["kitti"]),
-        ("convert voc yolo --shapes ", SHAPES),
+        ("convert voc yolo --shapes ", WRITERS["yolo"].shapes),
         ("convert voc yolo --image-mode ", IMAGE_MODES),
-        ("check data --target ", TARGETS),
+        ("check data --target ", TRAINERS),
         ("check data --output j", ["json", "junit"]),
         ("rules --output j", ["json"]),
         ("smoke data --device c", ["cpu", "cuda"]),
@@ -48,5 +47,5 @@ def test_what_tab_offers(typed, offered):
 def test_completing_imports_no_tables():
     command = [sys.executable, "-X", "importtime", "-m", "dsguard"]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | as_bash("check . --select "))
-    assert done.stdout.split() == completion.rule_names()
+    assert done.stdout.split() == completion.RULES
     assert not {"numpy", "pyarrow"} & {line.split()[-1] for line in done.stderr.splitlines()}

@@ -48,7 +48,7 @@ def test_a_failed_write_changes_nothing(failure, destination, tmp_path, monkeypa
     source = b.build("voc", tmp_path / "in")
     dsguard.convert(source, tmp_path / "out", to="coco")
     before = b.snapshot(tmp_path)
-    monkeypatch.setattr("dsguard.operations.convert.write_images", fail)
+    monkeypatch.setattr("dsguard.operations.writing.dataset.write_images", fail)
     with pytest.raises((dsguard.UsageError, KeyboardInterrupt)):
         dsguard.convert(source, tmp_path / destination, to="kitti", overwrite=True)
     assert b.snapshot(tmp_path) == before
@@ -58,9 +58,9 @@ def test_a_failed_write_changes_nothing(failure, destination, tmp_path, monkeypa
 INTERRUPTED = """
 import os, resource, signal, sys
 from dsguard.cli import main
-from dsguard.operations import convert
+from dsguard.operations.writing import dataset
 
-how, write_images = sys.argv.pop(), convert.write_images
+how, write_images = sys.argv.pop(), dataset.write_images
 
 def interrupt(*arguments):
     if how == "full":
@@ -71,7 +71,7 @@ def interrupt(*arguments):
     write_images(*arguments)
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-convert.write_images = interrupt
+dataset.write_images = interrupt
 main()
 """
 

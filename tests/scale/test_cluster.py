@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 import dsguard
-from dsguard.checking.inspection import inspect_dataset
 from dsguard.core.options import CheckOptions, ReadOptions
 from dsguard.parallel import Runner, cluster
 from tests import builders as b
+from tests.inspecting import inspect_dataset
 
 pytestmark = pytest.mark.xdist_group("servers")
 

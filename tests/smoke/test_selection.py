@@ -4,15 +4,14 @@ import pytest
 from PIL import Image
 
 import dsguard
-from dsguard.checking.inspection import inspect_dataset
-from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.core.options import CheckOptions
 from dsguard.core.schemas import TableName
-from dsguard.parallel import Runner
 from dsguard.smoke import SmokeOptions
 from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
 from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.selection import images_to_copy, schedule
 from tests import builders
+from tests.inspecting import inspect_dataset
 
 PLAIN_BOX = (10, 10, 40, 40)
 # Among 201 plain frames, each of these has one thing that can break a model: (size, mode, rows).
@@ -33,8 +32,7 @@ INVERTED, BACKGROUND = 190, 195
 
 
 def eligible_rows(path, raw=False, **options):
-    with Runner(1) as runner:
-        return EligibleRows(inspect_dataset(path, ReadOptions(), CheckOptions(**options), runner), raw)
+    return EligibleRows(inspect_dataset(path, options=CheckOptions(**options)), raw)
 
 
 @pytest.fixture(scope="module")

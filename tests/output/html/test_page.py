@@ -4,16 +4,16 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from dsguard.core.faults import Fault
 
 import dsguard
-from dsguard.checking.inspection import inspect_dataset
-from dsguard.core.options import CheckOptions, ReadOptions
+from dsguard.core.options import ReadOptions
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.output.html import listing
 from dsguard.output.html.rendering import report_page
 from dsguard.parallel import Runner
+from dsguard.rules.smoke import smoke_failure
 from tests import builders as b
+from tests.inspecting import inspect_dataset
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\">'{{ 1 }}\u202e\x1b"
 SPELLED_OUT = HOSTILE[:-2] + "\\u202e\\x1b"
@@ -115,7 +115,7 @@ def test_on_a_phone_in_the_dark(visit, page):
 
 
 def inspected(root, **read):
-    return inspect_dataset(root, ReadOptions(**read), CheckOptions(), Runner(1))
+    return inspect_dataset(root, ReadOptions(**read))
 
 
 def test_the_smoke_result_has_its_culprit_and_source_line(tmp_path):
@@ -132,8 +132,8 @@ def test_the_smoke_result_has_its_culprit_and_source_line(tmp_path):
         source="net.py:8",
         trace=["a.py:1", blamed],
     )
-    report = inspection.report(smoke, [Fault("smoke-failure", "class bicycle has label 3", b.KITTI, 2)])
-    panel = report_page("data", inspection, report, [], Runner(1)).partition('id="smoke"')[2].partition("</section>")[0]
+    report = inspection.report(smoke, [smoke_failure.in_file("class bicycle has label 3", b.KITTI, 2)])
+    panel = report_page("data", inspection, report, Runner(1)).partition('id="smoke"')[2].partition("</section>")[0]
     assert "<mark>net.py:8 in forward: return a &lt; b</mark>" in panel
     assert all(text in panel for text in ("roi_heads", f"{b.KITTI}:2", "2 ranks on cpu", "<use ", ">bicycle</bdi>"))
 

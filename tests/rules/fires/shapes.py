@@ -41,7 +41,7 @@ FIRES = {
             "coco",
             every_box(lambda x, y, w, h: [x, y, x + w, y + h]),
             at=f"{JSON}#/annotations/0",
-            says="two corners where coco",
+            says="xyxy where coco has xywh",
         ),
         error(
             "coco",
@@ -66,7 +66,7 @@ FIRES = {
             "kitti",
             every_row("train/label_2/*", with_size_for_corner),
             at="train/label_2/img_000.txt:1",
-            says="12 boxes in 6 files hold a corner",
+            says="12 boxes in 6 files hold xywh",
         ),
         error(
             "voc",
@@ -276,7 +276,7 @@ VARIANTS = {
             "yolo",
             every_row("labels/train/*", with_corners_for_centre),
             at="labels/train/img_000.txt:1",
-            says="two corners",
+            says="xyxy where yolo has cxcywh",
         ),
         error("yolo", b.yolo("2 111.5 79.5 37 33"), at=f"{YOLO}:2", says="pixels", target="ultralytics"),
     ],

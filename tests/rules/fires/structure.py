@@ -63,7 +63,7 @@ FIRES = {
         warning("yolo", b.move(YOLO, "labels/train/img_003.jpg.txt"), at="data.yaml", says="1 label file"),
         warning("yolo", b.config("val: images/val", 'val: ""'), at="data.yaml", says="no val"),
         note("yolo", b.config("nc: 3", "path: ."), at="data.yaml:3"),
-        warning("yolo", b.config("nc: 3", "nc: 4"), at="data.yaml:3", says="3 names"),
+        warning("yolo", b.config("nc: 3", "nc: 4"), at="data.yaml:3", says="3 entries"),
         warning("yolo", b.config("val: images/val", ""), at="data.yaml", says="no val"),
         warning("yolo", b.config("val: images/val", "val: elsewhere"), at="data.yaml:2", says="not found"),
         warning(
@@ -136,15 +136,15 @@ VARIANTS = {
         warning("yolo", b.config(NAMES, "names: {0: a, 1: b, 2: c, x: d}"), at="data.yaml:4", says="whole numbers"),
         warning("yolo", b.config(NAMES, "names: {0: a, 1: b, 2: c, 2: d}"), at="data.yaml:4", says="index 2 twice"),
         warning(
-            "yolo", b.config(", car, bicycle", ""), at="data.yaml:3", says="is 1 name", also=("label-out-of-range",)
+            "yolo", b.config(", car, bicycle", ""), at="data.yaml:3", says="has 1 entry", also=("label-out-of-range",)
         ),
         warning("yolo", b.config(f"nc: 3\n{NAMES}", "nc: 0"), at="data.yaml", says="neither names nor nc"),
         warning("yolo", b.config("nc: 3", "kpt_shape: [2, 5]"), at="data.yaml:3", says="kpt_shape must be"),
         warning("yolo", poses("[2, 3]\nflip_idx: [0, 1, 2]"), at="data.yaml:4", says="flip_idx has 3"),
         warning("yolo", darknet, b.line("obj.data", 1, "classes = 4\n"), at="obj.data", says="has 3 names"),
         warning("yolo", darknet, b.line("obj.data", 3, "valid = gone.txt\n"), at="obj.data:3", says="not found"),
-        warning("yolo", b.move(JPEG, "images/train/img_003.jfif"), at="data.yaml", says="passes over"),
-        warning("yolo", b.move(JPEG, "labels/train/img_003.jpg"), at="data.yaml", says="not in the split's folder"),
+        warning("yolo", b.move(JPEG, "images/train/img_003.jfif"), at="data.yaml", says="Ultralytics skips"),
+        warning("yolo", b.move(JPEG, "labels/train/img_003.jpg"), at="data.yaml", says="outside the split's folder"),
     ],
     "unlisted-file": [note("yolo", darknet, b.line("train.txt", 4, ""), at=YOLO)],
     "missing-label-file": [
