@@ -8,8 +8,9 @@ import msgspec
 from dsguard.api.config import Settings
 from dsguard.core.report import ConversionResult, ReportDocument, Severity
 from dsguard.core.statistics import Statistics
+from dsguard.core.wording import first_sentence
 from dsguard.formats import FORMATS, WRITERS
-from dsguard.output.rule_pages import markdown_reference
+from dsguard.output.rule_pages import RulePage, page_of
 from dsguard.rules import RULES
 from dsguard.trainers import TRAINERS
 
@@ -37,6 +38,35 @@ def config_schema() -> dict:
     settings["rules"] = closed({name: of_rule(rule.thresholds) for name, rule in RULES.items()})
     schema["$defs"]["Severity"] = {"enum": list(Severity)}
     return schema
+
+
+def markdown_section(page: RulePage) -> list[str]:
+    traits = [page.severity, *(["needs the images"] if page.needs_images else [])]
+    traits += [f"`{key} = {value:g}`" for key, value in page.thresholds.items()]
+    targets = "\n".join(f"- `{name}` {'; '.join(texts)}" for name, texts in page.targets.items())
+    return [
+        f"## {page.name}",
+        " · ".join(traits),
+        f"{page.summary} {page.consequence}",
+        f"**Fix:** {page.hint}",
+        targets,
+    ]
+
+
+def markdown_reference() -> str:
+    pages = list(map(page_of, RULES.values()))
+    rows = [f"| [{page.name}](#{page.name}) | {page.severity} | {first_sentence(page.summary)} |" for page in pages]
+    parts = [
+        "# Rules",
+        "<!-- Generated from dsguard/rules and dsguard/trainers by `make generate`. -->",
+        "An **error** is unreadable, or crashes or corrupts training or evaluation in a mainstream trainer. "
+        "A **warning** is probably wrong, or is dropped in silence. A **note** is worth knowing. "
+        "[`--target`](trainers.md) and the [config](configuration.md) change these levels. "
+        "`dsguard explain RULE` prints a rule's section.",
+        "\n".join(["| Rule | Level | Fires when |", "|---|---|---|", *rows]),
+        *(paragraph for page in pages for paragraph in markdown_section(page) if paragraph),
+    ]
+    return "\n\n".join(parts) + "\n"
 
 
 def generated_files() -> dict[str, str]:

@@ -4,6 +4,7 @@ import xml.etree.ElementTree as ET
 import pytest
 
 import dsguard
+from dsguard.formats.kitti.edit import KittiEditor
 from tests import builders as b
 from tests.rules.cases import FIRES, LFS, SQUARE, as_polygon, every_mask, every_row, poses, renumbered, text_image_ids
 
@@ -192,3 +193,26 @@ def test_a_copy_without_its_images_says_so_and_keeps_empty_folders(tmp_path):
     remarks = dsguard.fix(root, tmp_path / "out", images=images).dataset.remarks
     assert remarks == ["8 images lie outside the dataset, and not in the copy"]
     assert (tmp_path / "out/SegmentationClass").is_dir()
+
+
+def test_an_edit_that_the_editor_skips_is_not_reported(tmp_path, monkeypatch):
+    b.build("kitti", tmp_path / "data", b.kitti(box=(130, 63, 93, 96)))
+    monkeypatch.setattr(KittiEditor, "with_box", lambda self, edit, fields: fields)
+    report = dsguard.fix(tmp_path / "data", tmp_path / "out")
+    assert (report.changes, report.edits, report.summary.by_rule) == ({}, [], {"inverted-box": 1})
+
+
+def test_a_record_that_cannot_be_removed_is_not_reported_as_removed(tmp_path):
+    b.build("coco", tmp_path / "data", b.image(ignore_regions="none"))
+    report = dsguard.fix(tmp_path / "data", tmp_path / "out", unsafe=True)
+    assert (report.changes, report.summary.by_rule) == ({}, {"malformed-record": 1})
+    assert b.snapshot(tmp_path / "data").items() <= b.snapshot(tmp_path / "out").items()
+
+
+def test_a_misspelt_name_in_a_yolo_list_is_corrected(tmp_path):
+    entries = "".join(f"./images/train/img_00{number}.jpg\n" for number in range(6))
+    misspelt = b.add("train.txt", entries.replace("img_003.jpg", "IMG_003.JPG"))
+    b.build("yolo", tmp_path / "data", misspelt, b.config("images/train", "train.txt"))
+    report = dsguard.fix(tmp_path / "data", tmp_path / "out")
+    assert (report.changes, report.findings) == ({"broken-path": 1}, [])
+    assert (tmp_path / "out/train.txt").read_text() == entries

@@ -8,21 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from dsguard.api.config import known_rule, load_settings
-from dsguard.api.parsing import parse_class_choice, parse_voc_origin
+from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin, parse_class_choice, parse_voc_origin
 from dsguard.checking.baseline import read_baseline
 from dsguard.core.boxes import TrainSize
 from dsguard.core.errors import UsageError
-from dsguard.core.options import (
-    BaselineFile,
-    CheckOptions,
-    Classes,
-    PathLike,
-    ReadOptions,
-    RuleNames,
-    VocOrigin,
-    at_least,
-    one_of,
-)
+from dsguard.core.options import CheckOptions, PathLike, ReadOptions, at_least, one_of
 from dsguard.core.report import Severity
 from dsguard.parallel import Progress, Runner, no_progress
 from dsguard.rules import RULES

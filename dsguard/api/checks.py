@@ -1,18 +1,16 @@
 """`dsguard.check` and `dsguard.load`."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from dsguard.api.arguments import Defaults, Workers, require_paths
+from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin
 from dsguard.checking.inspection import run_rules
 from dsguard.core.dataset import Dataset
-from dsguard.core.options import BaselineFile, CheckOptions, Classes, PathLike, ReadOptions, RuleNames, VocOrigin
+from dsguard.core.options import CheckOptions, PathLike, ReadOptions
 from dsguard.core.report import Report
 from dsguard.loading import load_dataset
-from dsguard.output.html import page_for
-
-if TYPE_CHECKING:
-    from dsguard.smoke import SmokeOptions
+from dsguard.output.html.page import page_for
+from dsguard.smoke.options import SmokeOptions
 
 
 def check(
@@ -51,12 +49,7 @@ def check(
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
     options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
     workers = defaults.workers(jobs, scheduler, progress)
-    if not smoke:
-        return run_check(path, read, options, workers, None, html)
-    from dsguard.smoke import SmokeOptions, require_torch
-
-    require_torch()
-    return run_check(path, read, options, workers, SmokeOptions(), html)
+    return run_check(path, read, options, workers, SmokeOptions() if smoke else None, html)
 
 
 def run_check(
@@ -64,12 +57,14 @@ def run_check(
     read: ReadOptions,
     options: CheckOptions,
     workers: Workers,
-    smoke: "SmokeOptions | None",
+    smoke: SmokeOptions | None,
     html: PathLike | None,
 ) -> Report:
     """The check, then the smoke stage and the page if they are wanted. No worker outlives the part that it serves."""
     require_paths(path=path)
     require_paths(local=True, html=html)
+    if smoke:
+        smoke.require_packages()
     with page_for(html, path, read.images) as page:
         with workers.start() as runner:
             inspection = run_rules(load_dataset(path, read, runner), options, runner)

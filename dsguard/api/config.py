@@ -106,13 +106,11 @@ def _checked(table: Any, folder: Path) -> Settings:
     for name in [*(settings.select or ()), *settings.ignore]:
         known_rule(name)
     for name, values in settings.rules.items():
+        keys = ["severity", *RULES[known_rule(name)].thresholds]
         for key, value in values.items():
-            known(f"setting for {name} called", key, ["severity", *RULES[known_rule(name)].thresholds])
-            if isinstance(value, Severity) != (key == "severity"):
-                raise UsageError(
-                    f"{key} of {name} must be {'error, warning or note' if key == 'severity' else 'a number'}"
-                )
-        known_rule(name)
+            if isinstance(value, Severity) != (known(f"setting for {name} called", key, keys) == "severity"):
+                kind = "error, warning or note" if key == "severity" else "a number"
+                raise UsageError(f"{key} of {name} must be {kind}")
     # A path in a config starts from the config, so that it works from any folder.
     if settings.images is not None and not is_url(settings.images):
         settings.images = str(folder / settings.images)

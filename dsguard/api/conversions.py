@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dsguard.api.arguments import Defaults, require_paths
-from dsguard.api.parsing import parse_image_size
+from dsguard.api.parsing import Classes, VocOrigin, parse_image_size
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
-from dsguard.core.options import Classes, PathLike, VocOrigin, WriteOptions, one_of
+from dsguard.core.options import PathLike, WriteOptions, one_of
 from dsguard.core.report import ConversionResult
 from dsguard.formats import WRITERS
 from dsguard.loading import load_dataset

@@ -2,12 +2,20 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Literal
 
 from dsguard.core.classes import ClassChoice
 from dsguard.core.errors import UsageError
-from dsguard.core.options import Classes, VocOrigin, one_of
+from dsguard.core.options import PathLike, one_of
+
+Classes = PathLike | Iterable[str]
+BaselineFile = PathLike | Literal[False]
+"""False for none, whatever the config names."""
+RuleNames = str | Iterable[str]
+VocOrigin = str | int
+"""`"auto"`, 0 or 1."""
 
 
 def parse_voc_origin(value: VocOrigin) -> int | None:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dsguard.api.arguments import Defaults, require_paths
+from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin
 from dsguard.core.errors import UsageError
-from dsguard.core.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.core.options import PathLike
 from dsguard.core.report import Report
-from dsguard.output.html import page_for
+from dsguard.output.html.page import page_for
 
 
 def fix(

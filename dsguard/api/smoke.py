@@ -6,18 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from dsguard.api.arguments import Defaults
 from dsguard.api.checks import run_check
+from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin
 from dsguard.core.errors import UsageError
-from dsguard.core.options import BaselineFile, Classes, PathLike, RuleNames, VocOrigin
+from dsguard.core.options import PathLike
 from dsguard.core.report import Report
-from dsguard.smoke.options import (
-    DEFAULT_BATCH_SIZE,
-    DEFAULT_RANKS,
-    DEFAULT_TIMEOUT,
-    Code,
-    SmokeOptions,
-    require_processes,
-    require_torch,
-)
+from dsguard.smoke.options import DEFAULT_BATCH_SIZE, DEFAULT_RANKS, DEFAULT_TIMEOUT, Code, SmokeOptions
 
 
 def smoke_train(
@@ -85,10 +78,7 @@ def smoke_train(
         seed=seed,
         raw=raw,
     )
-    if smoke.command:
-        require_processes()  # the command has an interpreter of its own, and torch need only be there
-    else:
-        require_torch()
+
     return run_check(path, read, options, workers, smoke, html)
 
 

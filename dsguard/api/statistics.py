@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from dsguard.api.arguments import Defaults, require_paths
-from dsguard.core.options import Classes, PathLike, VocOrigin
+from dsguard.api.parsing import Classes, VocOrigin
+from dsguard.core.options import PathLike
 from dsguard.core.statistics import Statistics
 from dsguard.loading import load_dataset
-from dsguard.output.html import page_for
+from dsguard.output.html.page import page_for
 
 
 def stats(

@@ -61,7 +61,7 @@ def _entries(content: bytes) -> list[KnownFinding]:
 
 
 class Known:
-    """Every row is compared, however few are listed. Only the identities are worked out for that, and no text."""
+    """Every row is compared, however few are listed. Only the identities are computed for that, and no text."""
 
     def __init__(self, context: Context) -> None:
         self._context, self._baseline = context, context.options.baseline

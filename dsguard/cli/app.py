@@ -26,14 +26,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command()(check)
-app.command()(smoke)
-app.command()(convert)
-app.command()(fix)
-app.command()(stats)
-app.command()(explain)
-app.command()(rules)
-app.command()(doctor)
+for command in (check, smoke, convert, fix, stats, explain, rules, doctor):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

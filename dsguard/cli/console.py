@@ -10,7 +10,7 @@ from dsguard.cli.streams import accept_any_text, is_plain, writing_output
 
 
 class OutputConsole(Console):
-    """It takes nothing for markup. NO_COLOR also turns off bold and dim, which rich would keep."""
+    """It interprets no markup. NO_COLOR also turns off bold and dim, which rich would keep."""
 
     def __init__(self) -> None:
         accept_any_text(sys.stdout)

@@ -39,16 +39,14 @@ def convert(
     output: options.OutputKind,
     **given: Any,
 ) -> None:
-    """Write another format, and count what it cannot hold."""
+    """Write another format, and count what is lost."""
+    source = source or (source_format if os.path.isdir(source_format) else ".")
+    given |= {"to": target_format, "format": source_format}
     try:
         with running.usage_errors():
-            keywords = options.keywords(given)
-            source = source or (source_format if os.path.isdir(source_format) else ".")
-            result = dsguard.convert(
-                source, destination or target_format, to=target_format, format=source_format, **keywords
-            )
+            result = dsguard.convert(source, destination or target_format, **options.keywords(given))
     except dsguard.DatasetError as refusal:
-        running.print_report(refusal.report, output)
+        running.print_report(refusal.report, source, options.ReportKind(output))
         streams.complain(str(refusal).partition("\n")[0])
         raise typer.Exit(running.FAILED) from None
     if output is options.OutputKind.JSON:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import typer
 
-from dsguard.cli.options import OutputKind, ReportKind
+from dsguard.cli.options import ReportKind
 from dsguard.cli.streams import COULD_NOT_RUN, complain, print_document
 from dsguard.core.errors import UsageError
 
@@ -39,25 +39,20 @@ def usage_errors() -> Iterator[None]:
         raise typer.Exit(COULD_NOT_RUN) from None
 
 
-def print_report(report: "Report", output: OutputKind) -> None:
-    if output is OutputKind.JSON:
+def print_report(report: "Report", path: str, output: ReportKind) -> None:
+    if output is ReportKind.JSON:
         print_document(report.to_json())
-        return
-    from dsguard.output import terminal
+    elif output is ReportKind.TEXT:
+        from dsguard.output import terminal
 
-    terminal.print_report(console(), report, elapsed(), terminal.EXAMPLES if report.chosen_limit is None else None)
+        terminal.print_report(console(), report, elapsed(), terminal.EXAMPLES if report.chosen_limit is None else None)
+    else:
+        from dsguard.output import ci_locations, github, junit, sarif
 
-
-def _for_pipeline(report: "Report", path: str, output: ReportKind) -> str:
-    from dsguard.output import ci_locations, github, junit, sarif
-
-    writers = {ReportKind.SARIF: sarif.as_sarif, ReportKind.GITHUB: github.as_github, ReportKind.JUNIT: junit.as_junit}
-    return writers[output](report, ci_locations.CiLocator(report, path))
+        write = {"sarif": sarif.as_sarif, "github": github.as_github, "junit": junit.as_junit}[output]
+        print_document(write(report, ci_locations.CiLocator(report, path)))
 
 
 def finish(report: "Report", path: str, output: ReportKind) -> NoReturn:
-    if output in (ReportKind.TEXT, ReportKind.JSON):
-        print_report(report, OutputKind(output))
-    else:
-        print_document(_for_pipeline(report, path, output))
+    print_report(report, path, output)
     raise typer.Exit(0 if report.ok else FAILED)

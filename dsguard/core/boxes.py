@@ -23,7 +23,7 @@ class BoxFormat:
 
     layout: Literal["xyxy", "xywh", "cxcywh"]
     normalised: bool = False
-    """They are fractions of the image's size, and so are the corners that are worked out from them."""
+    """They are fractions of the image's size, and so are the corners that are computed from them."""
     origin: int = 0
     """The number of the first pixel. From 1, as in the VOC devkit, a maximum is the last pixel inside the box."""
 

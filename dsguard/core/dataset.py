@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -24,6 +24,8 @@ from dsguard.core.mounts import MountedStorage
 from dsguard.core.roles import split_order
 from dsguard.core.schemas import CORNERS, STATED, TableName
 from dsguard.core.source import Inventory, Source, join_sources
+
+FilePosition = tuple[str | None, int | None, str | None]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -195,7 +197,7 @@ class Dataset:
         return data._with_sides(CORNERS, data._scaled(*frames), ~np.isnan(frames[0]))
 
     def with_corners(self) -> "Dataset":
-        """Worked out from stated boxes that are in pixels."""
+        """Computed from stated boxes that are in pixels."""
         return self._with_sides(CORNERS, self.source.box_format.to_corners(self.stated_boxes))
 
     def with_boxes(self, corners: Quad, box_format: BoxFormat) -> "Dataset":
@@ -306,6 +308,19 @@ class Dataset:
             is_in_array = record["index"] is not None and record["line"] is None
             pointer = f"{array}/{record['index']}" if is_in_array else record["pointer"]
             found.append(SourceLocation(record["file"], record["line"], pointer, owner["path"]))
+        return found
+
+    def records_at(self, places: Collection[FilePosition]) -> dict[FilePosition, list[tuple[TableName, int]]]:
+        """The rows that stand at these files, lines and pointers. XML may have several on one line."""
+        found: dict[FilePosition, list[tuple[TableName, int]]] = {place: [] for place in places}
+        lines, pointers = [line for _, line, _ in places if line], {pointer for *_, pointer in places if pointer}
+        indexes = [int(last[1]) for pointer in pointers if (last := re.search(r"/(\d{1,9})$", pointer))]
+        for name in TableName if places else ():
+            table = self.table(name)
+            is_near = np.isin(columns.integers(table["line"]), lines) | columns.present(table["pointer"])
+            rows = np.flatnonzero(is_near | np.isin(columns.integers(table["index"]), indexes))
+            for row, location in zip(rows.tolist(), self.locations(name, rows), strict=True):
+                found.get(location[:3], []).append((name, row))
         return found
 
     def __repr__(self) -> str:

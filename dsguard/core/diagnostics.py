@@ -1,6 +1,5 @@
 """Rules, their cases, and the diagnostics that they give. A diagnostic becomes one finding for each place in it."""
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
@@ -164,22 +163,13 @@ class Rule(Case[Context]):
 
     def __post_init__(self) -> None:
         self.cases: list[Case[Context]] = [self]
+        self._read_doc(self.doc)
 
     def __call__(self, check: Callable[[Context], Diagnostics]) -> Self:
-        self.check, self.doc = check, check.__doc__ or ""
+        self.check = check
+        self._read_doc(check.__doc__ or "")
         return self
 
-    def _paragraph(self, position: int) -> str:
-        return " ".join([*inspect.cleandoc(self.doc).split("\n\n"), "", ""][position].split())
-
-    @property
-    def summary(self) -> str:
-        return self._paragraph(0)
-
-    @property
-    def consequence(self) -> str:
-        return self._paragraph(1)
-
-    @property
-    def hint(self) -> str:
-        return self._paragraph(2).removeprefix("Fix: ")
+    def _read_doc(self, doc: str) -> None:
+        summary, consequence, hint, *_ = (" ".join(part.split()) for part in [*doc.split("\n\n"), "", ""])
+        self.doc, self.summary, self.consequence, self.hint = doc, summary, consequence, hint.removeprefix("Fix: ")

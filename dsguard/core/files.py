@@ -63,7 +63,7 @@ class Storage(Protocol):
         """How many reads are worth having under way together. More than 1 where each waits for a network."""
 
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
-        """The files under `folder`, at most `depth` folders down, without hidden files and litter."""
+        """The files under `folder`, at most `depth` folders down, without hidden and junk files."""
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         """A file's bytes, or a range of them. Raises `OSError`."""

@@ -144,7 +144,7 @@ def keypoint_defect(keypoints: Any) -> str | None:
 
 
 def mask_area(segmentation: Any) -> float | None:
-    """The pixels that a sound mask covers, or None where there is no mask."""
+    """The pixels that a valid mask covers, or None where there is no mask."""
     if isinstance(segmentation, dict):
         runs = rle_runs(segmentation["counts"])
         return None if runs is None else float(runs[1::2].sum())

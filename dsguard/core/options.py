@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, SupportsIndex
+from typing import SupportsIndex
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.classes import ClassChoice
@@ -13,12 +13,6 @@ from dsguard.core.trainer import Trainer
 from dsguard.core.wording import nearest
 
 PathLike = str | os.PathLike[str]
-Classes = str | os.PathLike[str] | Iterable[str]
-BaselineFile = PathLike | Literal[False]
-"""False for none, whatever the config names."""
-RuleNames = str | Iterable[str]
-VocOrigin = str | int
-"""`"auto"`, 0 or 1."""
 
 MAX_FINDINGS = 1000
 

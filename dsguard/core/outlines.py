@@ -1,4 +1,4 @@
-"""Turning any mask into one ring of points, or into a turned rectangle, for formats that hold nothing else."""
+"""Turning any mask into one ring of points, or into a rotated rectangle, for formats that hold nothing else."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ Point = tuple[int, int]
 
 
 def rings_of(segmentation: Any) -> list[Floats]:
-    """The outlines of a sound COCO mask, each an array of points. An RLE's holes are rings too."""
+    """The outlines of a valid COCO mask, each an array of points. An RLE's holes are rings too."""
     if not isinstance(segmentation, dict):
         return [np.array(polygon, float).reshape(-1, 2) for polygon in segmentation or ()]
     runs, (height, width) = rle_runs(segmentation["counts"]), map(int, segmentation["size"])
@@ -63,8 +63,8 @@ def smallest_rectangle(points: Floats) -> Floats:
     sides = np.roll(hull, -1, axis=0) - hull
     angles = np.arctan2(sides[:, 1], sides[:, 0])
     turns = np.array([[np.cos(angles), np.sin(angles)], [-np.sin(angles), np.cos(angles)]]).transpose(2, 0, 1)
-    turned = turns @ hull.T
-    low, high = turned.min(axis=2), turned.max(axis=2)
+    rotated = turns @ hull.T
+    low, high = rotated.min(axis=2), rotated.max(axis=2)
     best = (high - low).prod(axis=1).argmin()
     (left, top), (right, bottom) = low[best], high[best]
     corners: Floats = np.array([[left, top], [right, top], [right, bottom], [left, bottom]]) @ turns[best]

@@ -47,7 +47,7 @@ class LabelFile(NamedTuple):
     """A file that labels many images."""
 
     split: str | None
-    """None once the dataset is split anew: the header then belongs to every split."""
+    """None once the dataset is re-split: the header then belongs to every split."""
     header: Mapping[str, Any]
     """What it holds beside its records, such as COCO's `info`."""
 
@@ -66,7 +66,7 @@ class Inventory:
     passed_over: Mapping[str, str] = field(default_factory=dict)
     """Files and folders that look like labels and were not read, with the reason."""
     unread: Mapping[str, int] = field(default_factory=dict)
-    """Sound records that are no objects with an area, such as lines and tags, by kind."""
+    """Valid records that are no objects with an area, such as lines and tags, by kind."""
     unlabelled_images: Sequence[str] = ()
 
 

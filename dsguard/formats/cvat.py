@@ -15,7 +15,7 @@ from dsguard.core.roles import DEFAULT_SPLIT, folder_split, without_splits
 from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.common import collector, xml
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
-from dsguard.formats.common.text import Oddities, UnreadableError, glimpse, read_bytes, read_whole
+from dsguard.formats.common.text import Oddities, UnreadableError, read_bytes, read_whole, sniff
 
 _HEAD_BYTES = 1 << 20
 _IMAGE_NAME = re.compile(r'<image\b[^>]*?\bname="([^"]*)"')
@@ -34,7 +34,7 @@ def detect(tree: Tree) -> FormatMatch:
                 continue
             if b"<track " in head and b"<image " not in head:
                 passed_over[path] = "CVAT for video: export it as CVAT for images"
-            elif re.search(r"<(image |version>|meta>)", glimpse(head)):
+            elif re.search(r"<(image |version>|meta>)", sniff(head)):
                 files[path] = folder_split(path.removesuffix(".xml"))
     shapes = set(map(without_splits, files))  # an empty `val.xml` beside `train.xml` must not pass in silence
     files |= {path: None for path in damaged if without_splits(path) in shapes}
@@ -42,10 +42,7 @@ def detect(tree: Tree) -> FormatMatch:
 
 
 def stated_images(storage: Storage, path: str) -> list[str]:
-    try:
-        return _IMAGE_NAME.findall(glimpse(read_bytes(storage, path, 0, _HEAD_BYTES)))
-    except UnreadableError:
-        return []
+    return _IMAGE_NAME.findall(sniff(read_bytes(storage, path, 0, _HEAD_BYTES)))
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
@@ -113,7 +110,7 @@ def _shape(element: ET.Element, image: ET.Element, keypoint_names: list[str] | N
     match element.tag:
         case "box":
             x0, y0, x1, y1 = corners = numbers("xtl", "ytl", "xbr", "ybr")
-            return collector.turned_box(corners, degrees, ((x0 + x1) / 2, (y0 + y1) / 2))
+            return collector.rotated_box(corners, degrees, ((x0 + x1) / 2, (y0 + y1) / 2))
         case "polygon":
             return collector.polygon(_points(element))
         case "ellipse":

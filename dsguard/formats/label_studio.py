@@ -12,7 +12,7 @@ from dsguard.core.roles import DEFAULT_SPLIT, folder_split
 from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.common import collector
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
-from dsguard.formats.common.text import UnreadableError, glimpse, read_json
+from dsguard.formats.common.text import UnreadableError, read_json, sniff
 
 _HEAD_BYTES = 1 << 16
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
@@ -23,7 +23,7 @@ def detect(tree: Tree) -> FormatMatch:
     files, passed_over = {}, {}
     for paths in tree.candidates(".json").values():
         for path in paths[:50]:
-            head = glimpse(tree.head(path, _HEAD_BYTES) or b"").lstrip()
+            head = sniff(tree.head(path, _HEAD_BYTES) or b"").lstrip()
             if head.startswith("[") and re.search(r'"(annotations|completions)"\s*:', head) and '"result"' in head:
                 files[path] = folder_split(path.removesuffix(".json"))
             elif head.startswith("[") and '"original_width"' in head:
@@ -44,7 +44,7 @@ def _image_names(task: dict[str, Any]) -> list[str]:
 def stated_images(storage: Storage, path: str) -> list[str]:
     try:
         return [name for task in read_json(storage, path)[:1000] for name in _image_names(task)]
-    except (UnreadableError, *MALFORMED):
+    except MALFORMED:
         return []
 
 
@@ -111,7 +111,7 @@ def _shape(kind: str, result: dict[str, Any]) -> Shape:
         collector.number(value[start]) + collector.number(value[side])
         for start, side in (("x", "width"), ("y", "height"))
     )
-    return collector.turned_box((x, y, *pixels(right, bottom)), degrees, pivot=(x, y))
+    return collector.rotated_box((x, y, *pixels(right, bottom)), degrees, pivot=(x, y))
 
 
 LABEL_STUDIO = Format("labelstudio", XYXY, detect=detect, read=read, stated_images=stated_images)

@@ -21,7 +21,7 @@ from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
 from dsguard.formats.common import collector, label_folders
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.split_lists import assign_splits, missing_label_files
-from dsguard.formats.common.text import UnreadableError, glimpse, parse_json, read_all, read_json, text_of_file
+from dsguard.formats.common.text import UnreadableError, parse_json, read_all, read_json, sniff, text_of_file
 from dsguard.images.index import ImageIndex
 from dsguard.storage import read_each
 
@@ -30,7 +30,7 @@ _GEOMETRY = ("label", "points", "shape_type", "mask")
 
 
 def _is_labelme(head: bytes) -> bool:
-    return bool(_KEYS.search(glimpse(head)))
+    return bool(_KEYS.search(sniff(head)))
 
 
 def detect(tree: Tree) -> FormatMatch:
@@ -40,9 +40,7 @@ def detect(tree: Tree) -> FormatMatch:
             starts = read_each(tree.storage, lambda path: tree.head(path, 4096) or b"", paths)
             heads = dict(zip(paths, starts, strict=True))
             # Other JSON may lie beside them. What is empty or is not JSON at all is one of them, damaged.
-            files += [
-                p for p, head in heads.items() if _is_labelme(head) or glimpse(head).lstrip()[:1] not in ("{", "[")
-            ]
+            files += [p for p, head in heads.items() if _is_labelme(head) or sniff(head).lstrip()[:1] not in ("{", "[")]
     return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, dict.fromkeys(files))
 
 

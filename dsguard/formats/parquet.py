@@ -15,7 +15,7 @@ from dsguard.core import columns, schemas
 from dsguard.core.boxes import XYWH
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
-from dsguard.core.files import base_name, join, parent
+from dsguard.core.files import Storage, base_name, join, parent
 from dsguard.core.options import WriteOptions
 from dsguard.core.source import LabelFile
 from dsguard.core.wording import listed
@@ -30,22 +30,15 @@ from dsguard.parallel import Runner
 VERSION = 1
 _VERSION_KEY, _DATASET_KEY = b"dsguard.format_version", b"dsguard.dataset"
 _TEXT, _BOX = pa.large_string(), ("x", "y", "width", "height")
-_RECORD = [("id", pa.int64()), ("text_id", _TEXT), ("extra", _TEXT)]
+_INT, _FLOAT = pa.int64(), pa.float64()
+_RECORD = {"id": _INT, "text_id": _TEXT, "extra": _TEXT}
+_IMAGE = {"file_name": _TEXT, "split": _TEXT, "other_splits": pa.list_(_TEXT), "width": _FLOAT, "height": _FLOAT}
+_OBJECT = dict.fromkeys((*_BOX, "area"), _FLOAT) | dict.fromkeys(("iscrowd", "ignore_region"), pa.bool_())
+_SHAPES = {"segmentation": _TEXT, "keypoints": _TEXT}
 _STORED = {
-    "images": pa.schema(
-        [
-            *[("key", pa.int64()), ("file_name", _TEXT), ("split", _TEXT), ("other_splits", pa.list_(_TEXT))],
-            *[("width", pa.float64()), ("height", pa.float64()), *_RECORD],
-        ]
-    ),
-    "annotations": pa.schema(
-        [
-            *[("image_key", pa.int64()), ("category_key", pa.int64()), *((name, pa.float64()) for name in _BOX)],
-            *[("area", pa.float64()), ("iscrowd", pa.bool_()), ("ignore_region", pa.bool_())],
-            *[("segmentation", _TEXT), ("keypoints", _TEXT), *_RECORD],
-        ]
-    ),
-    "categories": pa.schema([("key", pa.int64()), ("name", _TEXT), *_RECORD]),
+    "images": pa.schema({"key": _INT, **_IMAGE, **_RECORD}),
+    "annotations": pa.schema({"image_key": _INT, "category_key": _INT, **_OBJECT, **_SHAPES, **_RECORD}),
+    "categories": pa.schema({"key": _INT, "name": _TEXT, **_RECORD}),
 }
 
 
@@ -64,15 +57,11 @@ def detect(tree: Tree) -> FormatMatch:
     return FormatMatch(Evidence.CONTENT, {join(folders[0], f"{name}.parquet"): None for name in _STORED}, {}, ambiguity)
 
 
-def stated_images(storage: Any, path: str) -> list[str]:
-    try:
-        names: list[str] = _read_table(storage, join(parent(path), "images.parquet"))["file_name"][:200].to_pylist()
-    except UnreadableError:
-        return []
-    return list(filter(None, names))
+def stated_images(storage: Storage, path: str) -> list[str]:
+    return list(filter(None, _read_table(storage, join(parent(path), "images.parquet"))["file_name"][:200].to_pylist()))
 
 
-def _read_table(storage: Any, path: str) -> pa.Table:
+def _read_table(storage: Storage, path: str) -> pa.Table:
     import pyarrow.parquet as pq
 
     schema = _STORED[base_name(path).removesuffix(".parquet")]
@@ -162,11 +151,7 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
 def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
     import pyarrow.parquet as pq
 
-    headers: dict[str, dict[str, Any]] = {split: {} for split in data.splits}
-    for split, header in headers.items():
-        for path in data.source.header_files(split):
-            for key, value in data.source.label_files[path].header.items():
-                ledger.lose(f"file-field:{key}", header.setdefault(key, value) != value)
+    headers = {split: adapting.header_of(data, split, ledger) for split in data.splits}
     about = encode({"source_format": data.source.origin_format or data.format, "headers": headers})
     box = {name: data.annotations[stated] for name, stated in zip(_BOX, schemas.STATED, strict=True)}
     links = {"image_key": data.annotations["image"], "category_key": data.annotations["category"], **box}

@@ -86,9 +86,7 @@ class ImageCache:
             # Only its owner may read it, since it holds thumbnails of images that may be private.
             with open(self._file, "ab", opener=partial(os.open, mode=0o600)) as file:
                 file.write(self._block(entries) if entries else b"")
-            os.utime(
-                self._file
-            )  # also when there is nothing to add, since it shows a waiting run that this one is alive
+            os.utime(self._file)  # even with nothing to add, to show a waiting run that this one is alive
         except (OSError, UnicodeError):
             self._may_write = False
 

@@ -40,7 +40,7 @@ class ImageFacts(NamedTuple):
     oddity: str | None = None
 
 
-def decode_apart(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
+def decode_isolated(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
     """Decoders are C, and a hostile file can crash or hang one. Then each image is tried alone."""
     Image.preinit()  # here, so that each isolated process need not
     try:
@@ -48,7 +48,7 @@ def decode_apart(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
     except CrashError as crash:
         if len(contents) == 1:
             return [ImageFacts(damage=f"makes its decoder {crash}")]
-        return [facts for content in contents for facts in decode_apart([content])]
+        return [facts for content in contents for facts in decode_isolated([content])]
 
 
 def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:

@@ -6,14 +6,14 @@ from collections import defaultdict
 from dsguard.core.files import Listing, base_name, folded, is_image_name, join, parent
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".cache", ".names", ".data", ".csv", ".md")
-_RENDERED_FOLDER = re.compile(
+_LABEL_IMAGE_FOLDER = re.compile(
     r"masks?|segmentation\w*|(semantic|instance|panoptic|depth|disp)(_\w+)?|gt|labels?", re.IGNORECASE
 )
 
 
-def is_rendering(path: str) -> bool:
+def is_label_image(path: str) -> bool:
     """A mask or a depth map, which shares its frame's name and is not its picture."""
-    return path.lower().endswith(".png") and bool(_RENDERED_FOLDER.fullmatch(base_name(parent(path))))
+    return path.lower().endswith(".png") and bool(_LABEL_IMAGE_FOLDER.fullmatch(base_name(parent(path))))
 
 
 class ImageIndex:

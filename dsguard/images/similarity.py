@@ -19,7 +19,7 @@ Thumbnails = npt.NDArray[np.uint8]
 Hashes = npt.NDArray[np.uint64]
 Picture = npt.NDArray[np.floating[Any]]
 
-FLIPS = {"a near": (1, 1), "a mirrored": (1, -1), "an upside-down": (-1, 1), "a half-turned": (-1, -1)}
+FLIPS = {"a near": (1, 1), "a mirrored": (1, -1), "an upside-down": (-1, 1), "a 180-degree rotated": (-1, -1)}
 _CHUNK_BITS = 16
 _MAX_DISTANCE = 16
 _PER_BUCKET = 8
@@ -101,8 +101,7 @@ def _standardised(thumbnails: Thumbnails) -> Picture:
     pixels = thumbnails.astype(np.float32)
     pixels -= pixels.mean(axis=(-2, -1), keepdims=True)
     spread = pixels.std(axis=(-2, -1), keepdims=True)
-    standard: Picture = pixels / np.where(spread < _LEAST_CONTRAST, np.float32(np.inf), spread)
-    return standard
+    return pixels / np.where(spread < _LEAST_CONTRAST, np.float32(np.inf), spread)
 
 
 def likely_copies(queries: Thumbnails, others: Thumbnails) -> Iterator[tuple[int, int, str]]:
@@ -123,8 +122,7 @@ def likely_copies(queries: Thumbnails, others: Thumbnails) -> Iterator[tuple[int
 
 def _smoothed(picture: Picture) -> Picture:
     rows = (picture[:-2] + 2 * picture[1:-1] + picture[2:]) / 4
-    smooth: Picture = (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 4
-    return smooth
+    return (rows[:, :-2] + 2 * rows[:, 1:-1] + rows[:, 2:]) / 4
 
 
 def compare(first: Thumbnails, second: Thumbnails) -> Similarity:

@@ -40,7 +40,7 @@ def load_dataset(
         index = ImageIndex(listing)
         data = locate_images(data, index, whole_dataset=not tree.only_file)
         if not (index.paths or options.images or tree.only_file or tree.config_file) and os.path.isdir(data.root):
-            data = _with_pointer_to_images(data)
+            data = _with_images_hint(data)
     if chosen.add_images:
         data = chosen.add_images(data, index)
     if index is not None:
@@ -51,10 +51,10 @@ def load_dataset(
         faults = [unreadable_file.in_file(f"it cannot be listed or read: {why}", at) for at, why in unreadable.items()]
         faults += [DEAD_LINK.in_file(f"the link {why}", at) for at, why in tree.listing.dead_links.items()]
         data = data.with_diagnostics(faults)
-    return _with_frames(data)
+    return _with_image_sizes(data)
 
 
-def _with_frames(data: Dataset) -> Dataset:
+def _with_image_sizes(data: Dataset) -> Dataset:
     """Boxes were drawn on an image of the declared size, if there is a believable one."""
     declared, actual = (
         np.array([columns.floats(data.images[f"{kind}_{side}"]) for side in ("width", "height")])
@@ -64,7 +64,7 @@ def _with_frames(data: Dataset) -> Dataset:
     return data.with_image_sizes(width, height)
 
 
-def _with_pointer_to_images(data: Dataset) -> Dataset:
+def _with_images_hint(data: Dataset) -> Dataset:
     """The root is the folder that was given, so images above it are pointed out and not used."""
     by_stated_name = data.source.format.states_image_paths
     stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dsguard.core.files import Listing, base_name, folded
-from dsguard.images.index import ImageIndex, is_rendering
+from dsguard.images.index import ImageIndex, is_label_image
 from dsguard.storage import DatasetPath
 
 LEVELS_UP = 2
@@ -31,14 +31,14 @@ def find_nearby(
         for name in names:
             paths = index.with_name(base_name(name)) if by_stated_name else index.with_stem(name)
             # A relative path's folders must match too, unless the image lies right beside its labels.
-            needs_folders = level and by_stated_name and "/" in name and not _is_from_elsewhere(name)
+            needs_folders = level and by_stated_name and "/" in name and not _is_foreign_path(name)
             for path in paths:
-                if not is_rendering(path) and (not needs_folders or folded(f"/{path}").endswith(folded(f"/{name}"))):
+                if not is_label_image(path) and (not needs_folders or folded(f"/{path}").endswith(folded(f"/{name}"))):
                     return root, listing, path
     return None
 
 
-def _is_from_elsewhere(name: str) -> bool:
+def _is_foreign_path(name: str) -> bool:
     return name[1:2] == ":" or name.count("/") > 2
 
 

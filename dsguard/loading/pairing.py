@@ -1,7 +1,7 @@
 """Pairing each image record with a file.
 
 The records of one COCO file, or the label files of one folder, form a group. A group's images are expected in
-one place, its home, which is voted for. Only then are stragglers sought elsewhere, so that `val/000001.png`
+one folder, its home: where most of them are. Only then are the others sought elsewhere, so that `val/000001.png`
 never stands in for a missing `train/000001.png`.
 """
 
@@ -22,7 +22,7 @@ from dsguard.core.files import base_name, folded, is_image_name, join, parent, s
 from dsguard.core.roles import Role, folder_role, role_of, without_splits
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted
-from dsguard.images.index import ImageIndex, is_rendering
+from dsguard.images.index import ImageIndex, is_label_image
 from dsguard.rules.paths import NO_LABEL_FILES, broken_path, missing_label_file
 from dsguard.rules.records import empty_dataset, unreadable_file
 
@@ -84,7 +84,7 @@ class _Locator:
         self._files: list[str] = data.images["file"].to_pylist()
         self._stated: list[str | None] = data.images["file_name"].to_pylist()
         self.paths: list[str | None] = [None] * len(self._files)
-        self.near_matches, self.rival_paths, self.correct_names = (self.paths.copy() for _ in range(3))
+        self.near_matches, self.ambiguous_paths, self.correct_names = (self.paths.copy() for _ in range(3))
         self._data = data
         self._claims: dict[str, _Group] = {}
         self._contested: set[str] = set()
@@ -117,7 +117,7 @@ class _Locator:
             return self._index.with_name(_parts(stated or "")[-1])
         label_folder = parent(self._files[row])
         found = self._index.with_stem(stem(self._files[row]))
-        found = [path for path in found if parent(path) == label_folder or not is_rendering(path)]
+        found = [path for path in found if parent(path) == label_folder or not is_label_image(path)]
         if not found:  # some tools add their suffix to the image's whole name: `a.jpg.xml`
             found = self._index.with_name(stem(self._files[row]))
         return found or (self._index.with_name(_parts(stated)[-1]) if stated else [])
@@ -149,7 +149,7 @@ class _Locator:
             is_hinted = bool(_IMAGE_FOLDER.search(base_name(folder)))
             has_many_votes = len(voters) * 2 >= most
             closeness = group.closeness(folder)
-            return has_many_votes, not is_rendering(voters[0]), closeness, is_hinted, len(voters), -len(folder)
+            return has_many_votes, not is_label_image(voters[0]), closeness, is_hinted, len(voters), -len(folder)
 
         return max(homes, key=merit, default=None)
 
@@ -200,7 +200,7 @@ class _Locator:
     def _one_of(self, row: int, paths: list[str]) -> str:
         named = [path for path in paths if base_name(path) == self._stated[row]]
         if len(paths) > 1 and not named:
-            self.rival_paths[row] = " or ".join(paths)
+            self.ambiguous_paths[row] = " or ".join(paths)
         return (named or paths)[0]
 
     def _claim_elsewhere(self, group: _Group) -> None:
@@ -216,14 +216,14 @@ class _Locator:
             if self.paths[row] is not None:
                 continue
             candidates = [path for path in self._candidates(row) if path not in self._claims]
-            fair = [path for path in candidates if is_fair(parent(path)) and not is_rendering(path)]
+            fair = [path for path in candidates if is_fair(parent(path)) and not is_label_image(path)]
             fair = [path for path in fair if not self._is_other_sequence(row, path)]
             if len(fair) == 1 and fair[0] not in self._contested:
                 self._claim(group, row, fair[0])
                 self._note_if_misstated(row, group.home)
             else:
                 alike = self._index.with_stem(stem(_parts(self._stated[row] or self._files[row])[-1]))
-                free = (path for path in candidates + alike if path not in self._claims and not is_rendering(path))
+                free = (path for path in candidates + alike if path not in self._claims and not is_label_image(path))
                 self.near_matches[row] = next(free, None)
 
     def _note_if_misstated(self, row: int, home: str | None) -> None:
@@ -261,7 +261,7 @@ class _Locator:
             return []
         explained = {stem(fault.key or "") for fault in data.source.diagnostics if fault.case is missing_label_file}
         explained |= {stem(path) for path in self.near_matches if path}
-        explained |= {stem(path or "") for path, rivals in zip(self.paths, self.rival_paths, strict=True) if rivals}
+        explained |= {stem(path or "") for path, rivals in zip(self.paths, self.ambiguous_paths, strict=True) if rivals}
         return [
             path
             for folder in sorted(set(map(parent, self._claims)))
@@ -274,7 +274,9 @@ def locate_images(data: Dataset, index: ImageIndex, whole_dataset: bool) -> Data
     """Fill `path`, or `near_match` where there is no file. `whole_dataset`: no labels were left unread."""
     locator = _Locator(data, index)
     locator.run()
-    data = data.with_images(path=locator.paths, near_match=locator.near_matches, rival_paths=locator.rival_paths)
+    data = data.with_images(
+        path=locator.paths, near_match=locator.near_matches, ambiguous_paths=locator.ambiguous_paths
+    )
     data = data.with_images(correct_name=locator.correct_names).with_diagnostics(locator.broken_paths())
     if whole_dataset:
         data = data.with_inventory(unlabelled_images=locator.unlabelled(data))

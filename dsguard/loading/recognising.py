@@ -1,6 +1,7 @@
 """Finding a dataset's root, its format and its label files, from the path that the user gave."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 
 from dsguard.core.errors import UsageError
@@ -10,6 +11,7 @@ from dsguard.core.options import PathLike, ReadOptions, one_of
 from dsguard.core.wording import counted, listed
 from dsguard.formats import FORMATS
 from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
+from dsguard.formats.common.text import UnreadableError
 from dsguard.formats.manifest import read_manifest
 from dsguard.loading.nearby import LEVELS_UP, find_nearby
 from dsguard.parallel import Runner
@@ -75,9 +77,10 @@ def _open_file(file: DatasetPath, name: str, options: ReadOptions, runner: Runne
     if options.labels_only or options.images:
         return tree, chosen, found
     assert tree.only_file is not None
-    names = chosen.stated_images(tree.storage, tree.only_file) if chosen.stated_images else [stem(file.path.name)]
-    if nearby := find_nearby(file.parent, names, chosen.stated_images is not None):
-        tree = _tree_around(nearby[0], file, nearby[1], options, runner)
+    with suppress(UnreadableError):  # the reader will say why
+        names = chosen.stated_images(tree.storage, tree.only_file) if chosen.stated_images else [stem(file.path.name)]
+        if nearby := find_nearby(file.parent, names, chosen.states_image_paths):
+            tree = _tree_around(nearby[0], file, nearby[1], options, runner)
     return tree, chosen, chosen.detect(tree)
 
 

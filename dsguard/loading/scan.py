@@ -8,10 +8,10 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.files import Storage
 from dsguard.core.wording import reason
 from dsguard.images.cache import ImageCache
-from dsguard.images.decoding import ImageFacts, decode_apart
+from dsguard.images.decoding import ImageFacts, decode_isolated
 from dsguard.parallel import Runner, batches
 from dsguard.rules.records import ODD_IMAGE
-from dsguard.storage import not_really_there, read_each
+from dsguard.storage import read_each, why_placeholder
 
 _LEAST_BATCH, _LARGEST_BATCH = 12, 96
 _BATCHES = 40
@@ -60,7 +60,7 @@ def _scan_batch(storage: Storage, paths: Sequence[str]) -> dict[str, ImageFacts]
     for content in read_each(storage, partial(_read, storage), paths):
         contents.append(content)
         if len(facts) + len(contents) == len(paths) or sum(map(len, contents)) > _BYTES_AT_ONCE:
-            facts += decode_apart(contents)
+            facts += decode_isolated(contents)
             contents = []
     return dict(zip(paths, facts, strict=True))
 
@@ -74,5 +74,5 @@ def _read(storage: Storage, path: str) -> bytes | ImageFacts:
             content = storage.read(path)
     except OSError as error:
         return ImageFacts(damage=f"cannot be opened: {reason(error)}")
-    why = not_really_there(content) if content else "is empty"
+    why = why_placeholder(content) if content else "is empty"
     return ImageFacts(damage=why) if why else content

@@ -26,12 +26,7 @@ from dsguard.formats import FORMATS
 from dsguard.formats.manifest import Manifest, read_manifest, write_manifest
 from dsguard.images.decoding import ImageFacts
 from dsguard.loading import load_dataset
-from dsguard.operations.writing.destination import (
-    check_apart_from_files,
-    check_destination,
-    check_nothing_is_smuggled,
-    staged,
-)
+from dsguard.operations.writing.destination import check_destination, check_links, check_overlap, staged
 from dsguard.operations.writing.image_files import Placement, place_images
 from dsguard.parallel import Runner, batches
 from dsguard.rules.records import unreadable_file
@@ -60,7 +55,7 @@ def repaired(
     if edit is None:
         raise UsageError(f"dsguard does not repair {data.format}: convert it to coco, and fix that")
     if destination is not None:
-        check_apart_from_files(destination, data)
+        check_overlap(destination, data)
 
     with _scratch() if destination is None else staged(destination) as root:
         _copy_files(data, root, read, link_images=destination is None, runner=runner)
@@ -111,9 +106,7 @@ def _with_origin_kept(manifest: Manifest, before: Dataset, copy: Path, read: Rea
     """Removing the only box that starts at 0, or clipping one to 0, must not change how all the others are read."""
     after = load_dataset(copy, replace(read, labels_only=True, images=None), runner)
     origin = before.source.box_format.origin
-    return (
-        manifest if after.source.box_format.origin == origin else msgspec.structs.replace(manifest, voc_origin=origin)
-    )
+    return msgspec.structs.replace(manifest, voc_origin=None if after.source.box_format.origin == origin else origin)
 
 
 @contextmanager
@@ -142,15 +135,14 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
     images = [path for path in paths if is_image_name(path) and not read.labels_only]
     others = [path for path in paths if not is_image_name(path)]
     if not link_images:  # a dry run keeps nothing
-        check_nothing_is_smuggled(data, [*images, *others])
+        check_links(data, [*images, *others])
     for folder, names in folders.items():
         if not names:  # a config may name an empty one
             (root / inside(folder)).mkdir(parents=True, exist_ok=True)
     for mode, group in (("symlink" if link_images else "copy", images), ("copy", others)):
         placements = [Placement(path, root / inside(path)) for path in group]
         task = partial(place_images, data.source.storage, mode, skip_unreadable=True)
-        for _ in runner.map(task, batches(placements, 64), "Copying"):
-            pass
+        list(runner.map(task, batches(placements, 64), "Copying"))
 
 
 @np.errstate(all="ignore")

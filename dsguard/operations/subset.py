@@ -11,7 +11,7 @@ from dsguard.formats.manifest import read_manifest, write_manifest
 from dsguard.operations.writing.image_files import Placement, place_images
 
 
-def write_subset(data: Dataset, images: BoolArray, annotations: BoolArray, destination: Path) -> Path:
+def write_subset(data: Dataset, images: list[int], annotations: BoolArray, destination: Path) -> Path:
     """Copy these images with these of their annotations. Returns what stands for the path that the user gave."""
     copy_labels = FORMATS[data.format].copy_labels
     if copy_labels is None:

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from dsguard.core.report import Finding, Report, Severity
+from dsguard.core.round_robin import round_robin
 from dsguard.core.wording import printable
 from dsguard.output.ci_locations import CiLocator
 from dsguard.output.pipelines import explanation, omission, overview
-from dsguard.output.round_robin import round_robin
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 _SHOWN_BY_GITHUB = 10  # of each level, for one step
@@ -33,7 +33,7 @@ def _annotation(report: Report, finding: Finding, locator: CiLocator) -> str:
 
 
 def _interleaved(report: Report) -> Iterator[Finding]:
-    """The rules take turns, so that one with many findings does not use up the few that GitHub shows."""
+    """Round-robin over the rules, so that one with many findings does not use up the few that GitHub shows."""
     for severity in Severity:
         yield from round_robin(section.standalone for section in report.sections if section.severity is severity)
 

@@ -1,4 +1,4 @@
-"""The rules' own words as a list, as a page in the terminal, and as the reference in docs/."""
+"""The rules' own words as a list, and as a page for each."""
 
 from collections.abc import Iterator
 
@@ -85,27 +85,3 @@ def print_page(console: Console, page: RulePage) -> None:
     for name, texts in page.targets.items():
         lines += prose(console, "; ".join(texts), label=f"{name:<13}")
     show(console, lines)
-
-
-def _markdown_section(page: RulePage) -> Iterator[str]:
-    traits = [page.severity, *(["needs the images"] if page.needs_images else [])]
-    traits += [f"`{key} = {value:g}`" for key, value in page.thresholds.items()]
-    yield from (f"## {page.name}", " · ".join(traits), f"{page.summary} {page.consequence}", f"**Fix:** {page.hint}")
-    if page.targets:
-        yield "\n".join(f"- `{name}` {'; '.join(texts)}" for name, texts in page.targets.items())
-
-
-def markdown_reference() -> str:
-    pages = list(map(page_of, RULES.values()))
-    rows = [f"| [{page.name}](#{page.name}) | {page.severity} | {first_sentence(page.summary)} |" for page in pages]
-    parts = [
-        "# Rules",
-        "<!-- Generated from dsguard/rules and dsguard/trainers by `make generate`. -->",
-        "An **error** is unreadable, or crashes or corrupts training or evaluation in a mainstream trainer. "
-        "A **warning** is probably wrong, or is dropped in silence. A **note** is worth knowing. "
-        "[`--target`](trainers.md) and the [config](configuration.md) change these levels. "
-        "`dsguard explain RULE` prints a rule's section.",
-        "\n".join(["| Rule | Level | Fires when |", "|---|---|---|", *rows]),
-        *(paragraph for page in pages for paragraph in _markdown_section(page)),
-    ]
-    return "\n\n".join(parts) + "\n"

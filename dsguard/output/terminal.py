@@ -55,15 +55,9 @@ def header_lines(report: Report) -> Iterator[Text]:
 
 def forecast_lines(forecast: Forecast) -> Iterator[Text]:
     kept = f"{counted(forecast.images, '{image|images}')} and {counted(forecast.boxes, '{box|boxes}')}"
-    verb = (
-        f"would stop on {listed(forecast.stopped_by)}. Past that, it would train"
-        if forecast.stopped_by
-        else "would train"
-    )
-    yield line(
-        (forecast.name, "bold"),
-        f" {verb} on {kept} of {listed(forecast.splits)}, with num_classes {forecast.num_classes}",
-    )
+    stop = f"would stop on {listed(forecast.stopped_by)}. Past that, it " if forecast.stopped_by else ""
+    training = f"would train on {kept} of {listed(forecast.splits)}, with num_classes {forecast.num_classes}"
+    yield line((forecast.name, "bold"), f" {stop}{training}")
     for noun, dropped in (("{image|images}", forecast.dropped_images), ("{box|boxes}", forecast.dropped_boxes)):
         if dropped:
             reasons = ", ".join(f"{reason} {count:,}" for reason, count in dropped.items())

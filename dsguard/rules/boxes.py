@@ -65,7 +65,7 @@ def _swap_corners(context: Context, found: Diagnostic) -> Fix:
     return Fix("corners swapped", edits)
 
 
-@rule("inverted-box", Severity.ERROR, "{box ends|boxes end} before {it starts|they start}", fix=_swap_corners)
+@rule("inverted-box", Severity.ERROR, "{box has|boxes have} a negative side", fix=_swap_corners)
 def inverted_box(context: Context) -> Diagnostics:
     """A box has a negative side. Usually it was drawn from bottom right to top left and saved in drag order.
 
@@ -231,8 +231,7 @@ def wrong_box_convention(context: Context) -> Diagnostics:
     files, _ = columns.codes(context.data.annotations["file"]) if context.misreadings else (np.empty(0, int), [])
     for misreading in context.misreadings:
         rows, evidence, (held, expected) = misreading.rows, misreading.evidence, misreading.names
-        affected, file_count = np.zeros(len(files), bool), len(np.unique(files[rows]))
-        affected[rows] = True
+        affected, file_count = columns.chosen(rows, len(files)), len(np.unique(files[rows]))
         where = f" in {file_count:,} files" if file_count > 1 else ""
         boxes = counted(len(rows), f"{{box{where} holds|boxes{where} hold}}")
         message = f"{boxes} {held} where {context.data.format} has {expected}, such as {{box}}: {evidence}"
@@ -243,7 +242,7 @@ def wrong_box_convention(context: Context) -> Diagnostics:
 MISREAD_BEYOND_LIMITS = wrong_box_convention.case(_BEYOND_LIMITS)
 
 
-def _work_out_area(context: Context, found: Diagnostic) -> Fix:
+def _compute_area(context: Context, found: Diagnostic) -> Fix:
     def edits(row: int) -> list[FillField]:
         return [FillField(each, "area") for each in ([row] if found.affected is None else found.affected_rows.tolist())]
 
@@ -254,7 +253,7 @@ def _work_out_area(context: Context, found: Diagnostic) -> Fix:
     "bad-area",
     Severity.WARNING,
     "{area does|areas do} not fit {its box|their boxes}",
-    fix=_work_out_area,
+    fix=_compute_area,
     identity=[identity.record, identity.numbers("area")],
     recheck_on_write=True,
 )

@@ -134,9 +134,9 @@ def class_order_mismatch(context: Context) -> Diagnostics:
     ):
         if category["file"] in data.source.label_files and not is_repeated_id[row]:
             by_file[category["file"]].append(category | {"id": category["text_id"] or category["id"]})
-    sound = {file: declared for file, declared in by_file.items() if not any(each["malformed"] for each in declared)}
-    for file, declared in list(sound.items())[1:]:
-        reference_file, reference = next(iter(sound.items()))
+    valid = {file: declared for file, declared in by_file.items() if not any(each["malformed"] for each in declared)}
+    for file, declared in list(valid.items())[1:]:
+        reference_file, reference = next(iter(valid.items()))
         if found := _first_disagreement(declared, reference):
             case, category, message = found
             message, pointer = f"{message} in {reference_file}", f"/categories/{category['index']}"

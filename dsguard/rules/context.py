@@ -1,7 +1,6 @@
 """What a rule is given: the dataset, the user's options, and arrays that several rules need."""
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +11,7 @@ from dsguard.core import columns
 from dsguard.core.boxes import NOMINAL_SIDE, Boxes
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
-from dsguard.core.dataset import Dataset
+from dsguard.core.dataset import Dataset, FilePosition
 from dsguard.core.diagnostics import Diagnostic, Rule
 from dsguard.core.options import CheckOptions
 from dsguard.core.roles import Role, role_of
@@ -72,26 +71,25 @@ class Context:
         return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
 
     @cached_property
-    def _records_by_place(self) -> dict[tuple[str | None, int | None, str | None], list[tuple[TableName, int]]]:
-        found = defaultdict(list)
-        for table in (TableName.IMAGES, TableName.ANNOTATIONS):
-            for row, location in enumerate(self.data.locations(table, np.arange(len(self.data.table(table))))):
-                found[location[:3]].append((table, row))
-        return found
+    def _records_by_place(self) -> dict[FilePosition, list[tuple[TableName, int]]]:
+        return self.data.records_at({(each.file, each.line, each.pointer) for each in self.data.source.diagnostics})
 
     def records_at(self, found: Diagnostic) -> list[tuple[TableName, int]]:
-        """The images and annotations at a place that a reader reported. XML may have several on one line."""
-        return self._records_by_place.get((found.file, found.line, found.pointer), [])
+        """The rows at a place that a reader reported."""
+        return self._records_by_place[found.file, found.line, found.pointer]
 
     @cached_property
-    def has_sound_label_file(self) -> bool:
+    def has_readable_label_file(self) -> bool:
         return not columns.flags(self.data.images["malformed"]).all()
 
-    def images_with_role(self, *roles: Role) -> BoolArray:
+    def _images_of(self, splits: Iterable[str]) -> BoolArray:
         found = np.zeros(len(self.data.images), bool)
-        for name, rows in self.data.splits.items():
-            found[rows] |= role_of(name) in roles
+        for name in splits:
+            found[self.data.splits[name]] = True
         return found
+
+    def images_with_role(self, *roles: Role) -> BoolArray:
+        return self._images_of(name for name in self.data.splits if role_of(name) in roles)
 
     @cached_property
     def training_splits(self) -> list[str]:
@@ -100,10 +98,7 @@ class Context:
 
     @cached_property
     def training_images(self) -> BoolArray:
-        found = np.zeros(len(self.data.images), bool)
-        for name in self.training_splits:
-            found[self.data.splits[name]] = True
-        return found
+        return self._images_of(self.training_splits)
 
     def of_images(self, images: BoolArray) -> BoolArray:
         """The annotations of these images."""
@@ -121,11 +116,11 @@ class Context:
 
     @cached_property
     def declared_before_rotation(self) -> BoolArray:
-        """Images whose declared size is that of the stored pixels, which EXIF then turns."""
+        """Images whose declared size is that of the stored pixels, which EXIF then rotates."""
         (width, height), (actual_width, actual_height) = map(self.image_sizes, ("declared", "actual"))
-        is_turned = np.isin(columns.integers(self.data.images["orientation"]), QUARTER_TURNS)
+        is_rotated = np.isin(columns.integers(self.data.images["orientation"]), QUARTER_TURNS)
         swapped: BoolArray = (width == actual_height) & (height == actual_width) & (width != height)
-        return is_turned & swapped
+        return is_rotated & swapped
 
     @cached_property
     def wrong_size(self) -> BoolArray:
@@ -135,7 +130,7 @@ class Context:
         return differs & (width > 0) & (height > 0) & ~self.declared_before_rotation
 
     @cached_property
-    def _framed_boxes(self) -> Boxes:
+    def _boxes_with_trusted_sizes(self) -> Boxes:
         """The boxes, with no image size where that is in doubt: the doubt is the finding."""
         boxes, doubtful = self.data.boxes, self.wrong_size | shared(self.first_with_same_id(TableName.IMAGES))
         if not doubtful.any():
@@ -146,16 +141,16 @@ class Context:
 
     @cached_property
     def misreadings(self) -> list[Misreading]:
-        return find_misreadings(self.data, self._framed_boxes)
+        return find_misreadings(self.data, self._boxes_with_trusted_sizes)
 
     @cached_property
     def boxes(self) -> Boxes:
         """The boxes that can be judged, which those in the wrong convention cannot."""
         if not self.misreadings:
-            return self._framed_boxes
-        known = self._framed_boxes.known.copy()
+            return self._boxes_with_trusted_sizes
+        known = self._boxes_with_trusted_sizes.known.copy()
         known[np.concatenate([each.rows for each in self.misreadings])] = False
-        return replace(self._framed_boxes, known=known)
+        return replace(self._boxes_with_trusted_sizes, known=known)
 
     @cached_property
     def beyond_limits(self) -> BoolArray:

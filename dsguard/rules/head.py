@@ -14,7 +14,7 @@ class Head(NamedTuple):
     labels: Rows
     """For each annotation; `NO_ROW` if it has no class, or an unlisted one."""
     size: int
-    largest_fair_size: int
+    largest_valid_size: int
     is_raw: bool = False
     """The labels are the source's own ids."""
     why: str = ""

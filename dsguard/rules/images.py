@@ -12,13 +12,7 @@ from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
 from dsguard.rules.fixes import remove
 
-_MODES = {
-    "1": "is black and white",
-    "L": "is grey",
-    "P": "has a palette",
-    "RGBA": "has alpha",
-    "LA": "is grey with alpha",
-}
+_MODES = {"1": "is 1-bit", "L": "is grey", "P": "has a palette", "RGBA": "has alpha", "LA": "is grey with alpha"}
 _ENCODINGS = {
     **dict.fromkeys(("jpg", "jpeg", "jpe", "jfif"), JPEG_ENCODINGS),
     **dict.fromkeys(("tif", "tiff"), ("TIFF",)),
@@ -40,7 +34,7 @@ def _remove_image(context: Context, found: Diagnostic) -> Fix | None:
 def missing_image(context: Context) -> Diagnostics:
     """The image that a record or a label file is for cannot be found.
 
-    The loader stops with FileNotFoundError when its turn comes, which can be late in the first epoch.
+    The loader stops with FileNotFoundError when it reaches the image, which can be late in the first epoch.
 
     Fix: Restore the image, or remove its labels.
     """
@@ -50,10 +44,7 @@ def missing_image(context: Context) -> Diagnostics:
     is_entry = columns.flags(images["background"])  # of a list, where the line matters
     has_near_match = columns.present(images["near_match"])
     hint = None if found.any() else "No image was found. Pass --images DIR, or --labels-only to check without them."
-    for named, message in (
-        (has_name, "{file_name} was not found"),
-        (~has_name, "no image has this file's name"),
-    ):
+    for named, message in ((has_name, "{file_name} was not found"), (~has_name, "no image has this file's name")):
         among, message = missing & named, _prefix(context) + message
         yield missing_image.images(among & ~has_near_match & is_entry, message, hint=hint)
         yield missing_image.images(among & ~has_near_match & ~is_entry, message, hint=hint, whole_file=True)
@@ -108,18 +99,18 @@ def size_mismatch(context: Context) -> Diagnostics:
 IMPOSSIBLE_SIZE = size_mismatch.case("not positive", fix=_measure)
 
 
-@rule("exif-rotation", Severity.WARNING, "{image is|images are} turned by EXIF", needs_images=True)
+@rule("exif-rotation", Severity.WARNING, "{image is|images are} rotated by EXIF", needs_images=True)
 def exif_rotation(context: Context) -> Diagnostics:
     """An image's EXIF data says to rotate or mirror it for display.
 
     Loaders built on OpenCV apply that, and those built on Pillow do not, so for some the boxes are misplaced.
 
-    Fix: Turn the pixels the way that they were labelled, and clear the EXIF orientation.
+    Fix: Rotate the pixels the way that they were labelled, and clear the EXIF orientation.
     """
-    turned = columns.integers(context.data.images["orientation"]) > 1
+    rotated = columns.integers(context.data.images["orientation"]) > 1
     message = _prefix(context) + "{path} has the EXIF orientation {orientation}"
     before = context.declared_before_rotation
-    yield exif_rotation.images(turned & ~before, message, whole_file=True)
+    yield exif_rotation.images(rotated & ~before, message, whole_file=True)
     yield BEFORE_ROTATION.images(before, message + ", and its declared size is that before rotation", whole_file=True)
 
 
@@ -136,13 +127,13 @@ def unusual_image_mode(context: Context) -> Diagnostics:
     Fix: Convert to RGB in the loader, and scale deep images to 8 bits yourself.
     """
     mode_codes, modes = columns.codes(context.data.images["mode"])
-    is_sound = ~columns.present(context.data.images["damage"])
+    is_valid = ~columns.present(context.data.images["damage"])
     for code, mode in enumerate(modes):
         is_deep = mode[0] in "IF" or mode.endswith(";16")
         what = "has more than 8 bits" if is_deep else _MODES.get(mode, f"is {mode}")
         case = HIGH_BIT_DEPTH if is_deep else ALPHA if mode.endswith("A") else unusual_image_mode
         if mode != "RGB":
-            yield case.images(is_sound & (mode_codes == code), f"{{name}} {what}", whole_file=True)
+            yield case.images(is_valid & (mode_codes == code), f"{{name}} {what}", whole_file=True)
 
 
 HIGH_BIT_DEPTH = unusual_image_mode.case("16 bits", severity=Severity.WARNING, recheck_on_write=True)
@@ -180,7 +171,7 @@ def wrong_extension(context: Context) -> Diagnostics:
 def extreme_image_size(context: Context) -> Diagnostics:
     """An image has a side under `min-side`, one side over `max-aspect-ratio` times the other, or over `max-megapixels`.
 
-    Trainers drop small images, thin ones shrink to nothing in the backbone, and Pillow takes huge ones for an attack.
+    Trainers drop small images, thin ones shrink to nothing in the backbone, and Pillow refuses huge ones.
 
     Fix: Take the image out, or tile it.
     """

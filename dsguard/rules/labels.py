@@ -94,7 +94,7 @@ def num_classes_mismatch(context: Context) -> Diagnostics:
     Fix: Set the head's size from the class list. With --target, it is counted as that trainer counts it.
     """
     size, head, names = context.options.num_classes, head_of(context), context.labelling.names
-    if size is None or not names or head.size <= size <= head.largest_fair_size:
+    if size is None or not names or head.size <= size <= head.largest_valid_size:
         return
     if not (head.labels >= size).any():  # or else the labels are the finding
         classes = counted(len(names), "{class|classes}")

@@ -28,13 +28,10 @@ def _masks(context: Context, kind: MaskType) -> tuple[BoolArray, BoolArray]:
 
 def _wrong_rle_size(context: Context) -> BoolArray:
     width, height = (columns.floats(context.data.annotations[f"mask_{side}"]) for side in ("width", "height"))
-    differs: BoolArray = (np.abs(width - context.boxes.image_width) > 0) | (
-        np.abs(height - context.boxes.image_height) > 0
-    )
-    return differs
+    return np.logical_or(np.abs(width - context.boxes.image_width) > 0, np.abs(height - context.boxes.image_height) > 0)
 
 
-@rule("bad-polygon", Severity.ERROR, "{annotation has|annotations have} a polygon that is not one", fix=remove)
+@rule("bad-polygon", Severity.ERROR, "{annotation has|annotations have} an invalid polygon", fix=remove)
 def bad_polygon(context: Context) -> Diagnostics:
     """A polygon has under 3 points or an odd count of numbers, is not nested in a list, or is not finite.
 
@@ -46,7 +43,7 @@ def bad_polygon(context: Context) -> Diagnostics:
     yield bad_polygon.annotations(_masks(context, MaskType.POLYGON)[1], "{who}: {mask_defect}")
 
 
-@rule("bad-rle", Severity.ERROR, "RLE {mask does|masks do} not fit", fix=remove)
+@rule("bad-rle", Severity.ERROR, "RLE {mask is|masks are} invalid", fix=remove)
 def bad_rle(context: Context) -> Diagnostics:
     """An RLE mask's size is not its image's, or its runs do not add up to that size.
 
@@ -60,7 +57,7 @@ def bad_rle(context: Context) -> Diagnostics:
     yield bad_rle.annotations(has_mask & ~has_defect & _wrong_rle_size(context), message)
 
 
-@rule("bad-keypoints", Severity.ERROR, "{annotation has|annotations have} keypoints that do not fit", fix=remove)
+@rule("bad-keypoints", Severity.ERROR, "{annotation has|annotations have} invalid keypoints", fix=remove)
 def bad_keypoints(context: Context) -> Diagnostics:
     """An annotation has the wrong number of keypoints for its class, or a visibility that is not 0, 1 or 2.
 
@@ -92,7 +89,7 @@ def mask_box_mismatch(context: Context) -> Diagnostics:
 
     The mask head trains on a crop that misses the object, and trainers that take the box from the mask learn another.
 
-    Fix: Work the box out from the mask, or scale the mask as the image was scaled.
+    Fix: Compute the box from the mask, or scale the mask as the image was scaled.
     """
     annotations, boxes = context.data.annotations, context.boxes
     judged = columns.present(annotations[MASK_EXTENT[0]]) & boxes.usable & context.kept

@@ -51,7 +51,7 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     other_unit = BoxFormat(own.layout, normalised=not own.normalised)
     evidence = "they are far above 1" if own.normalised else "none is above 1"
     found = [Misreading(rows, other_unit, own, evidence) for rows in _grouped(groups, wrong_unit)]
-    if own.normalised:  # a polygon's box is worked out, not stated
+    if own.normalised:  # a polygon's box is computed, not stated
         is_box &= ~data.has_mask
     samples = [(rows, rows[:: len(rows) // _SAMPLE + 1]) for rows in _grouped(groups, is_box)]
     readings = [_other_reading(data, boxes, sample) for _, sample in samples]
@@ -137,7 +137,7 @@ def _other_reading(
                 if suspected in (None, layout) and fits(corners)[among].mean() >= _NEARLY_ALL:
                     return layout, f"read that way they {what}, and as stated {misfits / among.sum():.0%} do not"
         elif fits is fits_mask:
-            return None  # the masks vouch for the boxes
+            return None  # the masks confirm the boxes
     return None
 
 

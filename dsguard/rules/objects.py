@@ -133,7 +133,7 @@ def suspicious_crowd(context: Context) -> Diagnostics:
 
 @rule("no-usable-boxes", Severity.WARNING, "labelled {image is|images are} left with no box", recheck_on_write=True)
 def no_usable_boxes(context: Context) -> Diagnostics:
-    """A training image has annotations, and the trainer's filters leave none. It is a note if they are sound:
+    """A training image has annotations, and the trainer's filters leave none. It is a note if they are valid:
     crowds, or of classes that are dropped. An image with no annotations is deliberate background, and fine.
 
     It is trained on as background, although it shows objects. Some loaders crash on it.

@@ -114,8 +114,8 @@ def ambiguous_pairing(context: Context) -> Diagnostics:
 
     Fix: Remove or rename one of the images.
     """
-    has_rivals = columns.present(context.data.images["rival_paths"])
-    yield ambiguous_pairing.images(has_rivals, "it could label {rival_paths}", whole_file=True)
+    has_rivals = columns.present(context.data.images["ambiguous_paths"])
+    yield ambiguous_pairing.images(has_rivals, "it could label {ambiguous_paths}", whole_file=True)
 
 
 bad_config = rule(

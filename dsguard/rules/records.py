@@ -7,21 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from dsguard.core import columns
+from dsguard.core import columns, edits
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic, Diagnostics
-from dsguard.core.edits import (
-    AddInfo,
-    Edit,
-    FillField,
-    Fix,
-    Remove,
-    RemoveLine,
-    Renumber,
-    RenumberAll,
-    SetImageSize,
-)
 from dsguard.core.report import Severity
 from dsguard.core.roles import Role, folder_role, role_of
 from dsguard.core.schemas import LARGEST_SAFE_ID, TableName
@@ -32,11 +21,13 @@ from dsguard.rules.fixes import remove
 from dsguard.rules.repeats import first_of_each, shared
 
 
-def _remove_with_image(context: Context, found: Diagnostic) -> Fix | None:
+def _remove_with_image(context: Context, found: Diagnostic) -> edits.Fix | None:
     image = context.label_file_rows.get(found.file)
-    if image is None or not context.has_sound_label_file:
+    if image is None or not context.has_readable_label_file:
         return None
-    return Fix("removed with its image", lambda row: [Remove(TableName.IMAGES, image)], is_safe=False, removes=True)
+    return edits.Fix(
+        "removed with its image", lambda row: [edits.Remove(TableName.IMAGES, image)], is_safe=False, removes=True
+    )
 
 
 unreadable_file = rule(
@@ -48,7 +39,7 @@ unreadable_file = rule(
 
     The loader stops on such a file, and nothing in it has been checked.
 
-    Fix: Repair the file, or fetch or export it again.
+    edits.Fix: Repair the file, or fetch or export it again.
     """,
     fix=_remove_with_image,
     loses_records=True,
@@ -56,40 +47,42 @@ unreadable_file = rule(
 DEAD_LINK = unreadable_file.case("a link that leads nowhere", severity=Severity.WARNING, loses_records=False)
 
 
-def _remove_record(context: Context, found: Diagnostic) -> Fix:
-    def edits(_: int) -> list[Edit]:
+def _remove_record(context: Context, found: Diagnostic) -> edits.Fix:
+    def planned(_: int) -> list[edits.Edit]:
         records = context.records_at(found)
-        return [Remove(name, row) for name, row in records if context.data.table(name)["malformed"][row].as_py()]
+        return [edits.Remove(name, row) for name, row in records if context.data.table(name)["malformed"][row].as_py()]
 
-    return Fix("removed", edits, is_safe=False, removes=True)
-
-
-def _remove_line(context: Context, found: Diagnostic) -> Fix:
-    return Fix("removed", lambda row: [RemoveLine(found.file or "", found.line or 0)], is_safe=False, removes=True)
+    return edits.Fix("removed", planned, is_safe=False, removes=True)
 
 
-def _fill_id(context: Context, found: Diagnostic) -> Fix:
-    return Fix("filled in", lambda _: [Renumber(*record) for record in context.records_at(found)])
+def _remove_line(context: Context, found: Diagnostic) -> edits.Fix:
+    return edits.Fix(
+        "removed", lambda row: [edits.RemoveLine(found.file or "", found.line or 0)], is_safe=False, removes=True
+    )
 
 
-def _fill_size(context: Context, found: Diagnostic) -> Fix | None:
-    def edits(_: int) -> Iterator[Edit]:
+def _fill_id(context: Context, found: Diagnostic) -> edits.Fix:
+    return edits.Fix("filled in", lambda _: [edits.Renumber(*record) for record in context.records_at(found)])
+
+
+def _fill_size(context: Context, found: Diagnostic) -> edits.Fix | None:
+    def planned(_: int) -> Iterator[edits.Edit]:
         for row in (row for name, row in context.records_at(found) if name is TableName.IMAGES):
             width, height = (context.data.images[f"actual_{side}"][row].as_py() for side in ("width", "height"))
-            yield from [SetImageSize(row, int(width), int(height))] if width else ()
+            yield from [edits.SetImageSize(row, int(width), int(height))] if width else ()
 
-    return Fix("filled in", edits) if context.data.source.has_images else None
+    return edits.Fix("filled in", planned) if context.data.source.has_images else None
 
 
 malformed_record = rule(
     "malformed-record",
     Severity.ERROR,
-    "{record does|records do} not have the format's shape",
+    "{record is|records are} malformed",
     """A record has the wrong number of columns, text for a number, or lacks a key that loaders need.
 
     The loader raises when it reaches the record, or reads the wrong columns as the box.
 
-    Fix: Correct the record, or the script that wrote it.
+    edits.Fix: Correct the record, or the script that wrote it.
     """,
     loses_records=True,
 )
@@ -99,13 +92,15 @@ NO_ID = malformed_record.case("no id", fix=_fill_id, fixed_on_write=True, loses_
 NO_SIZE = malformed_record.case("no image size", fix=_fill_size, fixed_on_write=True, loses_records=False)
 
 
-def _renumber(context: Context, found: Diagnostic) -> Fix:
-    return Fix("renumbered", lambda row: [Renumber(found.table, row)])
+def _renumber(context: Context, found: Diagnostic) -> edits.Fix:
+    return edits.Fix("renumbered", lambda row: [edits.Renumber(found.table, row)])
 
 
-def _remove_both(context: Context, found: Diagnostic) -> Fix:
+def _remove_both(context: Context, found: Diagnostic) -> edits.Fix:
     first = context.first_with_same_id(found.table)
-    return remove(context, found)._replace(edits=lambda row: [Remove(found.table, at) for at in (row, int(first[row]))])
+    return remove(context, found)._replace(
+        edits=lambda row: [edits.Remove(found.table, at) for at in (row, int(first[row]))]
+    )
 
 
 @rule(
@@ -119,7 +114,7 @@ def duplicate_id(context: Context) -> Diagnostics:
 
     pycocotools keeps one record for each id, so an image gets another image's boxes with no warning.
 
-    Fix: Give each record its own id. `dsguard convert coco coco` renumbers annotations.
+    edits.Fix: Give each record its own id. `dsguard convert coco coco` renumbers annotations.
     """
     for name, case in zip(TableName, (REPEATED_IMAGE_ID, REPEATED_ANNOTATION_ID, duplicate_id), strict=True):
         first = context.first_with_same_id(name)
@@ -144,7 +139,7 @@ def orphan_annotation(context: Context) -> Diagnostics:
     Loaders go through the images, so the box is never trained on, and scripts that go through the
     annotations raise KeyError.
 
-    Fix: Add the image, correct the `image_id`, or remove the annotation.
+    edits.Fix: Add the image, correct the `image_id`, or remove the annotation.
     """
     unknown = columns.present(context.data.annotations["unknown_image"])
     yield orphan_annotation.annotations(unknown, "{who} has the image_id {unknown_image}, which no image has")
@@ -157,7 +152,7 @@ def empty_dataset(context: Context) -> Diagnostics:
 
     Trainers stop with an error that points elsewhere, or learn that every image is background.
 
-    Fix: Check that the export included its labels, and that --classes names classes that it has.
+    edits.Fix: Check that the export included its labels, and that --classes names classes that it has.
     """
     data = context.data
     if context.lost_records:
@@ -199,13 +194,17 @@ def _labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None
     return posixpath.commonpath([path for path in files if not path.startswith("/")] or [""]) or "."
 
 
-def _fill(field: Literal["area", "iscrowd"], action: str, context: Context, found: Diagnostic) -> Fix:
-    def in_whole_file(_: int) -> list[FillField]:
+def _fill(field: Literal["area", "iscrowd"], action: str, context: Context, found: Diagnostic) -> edits.Fix:
+    def in_whole_file(_: int) -> list[edits.FillField]:
         data, (file_codes, files) = context.data, columns.codes(context.data.annotations["file"])
         lacks = (file_codes == files.index(found.file)) & ~columns.present(data.annotations[field]) & ~data.is_region
-        return [FillField(row, field) for row in np.flatnonzero(lacks).tolist()]
+        return [edits.FillField(row, field) for row in np.flatnonzero(lacks).tolist()]
 
-    return Fix("filled in", in_whole_file) if found.file else Fix(action, lambda row: [FillField(row, field)])
+    return (
+        edits.Fix("filled in", in_whole_file)
+        if found.file
+        else edits.Fix(action, lambda row: [edits.FillField(row, field)])
+    )
 
 
 @rule("missing-field", Severity.WARNING, "{field|fields} that COCO tools need {is|are} missing", fixed_on_write=True)
@@ -214,7 +213,7 @@ def missing_field(context: Context) -> Diagnostics:
 
     Evaluation raises KeyError, after training has finished. Only pycocotools 2.0.9 and 2.0.10 need `info`.
 
-    Fix: `dsguard convert coco coco` writes a copy with these fields filled in.
+    edits.Fix: `dsguard convert coco coco` writes a copy with these fields filled in.
     """
     data = context.data
     if not context.format.needs_area_and_iscrowd:
@@ -231,7 +230,9 @@ def missing_field(context: Context) -> Diagnostics:
         yield case.annotations(lacks & ~everywhere[file_codes], f"{{who}} has no {key}")
 
 
-NO_INFO = missing_field.case("info", fix=lambda _, found: Fix("filled in", lambda row: [AddInfo(found.file or "")]))
+NO_INFO = missing_field.case(
+    "info", fix=lambda _, found: edits.Fix("filled in", lambda row: [edits.AddInfo(found.file or "")])
+)
 NO_AREA = missing_field.case(
     "area", fix=partial(_fill, "area", "area worked out"), identity=[identity.record, identity.frozen("area")]
 )
@@ -253,21 +254,21 @@ def zero_annotation_id(context: Context) -> Diagnostics:
 
     pycocotools uses 0 for "not matched", so it scores a perfect detection of this object as a miss.
 
-    Fix: Number annotations from 1, as `dsguard convert coco coco` does.
+    edits.Fix: Number annotations from 1, as `dsguard convert coco coco` does.
     """
     ids = columns.integers(context.data.annotations["id"], null=1)
     yield zero_annotation_id.annotations((ids == 0) & context.format.links_by_id, "{who} can never be matched")
 
 
-def _renumber_all(name: TableName, context: Context, found: Diagnostic) -> Fix:
+def _renumber_all(name: TableName, context: Context, found: Diagnostic) -> edits.Fix:
     files = context.data.table(name)["file"]
-    return Fix("renumbered", lambda row: [RenumberAll(name, found.file or files[row].as_py())])
+    return edits.Fix("renumbered", lambda row: [edits.RenumberAll(name, found.file or files[row].as_py())])
 
 
 @rule(
     "unsafe-id",
     Severity.WARNING,
-    "{array has|arrays have} ids that tools cannot hold",
+    "{array has|arrays have} ids that are text or too large",
     identity=[identity.file, identity.table],
     fixed_on_write=True,
 )
@@ -277,7 +278,7 @@ def unsafe_id(context: Context) -> Diagnostics:
     torchvision and DETR's processor raise on such image ids, and pycocotools raises on such annotation ids or
     confuses them.
 
-    Fix: `dsguard convert coco coco` writes a copy with small whole numbers as ids.
+    edits.Fix: `dsguard convert coco coco` writes a copy with small whole numbers as ids.
     """
     said = {(found.file, found.case) for found in context.data.source.diagnostics if found.case.rule is unsafe_id}
     for name in TableName if context.format.links_by_id else ():
@@ -310,7 +311,7 @@ def nonstandard_syntax(context: Context) -> Diagnostics:
 
     A trainer's own loader may raise, or shift every column by one.
 
-    Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
+    edits.Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
     """
     if (ignored := columns.flags(context.data.annotations["ignored"])).any():
         message = f"ignore is set on {counted(int(ignored.sum()), '{annotation|annotations}')}, first on {{who}}"

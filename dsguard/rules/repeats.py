@@ -20,7 +20,7 @@ def first_with_same(length: int, rows: Rows, keys: Sequence[npt.NDArray[Any]]) -
         mixed ^= mixed >> 29
         mixed ^= key.astype(np.int64, copy=False)
         mixed *= _MIXER
-    # Sorting one hash is much quicker than sorting by every key, and in sound data it leaves nothing to sort.
+    # Sorting one hash is much quicker than sorting by every key, and in valid data it leaves nothing to sort.
     ordered = np.sort(mixed)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
@@ -36,11 +36,10 @@ def first_with_same_id(table: pa.Table) -> Rows:
     """Ids count within one file."""
     files, _ = columns.codes(table["file"])
     is_text = columns.present(table["text_id"])
-    ids = (
-        np.where(is_text, columns.codes(table["text_id"])[0], columns.integers(table["id"])) if is_text.any() else None
-    )
     rows = np.flatnonzero(is_text | columns.present(table["id"]))
-    numbers = columns.integers(table["id"]) if ids is None else ids
+    numbers = columns.integers(table["id"])
+    if is_text.any():
+        numbers = np.where(is_text, columns.codes(table["text_id"])[0], numbers)
     return first_with_same(len(table), rows, [files[rows], is_text[rows], numbers[rows]])
 
 

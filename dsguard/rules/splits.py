@@ -51,7 +51,7 @@ def _first_with_same_bytes(context: Context, rows: Rows, *keys: Rows) -> Rows:
     return first_with_same(len(images), rows, [key[rows] for key in keys])
 
 
-def _training_twins(context: Context) -> Rows:
+def _training_duplicates(context: Context) -> Rows:
     """For each evaluation image, the training image with the same bytes, or `NO_ROW`."""
     training, evaluation = _sides(context)
     first = _first_with_same_bytes(
@@ -78,11 +78,8 @@ def duplicate_image(context: Context) -> Diagnostics:
     images = context.data.images
     rows = np.flatnonzero(context.first_with_same_id(TableName.IMAGES) == NO_ROW)
     first, paths = _first_with_same_bytes(context, rows, columns.codes(images["split"])[0]), images["path"]
-    same_file = np.array(
-        [first[row] != NO_ROW and paths[row] == paths[int(first[row])] for row in np.flatnonzero(first != NO_ROW)], bool
-    )
-    listed_twice = np.zeros(len(images), bool)
-    listed_twice[first != NO_ROW] = same_file
+    path_codes = columns.codes(paths)[0]
+    listed_twice = (first != NO_ROW) & (path_codes == path_codes[first])
     yield duplicate_image.images(listed_twice, "{path} is listed twice", whole_file=True, partners=first)
     message, values = "{path} has the same bytes as {other}", {"other": lambda row: paths[int(first[row])].as_py()}
     yield duplicate_image.images(
@@ -114,7 +111,7 @@ def split_leak(context: Context) -> Diagnostics:
 
     Fix: Take the image out of the evaluation split.
     """
-    data, (training, evaluation), twins = context.data, _sides(context), _training_twins(context)
+    data, (training, evaluation), twins = context.data, _sides(context), _training_duplicates(context)
     in_both, paths = training & evaluation, data.images["path"]
     if len({fold_of(name) for name in data.splits} - {-1}) > 1:
         in_both[:] = False
@@ -167,7 +164,7 @@ def near_duplicate_leak(context: Context) -> Diagnostics:
     training, evaluation = _sides(context)
     has_picture = columns.present(images["thumbnail"])
     known = np.flatnonzero(training & has_picture)
-    queries = np.flatnonzero(evaluation & ~training & has_picture & (_training_twins(context) == NO_ROW))
+    queries = np.flatnonzero(evaluation & ~training & has_picture & (_training_duplicates(context) == NO_ROW))
     if not (len(known) and len(queries)):
         return
     pictures = columns.bytes_end_to_end(images["thumbnail"]).reshape(-1, THUMBNAIL_SIDE, THUMBNAIL_SIDE)

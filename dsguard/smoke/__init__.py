@@ -3,7 +3,3 @@
 Only `probe` and `worker` import torch, and they never run in the process that calls `stage.run_smoke`.
 Workers and `dsguard explain` import this file too, so it must not import Arrow.
 """
-
-from dsguard.smoke.options import SmokeOptions, require_torch
-
-__all__ = ["SmokeOptions", "require_torch"]

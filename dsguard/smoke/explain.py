@@ -1,6 +1,6 @@
 """`dsguard explain LOG`: the likely causes behind a crash log."""
 
-import codecs
+import json
 
 from dsguard.core.smoke_results import Explanation, LikelyCause
 from dsguard.smoke.diagnosis.causes import Cause, cause_named, matches
@@ -10,8 +10,7 @@ _MOST_CAUSES = 4
 
 
 def explain_log(content: bytes) -> Explanation:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # PowerShell's `>` writes it
-    log = content.decode("utf-16" if is_utf16 else "utf-8", errors="replace").replace("\r\n", "\n")
+    log = content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")  # PowerShell writes UTF-16
     causes = [_likely(match.cause, match.quote) for match in matches(log)[:_MOST_CAUSES]]
     frames = [blamed_frame(traceback.frames) for traceback in tracebacks_in(log + "\n")]
     frame = next((frame for frame in frames[::-1] if frame and is_user_code(frame)), None)

@@ -62,6 +62,13 @@ class SmokeOptions:
     def mode(self) -> Literal["built-in", "model", "command"]:
         return "command" if self.command else "built-in" if self.model is None else "model"
 
+    def require_packages(self) -> None:
+        """Without importing them. A command has an interpreter of its own, and torch need only be there."""
+        if os.name != "posix":
+            raise UsageError("the smoke stage needs Linux or macOS: on Windows, run it under WSL")
+        if not self.command and (missing := missing_packages()):
+            raise UsageError(f"the smoke stage needs {' and '.join(missing)}: run {HOW_TO_GET_TORCH}")
+
     def mentions(self, placeholder: str) -> bool:
         return any(placeholder in word for word in self.command)
 
@@ -78,17 +85,5 @@ def names_a_file(source: str) -> bool:
     return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
 
 
-def require_processes() -> None:
-    if os.name != "posix":
-        raise UsageError("the smoke stage needs Linux or macOS: on Windows, run it under WSL")
-
-
 def missing_packages() -> list[str]:
     return [name for name in ("torch", "torchvision") if importlib.util.find_spec(name) is None]
-
-
-def require_torch() -> None:
-    """Raise `UsageError` unless the workers could import torch. This process does not import it."""
-    require_processes()
-    if missing := missing_packages():
-        raise UsageError(f"the smoke stage needs {' and '.join(missing)}: run {HOW_TO_GET_TORCH}")

@@ -98,7 +98,7 @@ def _run_command(eligible: EligibleRows, images: list[int], options: SmokeOption
 
 def _copy(eligible: EligibleRows, images: list[int], folder: Path) -> Path:
     try:
-        return write_subset(eligible.data, eligible.mask_of(images), eligible.records, folder)
+        return write_subset(eligible.data, images, eligible.records, folder)
     except OSError as error:
         raise UsageError(f"cannot copy the riskiest images to {folder.parent.parent}: {reason(error)}") from error
 

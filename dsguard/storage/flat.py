@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dsguard.core.files import Listing, base_name, inside, is_within, parent
-from dsguard.storage.local import MANIFEST, is_litter
+from dsguard.storage.local import MANIFEST, is_junk
 
 
 def listing_of(paths: Iterable[str], folder: str) -> Listing:
@@ -20,7 +20,7 @@ def listing_of(paths: Iterable[str], folder: str) -> Listing:
             listing.unreadable |= {path: "its name leads out of the dataset"} if name else {}
         elif name == MANIFEST:
             listing.generated.append(above)
-        elif not any(map(is_litter, path.removeprefix(folder).split("/"))):
+        elif not any(map(is_junk, path.removeprefix(folder).split("/"))):
             listing.folders.setdefault(above, []).extend([name] if name else [])
             while above != folder:
                 above = parent(above)

@@ -78,7 +78,7 @@ class LocalStorage:
         with os.scandir(self.local_path(folder)) as entries:
             for entry in entries:
                 name = entry.name
-                if is_litter(name):
+                if is_junk(name):
                     listing.generated += [folder] if name == MANIFEST else []
                     continue
                 if self._on_disk or not name.isascii():
@@ -139,7 +139,7 @@ class LocalStorage:
         return open(self.local_path(path), "rb")
 
 
-def is_litter(name: str) -> bool:
+def is_junk(name: str) -> bool:
     """Hidden files, and what editors, Office and operating systems leave behind."""
     return name.startswith((".", "~$")) or name.lower() in _JUNK
 
@@ -155,7 +155,7 @@ def _is_folder(entry: os.DirEntry[str]) -> bool:
         return False
 
 
-def not_really_there(content: bytes) -> str | None:
+def why_placeholder(content: bytes) -> str | None:
     """Why these bytes are a placeholder for a file's content, if they are."""
     if content.startswith(b"version https://git-lfs."):
         return "is a Git LFS pointer, not the file itself: run `git lfs pull`"

@@ -1,7 +1,6 @@
 """A dataset behind an fsspec URL, such as `s3://bucket/data`."""
 
 import errno
-import io
 import os
 import posixpath
 import re
@@ -164,34 +163,14 @@ class RemoteStorage(FlatStorage):
         return version and f"{size} {version}"
 
     def open(self, path: str) -> BinaryIO:
-        return io.BufferedReader(_RemoteFile(self, path), _BLOCK_BYTES)
+        from fsspec.spec import AbstractBufferedFile
 
+        class File(AbstractBufferedFile):  # type: ignore[misc]
+            """Read through the storage, so that a network that fails is not taken for a damaged file."""
 
-class _RemoteFile(io.RawIOBase):
-    """Read through the storage, so that a network that fails is not taken for a damaged file."""
+            _fetch_range = staticmethod(lambda start, end: self.read(path, start, end - start))
 
-    def __init__(self, storage: RemoteStorage, path: str) -> None:
-        self._storage, self._path, self._position, self._size = storage, path, 0, storage.size(path)
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
-        if position < 0:
-            raise OSError(errno.EINVAL, "before the start of the file")
-        self._position = position
-        return position
-
-    def readinto(self, buffer: Any) -> int:
-        length = max(0, min(len(buffer), self._size - self._position))
-        content = self._storage.read(self._path, self._position, length)
-        buffer[: len(content)] = content
-        self._position += len(content)
-        return len(content)
+        return File(self._store.files, path, block_size=_BLOCK_BYTES, size=self.size(path))
 
 
 def _size_and_version(details: dict[str, Any]) -> tuple[int | None, str | None]:

@@ -117,7 +117,10 @@ def test_mended_findings_are_pointed_out_unless_their_rule_did_not_run(accept):
 def test_an_unread_record_does_not_pass_in_silence(accept):
     root, known = accept("kitti", b.line(b.KITTI, 2, "car 1 2\n"))
     report = dsguard.check(root, baseline=known)
-    assert (report.ok, report.dataset.remarks) == (True, ["1 file or record could not be read, as the baseline knows"])
+    assert (report.ok, report.dataset.remarks) == (
+        True,
+        ["1 file or record could not be read, already in the baseline"],
+    )
 
 
 def test_a_known_fault_is_not_trained_on_and_a_failed_run_is_never_known(accept):

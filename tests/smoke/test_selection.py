@@ -6,8 +6,8 @@ from PIL import Image
 import dsguard
 from dsguard.core.options import CheckOptions
 from dsguard.core.schemas import TableName
-from dsguard.smoke import SmokeOptions
 from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
+from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.selection import images_to_copy, schedule
 from tests import builders

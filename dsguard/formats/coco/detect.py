@@ -7,23 +7,14 @@ from typing import NamedTuple
 
 import msgspec
 
+from dsguard.core import roles
 from dsguard.core.files import Storage, base_name, parent, stem
-from dsguard.core.roles import (
-    DEFAULT_SPLIT,
-    Role,
-    folder_split,
-    is_train_and_val,
-    role_of,
-    role_word,
-    split_order,
-    without_splits,
-)
 from dsguard.core.wording import listed
 from dsguard.formats.base import Evidence, FormatMatch, Tree
 from dsguard.formats.coco.document import JsonFile
 from dsguard.formats.common.text import UnreadableError
 
-_GLIMPSE_BYTES = 1 << 16
+_SNIFF_BYTES = 1 << 16
 _ARRAY_KEY = re.compile(rb'"(images|annotations|categories)"\s*:')
 _ANNOTATIONS = re.compile(rb'"annotations"\s*:\s*\[\s*(?=[\]{])')
 _IMAGES = re.compile(rb'"images"\s*:\s*\[')
@@ -63,12 +54,12 @@ def detect(tree: Tree) -> FormatMatch:
         for paths in tree.candidates(".json").values()
         for path in (paths if len(paths) < 200 else filter(_is_named_like_labels, paths))
     ]
-    sound = [file.path for file in files if file.kind not in (_Kind.BROKEN, *_NEVER_READ)]
-    folders, shapes = set(map(parent, sound)), set(map(without_splits, sound))
+    valid = [file.path for file in files if file.kind not in (_Kind.BROKEN, *_NEVER_READ)]
+    folders, shapes = set(map(parent, valid)), set(map(roles.without_splits, valid))
     candidates, passed_over = [], {}
     for path, kind in files:
         # A damaged split must not pass in silence, while `package.json` is none of our business.
-        is_sibling = without_splits(path) in shapes or stem(path).startswith("instances_")
+        is_sibling = roles.without_splits(path) in shapes or stem(path).startswith("instances_")
         is_suspect = is_sibling or path == tree.only_file or _is_named_like_labels(path)
         if kind is _Kind.OTHER and is_sibling:
             candidates.append(_File(path, _Kind.BROKEN))
@@ -85,23 +76,23 @@ def detect(tree: Tree) -> FormatMatch:
 
 def _is_named_like_labels(path: str) -> bool:
     name = stem(path)
-    return bool(_LABEL_NAME.search(name) or (role_word(name) == name and not re.search(r"\d{5}", name)))
+    return bool(_LABEL_NAME.search(name) or (roles.role_word(name) == name and not re.search(r"\d{5}", name)))
 
 
 def _kind_of(storage: Storage, path: str) -> _Kind:
     try:
         file = JsonFile(storage, path)
-        head = file.read(file.start, _GLIMPSE_BYTES).lstrip()
-        tail = file.read(max(0, file.size - _GLIMPSE_BYTES), _GLIMPSE_BYTES)
+        head = file.read(file.start, _SNIFF_BYTES).lstrip()
+        tail = file.read(max(0, file.size - _SNIFF_BYTES), _SNIFF_BYTES)
         if head.startswith(b"["):
             return _Kind.RESULTS if b'"image_id"' in head and b'"score"' in head else _Kind.OTHER
         keys = set(_ARRAY_KEY.findall(head + tail))
         looks_like_coco = re.search(rb'"(?:file_name|image_id|coco_url)"|"images"\s*:\s*\[\s*\]', head + tail)
         if head.startswith(b"{") and keys and (looks_like_coco or len(keys) == 3 or file.size > len(head)):
-            kind = _kind_of_annotations(path, file.after(_ANNOTATIONS, _GLIMPSE_BYTES))
+            kind = _kind_of_annotations(path, file.after(_ANNOTATIONS, _SNIFF_BYTES))
             if looks_like_coco or len(keys) == 3 or kind is not _Kind.NO_ANNOTATIONS:
                 return kind if tail.rstrip().endswith(b"}") or kind in _NEVER_READ else _Kind.INSTANCES
-        is_whole = tail.rstrip().endswith(b"}") if file.size > _GLIMPSE_BYTES else _is_json(head)
+        is_whole = tail.rstrip().endswith(b"}") if file.size > _SNIFF_BYTES else _is_json(head)
     except (UnreadableError, OSError):
         return _Kind.BROKEN
     return _Kind.OTHER if is_whole else _Kind.BROKEN
@@ -136,7 +127,7 @@ def _kind_of_annotations(path: str, start: bytes | None) -> _Kind:
 def _split_name(tree: Tree, path: str) -> str | None:
     if (official := _OFFICIAL_NAME.fullmatch(stem(path))) and official[1] != "default":
         return official[1]
-    return role_word(stem(path)) or folder_split(parent(path)) or tree.root_split
+    return roles.role_word(stem(path)) or roles.folder_split(parent(path)) or tree.root_split
 
 
 def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tuple[dict[str, str], str | None]:
@@ -150,23 +141,20 @@ def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tupl
         best = min((file.kind for file in group), key=_PREFERENCE.index)
         paths = [file.path for file in group if file.kind is best]
         passed_over |= {file.path: f"{file.kind.value}, beside {paths[0]}" for file in group if file.kind is not best}
-        if len(paths) > 1 and all(role_word(stem(path)) for path in paths):
+        if len(paths) > 1 and all(roles.role_word(stem(path)) for path in paths):
             chosen |= {path: stem(path) for path in paths}  # train_part1, train_part2
         else:
             chosen |= dict.fromkeys(paths, split)
-    _pass_over_wholes(tree, chosen, {file.path for file in files if file.kind is _Kind.BROKEN}, passed_over)
+    _skip_combined_files(tree, chosen, {file.path for file in files if file.kind is _Kind.BROKEN}, passed_over)
     for group in rivals.values():
         alike = [file.path for file in group if file.path in chosen]
         if len({chosen[path] for path in alike}) < len(alike):
             ambiguity = f"{listed(alike, 8)} are equally good COCO files: give one of them as the path"
-    if (
-        len(chosen) == 1
-        and not (tree.manifest and tree.manifest.splits)
-        and not role_of(next(iter(chosen.values())) or "")
-    ):
-        return dict.fromkeys(chosen, DEFAULT_SPLIT), ambiguity
-    named = {path: split or base_name(_own_folder(path)) or DEFAULT_SPLIT for path, split in chosen.items()}
-    return dict(sorted(named.items(), key=lambda item: (split_order(item[1]), item[0]))), ambiguity
+    is_written = tree.manifest and tree.manifest.splits
+    if len(chosen) == 1 and not is_written and not roles.role_of(next(iter(chosen.values())) or ""):
+        return dict.fromkeys(chosen, roles.DEFAULT_SPLIT), ambiguity
+    named = {path: split or base_name(_own_folder(path)) or roles.DEFAULT_SPLIT for path, split in chosen.items()}
+    return dict(sorted(named.items(), key=lambda item: (roles.split_order(item[1]), item[0]))), ambiguity
 
 
 def _own_folder(path: str) -> str:
@@ -174,18 +162,24 @@ def _own_folder(path: str) -> str:
     return parent(folder) if _LABEL_NAME.match(base_name(folder)) and parent(folder) else folder
 
 
-def _pass_over_wholes(tree: Tree, chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, str]) -> None:
+def _skip_combined_files(
+    tree: Tree, chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, str]
+) -> None:
     """Leave out `all.json` and `trainval.json` beside the training and validation files cut from them."""
-    roles: defaultdict[Role | None, set[str]] = defaultdict(set)
+    folders: defaultdict[roles.Role | None, set[str]] = defaultdict(set)
     for path, split in chosen.items():
-        if split and not is_train_and_val(split):
-            roles[role_of(split)].add(parent(path))
+        if split and not roles.is_train_and_val(split):
+            folders[roles.role_of(split)].add(parent(path))
     for path, split in list(chosen.items()):
         is_cut_up = any(
-            folder == parent(path) or parent(folder) == parent(path) for folder in roles[Role.TRAIN]
-        ) and bool(roles[Role.VALIDATION] or roles[Role.TEST])
-        if is_cut_up and path not in broken and (split is None or is_train_and_val(split)):
-            parts = [other for other, name in chosen.items() if name and role_of(name) and not is_train_and_val(name)]
+            folder == parent(path) or parent(folder) == parent(path) for folder in folders[roles.Role.TRAIN]
+        ) and bool(folders[roles.Role.VALIDATION] or folders[roles.Role.TEST])
+        if is_cut_up and path not in broken and (split is None or roles.is_train_and_val(split)):
+            parts = [
+                other
+                for other, name in chosen.items()
+                if name and roles.role_of(name) and not roles.is_train_and_val(name)
+            ]
             known = {base_name(name) for other in parts for name in stated_images(tree.storage, other)}
             if split or known.intersection(map(base_name, stated_images(tree.storage, path))):
                 passed_over[path] = "beside files that each hold one split"
@@ -196,7 +190,7 @@ def _pass_over_wholes(tree: Tree, chosen: dict[str, str | None], broken: set[str
 
 def stated_images(storage: Storage, path: str) -> list[str]:
     try:
-        start = JsonFile(storage, path).after(_IMAGES, 16 * _GLIMPSE_BYTES) or b""
+        start = JsonFile(storage, path).after(_IMAGES, 16 * _SNIFF_BYTES) or b""
         return [msgspec.json.decode(name, type=str) for name in _IMAGE_NAME.findall(start)]
     except (UnreadableError, OSError, msgspec.MsgspecError, ValueError):
         return []  # the reader will say why

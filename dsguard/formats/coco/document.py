@@ -24,7 +24,6 @@ from dsguard.formats.common.text import (
     read_whole,
     size_of,
     undecodable,
-    unicode_encoding,
 )
 from dsguard.parallel import Runner, batches
 from dsguard.storage import read_each
@@ -57,7 +56,7 @@ class JsonFile:
 
     def __init__(self, storage: Storage, path: str, is_utf8: bool = True) -> None:
         self.storage, self.path, self._held = storage, path, None
-        self.encoding = unicode_encoding(read_bytes(storage, path, 0, 256))
+        self.encoding: str = json.detect_encoding(read_bytes(storage, path, 0, 256))
         if not (is_utf8 and self.encoding.startswith("utf-8")):
             content = read_whole(storage, path)
             self.encoding = encoding_of(content)
@@ -100,10 +99,7 @@ class _Cursor:
         self._window, self._window_start = "", file.start
 
     def _load(self, length: int) -> None:
-        self._window, self._window_start = (
-            self.file.read(self.position, length).decode("latin-1"),
-            self.position,
-        )
+        self._window, self._window_start = self.file.read(self.position, length).decode("latin-1"), self.position
         if not self._window and self.position < self.file.size:
             raise UnreadableError("changed while it was being read")
 

@@ -6,20 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
+from dsguard.core import edits
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import (
-    AddInfo,
-    Edit,
-    FillField,
-    MergeClass,
-    Remove,
-    Renumber,
-    RenumberAll,
-    SetBox,
-    SetFileName,
-    SetImageSize,
-    UnifyClasses,
-)
 from dsguard.core.masks import inspect_mask, mask_area
 from dsguard.core.schemas import TableName
 from dsguard.formats.coco.records import REGIONS
@@ -121,7 +109,7 @@ class _File:
         return new_ids
 
 
-def _one_class_list(files: list[_File]) -> bool:
+def _unify_categories(files: list[_File]) -> bool:
     """The first split's categories, then those that only the others have, under ids that are still free."""
     declared: list[Record] = []
     for file in files:
@@ -138,8 +126,8 @@ def _one_class_list(files: list[_File]) -> bool:
 
 
 class CocoEditor(Editor):
-    def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
-        super().__init__(data, root, edits)
+    def __init__(self, data: Dataset, root: Path, wanted: Collection[edits.Edit]) -> None:
+        super().__init__(data, root, wanted)
         self._files: dict[str, _File] = {}
         self._has_merged = False
 
@@ -160,30 +148,30 @@ class CocoEditor(Editor):
             records[index] = {}
         return cast(Record, records[index])
 
-    def make(self, edit: Edit) -> bool:
+    def make(self, edit: edits.Edit) -> bool:
         match edit:
-            case SetBox(row, corners):
+            case edits.SetBox(row, corners):
                 return _set_box(self._record(row), self.stated(corners))
-            case FillField(row, "area"):
+            case edits.FillField(row, "area"):
                 _fill_area(record := self._record(row))
                 return bool(record.get("area") != self.data.annotations["area"][row].as_py())
-            case FillField(row, "iscrowd"):
+            case edits.FillField(row, "iscrowd"):
                 return _update(self._record(row), iscrowd=0)
-            case SetImageSize(row, width, height):
+            case edits.SetImageSize(row, width, height):
                 return _update(self._record(row, TableName.IMAGES), width=width, height=height)
-            case SetFileName(row, name):
+            case edits.SetFileName(row, name):
                 return _update(self._record(row, TableName.IMAGES), file_name=name)
-            case UnifyClasses():  # after a merge, the next pass does it
-                return not self._has_merged and _one_class_list(list(map(self._file, self.data.source.label_files)))
-            case MergeClass(old, new):
+            case edits.UnifyClasses():  # after a merge, the next pass does it
+                return not self._has_merged and _unify_categories(list(map(self._file, self.data.source.label_files)))
+            case edits.MergeClass(old, new):
                 self._merge_class(old, new)
-            case Renumber(table, row):
+            case edits.Renumber(table, row):
                 self._file_of(table, row).unnumbered[table].append(self._record(row, table))
-            case RenumberAll(table, path):
+            case edits.RenumberAll(table, path):
                 self._file(path).unnumbered[table] += self._file(path).records(table)
-            case AddInfo(path):
+            case edits.AddInfo(path):
                 self._file(path).document = {"info": {}, **self._file(path).document}
-            case Remove(table, row):
+            case edits.Remove(table, row):
                 self._remove(table, row)
             case _:
                 return False
@@ -193,7 +181,7 @@ class CocoEditor(Editor):
         for own in self.data.rows_by_image[row].tolist() if table is TableName.IMAGES else ():
             self._remove(TableName.ANNOTATIONS, own)
         self._file_of(table, row).dropped.add(id(self._record(row, table)))
-        super().make(Remove(table, row))
+        super().make(edits.Remove(table, row))
 
     def _merge_class(self, old: str, new: str) -> None:
         self._has_merged = True

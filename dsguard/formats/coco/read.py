@@ -185,7 +185,7 @@ def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Rows:
 
 
 def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:
-    """With corners worked out from the stated boxes, and with `more` columns."""
+    """With corners computed from the stated boxes, and with `more` columns."""
     stated = [_column(annotations, name, pa.float64()) for name in schemas.STATED]
     no_box: BoolArray = ~columns.present(stated[0])
     a, b, c, d = map(columns.floats, stated)

@@ -1,4 +1,4 @@
-"""Decoding a slice of a COCO array into columns: typed and quick if it is sound, leniently if it is not."""
+"""Decoding a slice of a COCO array into columns: typed and quick if it is valid, leniently if it is not."""
 
 import array
 import json
@@ -21,13 +21,9 @@ _STAND_IN_DIGITS = b"8.675309"
 _STAND_INS = {b"-Infinity": b" -8.675309e307 ", b"Infinity": b" 8.675309e307 ", b"NaN": b" 8.675309e306 "}
 
 # An annotation's references stay as written until the whole file is read, since the arrays come in any order.
-_WITH_REFERENCES = pa.schema(
-    [
-        *schemas.ANNOTATIONS,
-        *[(f"{name}_id", pa.int64()) for name in ("image", "category")],
-        *[(f"text_{name}_id", columns.TEXT) for name in ("image", "category")],
-    ]
-)
+_REFERENCES = dict.fromkeys(("image_id", "category_id"), pa.int64())
+_TEXT_REFERENCES = dict.fromkeys(("text_image_id", "text_category_id"), columns.TEXT)
+_WITH_REFERENCES = pa.unify_schemas([schemas.ANNOTATIONS, pa.schema(_REFERENCES | _TEXT_REFERENCES)])
 
 
 class Slice(NamedTuple):

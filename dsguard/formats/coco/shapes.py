@@ -17,24 +17,24 @@ from dsguard.core.masks import MaskFacts, extents, inspect_mask, keypoint_defect
 from dsguard.core.schemas import MaskType
 
 _NUMBER_CHARACTERS = b"0123456789.- \t\r\n"
-_SOUND_POLYGONS = re.compile(rb"\[\[,{5}(?:,,)*\](?:,\[,{5}(?:,,)*\])*\]")
+_VALID_POLYGONS = re.compile(rb"\[\[,{5}(?:,,)*\](?:,\[,{5}(?:,,)*\])*\]")
 _ONE_LIST_OF_NUMBERS = re.compile(rb"\[,+\]|\[\[,+\]\]")
 _NO_MASK = (b"", b"[]", b"null")
 
 
 def mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
-    """Without its digits a polygon is `[[,,,,,]]`, which shows whether it is sound with no number parsed."""
+    """Without its digits a polygon is `[[,,,,,]]`, which shows whether it is valid with no number parsed."""
     outlines = b"\0".join(masks).translate(None, _NUMBER_CHARACTERS).split(b"\0")
-    counts = {outline: outline.count(b",") + 1 for outline in set(outlines) if _SOUND_POLYGONS.fullmatch(outline)}
+    counts = {outline: outline.count(b",") + 1 for outline in set(outlines) if _VALID_POLYGONS.fullmatch(outline)}
     lengths = np.array([counts.get(outline, 0) for outline in outlines])
-    is_sound = lengths > 0
-    types, extent = is_sound * np.int8(MaskType.POLYGON), np.full((len(masks), 4), np.nan)
+    is_valid = lengths > 0
+    types, extent = is_valid * np.int8(MaskType.POLYGON), np.full((len(masks), 4), np.nan)
     if counts:
-        extent[is_sound] = extents(_numbers_in(b",".join(compress(masks, lengths.tolist()))), lengths[is_sound])
-        is_sound &= ~(np.abs(extent) >= 1e38).any(axis=1)  # hundreds of digits
+        extent[is_valid] = extents(_numbers_in(b",".join(compress(masks, lengths.tolist()))), lengths[is_valid])
+        is_valid &= ~(np.abs(extent) >= 1e38).any(axis=1)  # hundreds of digits
     defects: list[str | None] = [None] * len(masks)
     sizes, misshapen = np.full((len(masks), 2), np.nan), dict[bytes, MaskFacts]()
-    for position in np.flatnonzero(~is_sound).tolist():
+    for position in np.flatnonzero(~is_valid).tolist():
         if (text := bytes(masks[position])) in _NO_MASK:
             continue
         facts = misshapen.get(outline := outlines[position]) or inspect_mask(_parsed(text))

@@ -76,7 +76,7 @@ def _whole(value: float) -> float:
 
 class _SplitWriter:
     def __init__(self, data: Dataset, split: str, ledger: Ledger) -> None:
-        self._data, self._ledger = data, ledger
+        self._data, self._split, self._ledger = data, split, ledger
         self._images = data.splits[split]
         self._sources = data.source.header_files(split)
         self._image_ids = np.zeros(len(data.images), np.int64)
@@ -87,7 +87,8 @@ class _SplitWriter:
         self._category_ids = columns.integers(data.categories["id"])
 
     def write(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
-        file.write(encode(self._header())[:-1])
+        header = adapting.header_of(self._data, self._split, self._ledger, self._with_new_image_ids)
+        file.write(encode({"info": {}, **(header if self._sources else {"licenses": []})})[:-1])
         arrays = {"categories": self._categories(), "images": self._image_records(), "annotations": self._records()}
         for key, records in arrays.items():
             file.write(f',\n"{key}":['.encode())
@@ -97,14 +98,6 @@ class _SplitWriter:
                     advance(1000)
             file.write(b"\n]")
         file.write(b"}\n")
-
-    def _header(self) -> Fields:
-        header: Fields = {}
-        for path in self._sources:
-            for key, value in self._data.source.label_files[path].header.items():
-                value = self._with_new_image_ids(key, value, path)
-                self._ledger.lose(f"file-field:{key}", header.setdefault(key, value) != value)
-        return {"info": {}, **header} if self._sources else {"info": {}, "licenses": []}
 
     def _with_new_image_ids(self, key: str, value: Any, path: str) -> Any:
         """Lists such as TACO's `scene_annotations` name images too, and must follow a renumbering."""

@@ -14,7 +14,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.files import base_name, folded, stem
 from dsguard.core.wording import listed
 from dsguard.formats.base import Ledger
-from dsguard.storage.local import is_litter
+from dsguard.storage.local import is_junk
 
 Fields = dict[str, Any]
 ATTRIBUTES = "attributes"
@@ -22,7 +22,7 @@ _KEYPOINT_FIELDS = ("keypoints", "num_keypoints")
 _LONGEST_NAME = 240  # bytes, leaving room for a suffix. The end is kept, since it holds the extension
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}\w", re.ASCII)
-_SAYS_NOTHING: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
+_EMPTY_VALUES: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
 
 
 def extras(table: pa.Table) -> Iterator[Fields]:
@@ -53,10 +53,22 @@ def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, 
             others = [(name, value) for name, value in fields.items() if value is not attributes]
             others = [item for item in others if keeps != "keypoints" or item[0] not in _KEYPOINT_FIELDS]
             dropped = others + [item for item in attributes.items() if not holds(noun, *item)]
-            lost.update(f"{noun}-field:{name}" for name, value in dropped if value not in _SAYS_NOTHING)
+            lost.update(f"{noun}-field:{name}" for name, value in dropped if value not in _EMPTY_VALUES)
     for _, header in data.source.label_files.values():
-        lost.update(f"file-field:{name}" for name, value in header.items() if value not in _SAYS_NOTHING)
+        lost.update(f"file-field:{name}" for name, value in header.items() if value not in _EMPTY_VALUES)
     ledger.losses.update(dict(sorted(lost.items())))
+
+
+def header_of(
+    data: Dataset, split: str, ledger: Ledger, adapt: Callable[[str, Any, str], Any] = lambda key, value, path: value
+) -> Fields:
+    """What the split's label files hold beside their records. Where they disagree, the first one's value is kept."""
+    header: Fields = {}
+    for path in data.source.header_files(split):
+        for key, value in data.source.label_files[path].header.items():
+            value = adapt(key, value, path)
+            ledger.lose(f"file-field:{key}", header.setdefault(key, value) != value)
+    return header
 
 
 def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger) -> Dataset:
@@ -71,7 +83,7 @@ def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger)
             renamed.append(f"{name!r} as {names[row]!r}")
     if renamed:
         ledger.change("renamed-classes", len(renamed))
-        ledger.remarks.append(f"class names that the format cannot hold are written anew: {listed(renamed, 4)}")
+        ledger.remarks.append(f"class names that are invalid in this format were renamed: {listed(renamed, 4)}")
     return data.with_categories(name=names)
 
 
@@ -83,10 +95,10 @@ def _unique(name: str, suffix: str, is_free: Callable[[str], bool]) -> str:
 
 def portable(name: str) -> str:
     """A file name that every system takes, that is not hidden, and that cannot lead out of its folder."""
-    if _PLAIN_NAME.fullmatch(name) and not is_litter(name):
+    if _PLAIN_NAME.fullmatch(name) and not is_junk(name):
         return name
     safe = _UNPORTABLE.sub("_", name).strip().encode()[-_LONGEST_NAME:].decode(errors="ignore")
-    safe = f"_{safe}" if is_litter(safe) and safe[0] != "." else safe
+    safe = f"_{safe}" if is_junk(safe) and safe[0] != "." else safe
     return re.sub(r"^\.+|\.+$", "_", safe) or "_"
 
 

@@ -53,21 +53,21 @@ def polygon(points: Sequence[Sequence[float]]) -> Shape:
     return Shape(_around(rounded.tolist()), [rounded.ravel().tolist()])
 
 
-def _turned(points: Iterable[tuple[float, float]], pivot: tuple[float, float], degrees: float) -> Shape:
+def _rotated(points: Iterable[tuple[float, float]], pivot: tuple[float, float], degrees: float) -> Shape:
     """Clockwise on the screen, where y runs down."""
     cos, sin, (x0, y0) = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), pivot
-    turned = [(x0 + (x - x0) * cos - (y - y0) * sin, y0 + (x - x0) * sin + (y - y0) * cos) for x, y in points]
-    return polygon(turned)._replace(rotation=degrees or None)
+    rotated = [(x0 + (x - x0) * cos - (y - y0) * sin, y0 + (x - x0) * sin + (y - y0) * cos) for x, y in points]
+    return polygon(rotated)._replace(rotation=degrees or None)
 
 
-def turned_box(corners: Corners, degrees: float, pivot: tuple[float, float]) -> Shape:
+def rotated_box(corners: Corners, degrees: float, pivot: tuple[float, float]) -> Shape:
     x0, y0, x1, y1 = corners
-    return _turned([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], pivot, degrees) if degrees % 360 else Shape(corners)
+    return _rotated([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], pivot, degrees) if degrees % 360 else Shape(corners)
 
 
 def ellipse(x: float, y: float, radius_x: float, radius_y: float, degrees: float = 0) -> Shape:
     angles = np.linspace(0, 2 * np.pi, _ELLIPSE_POINTS, endpoint=False)
-    return _turned(zip(x + radius_x * np.cos(angles), y + radius_y * np.sin(angles), strict=True), (x, y), degrees)
+    return _rotated(zip(x + radius_x * np.cos(angles), y + radius_y * np.sin(angles), strict=True), (x, y), degrees)
 
 
 def mask(patch: np.ndarray[Any, Any], left: int, top: int, width: int, height: int) -> Shape:

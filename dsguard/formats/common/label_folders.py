@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import compress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -101,7 +102,7 @@ def match_from(
         return bool(named or (folder and _shape(folder) in shapes))
 
     folders = {**by_content, **{folder: paths for folder, paths in undecided.items() if belongs(folder)}}
-    rivals = dict(_second_versions(tree, folders))
+    rivals = dict(_extra_label_folders(tree, folders))
     files = sorted(path for folder, paths in folders.items() if folder not in rivals for path in paths)
     if not by_content:
         evidence = Evidence.NAME if files else Evidence.NONE
@@ -119,17 +120,16 @@ def _shape(folder: str) -> tuple[str, ...]:
     return tuple("" if folder_role(part) else part for part in parts)
 
 
-def _second_versions(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+def _extra_label_folders(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
     """A model's output, and folders such as `label_2_old` that label the real label folder's images again."""
     real = [f for f in folders if any(map(_LABEL_FOLDER.fullmatch, f.split("/"))) and not _OUTPUT_FOLDER.search(f)]
     others = [folder for folder in folders if folder not in real]
     frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
     with_images = tree.listing.paths(*IMAGE_SUFFIXES).keys() if others else ()
+    has_true_labels = not all(map(_OUTPUT_FOLDER.search, folders))
     for folder in others:
         count = counted(len(folders[folder]), "{file|files}")
-        if _OUTPUT_FOLDER.search(folder) and len(others) + len(real) > sum(
-            bool(_OUTPUT_FOLDER.search(f)) for f in others
-        ):
+        if _OUTPUT_FOLDER.search(folder) and has_true_labels:
             yield folder, f"{count} that a model seems to have written"
             continue
         for main, names in frames.items():
@@ -207,10 +207,8 @@ def write_class_list(folder: Path, names: Sequence[str]) -> None:
 
 def kept_lines(data: Dataset, path: str, rows: Rows) -> str:
     """The lines of a text label file that hold these annotations."""
-    lines = read_lines(data.source.storage, path)
-    return "".join(
-        f"{lines[line - 1]}\n" for line in columns.take(data.annotations.select(["line"]), rows)["line"].to_pylist()
-    )
+    lines, numbers = read_lines(data.source.storage, path), columns.integers(data.annotations["line"])[rows]
+    return "".join(f"{lines[number - 1]}\n" for number in numbers)
 
 
 def copy_label_files(data: Dataset, root: Path, keep: Callable[[str, Rows], str]) -> None:
@@ -218,12 +216,8 @@ def copy_label_files(data: Dataset, root: Path, keep: Callable[[str, Rows], str]
     paths = data.images["file"].to_pylist()
     has_file = ~columns.flags(data.images["background"])
     for path, rows in compress(zip(paths, data.rows_by_image, strict=True), has_file):
-        try:
+        with suppress(UnreadableError):
             write_text(root / path, keep(path, rows))
-        except UnreadableError:
-            continue
     copy_split_lists(data, root)
-    try:
+    with suppress(UnreadableError):
         write_text(root / CLASS_LIST, "\n".join(read_lines(data.source.storage, CLASS_LIST)))
-    except UnreadableError:
-        return

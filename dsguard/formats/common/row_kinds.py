@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from enum import StrEnum
 
-from dsguard.formats.common.text import glimpse, parse_number
+from dsguard.formats.common.text import parse_number, sniff
 
 _ROWS_TO_JUDGE = 8
 _CALIBRATION_KEY = re.compile(r"\w+:|R_rect|Tr_\w+")
@@ -19,7 +19,7 @@ class RowKind(StrEnum):
 
 def kind_of_rows(head: bytes) -> RowKind | None:
     """What most of a file's first rows are. None for an empty file, and for any other text."""
-    rows = [line.split() for line in glimpse(head).splitlines() if line.strip()][:_ROWS_TO_JUDGE]
+    rows = [line.split() for line in sniff(head).splitlines() if line.strip()][:_ROWS_TO_JUDGE]
     votes = Counter(filter(None, map(_kind_of_row, rows)))
     return votes.most_common(1)[0][0] if votes else None
 

@@ -6,19 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dsguard.core import roles
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_within, join, parent, stem
-from dsguard.core.roles import (
-    DEFAULT_SPLIT,
-    UNLISTED_SPLIT,
-    Role,
-    folder_role,
-    is_train_and_val,
-    role_of,
-    role_word,
-    split_order,
-)
 from dsguard.formats.base import Tree
 from dsguard.formats.common.text import UnreadableError, read_lines, write_text
 from dsguard.rules.paths import missing_label_file, unlisted_file
@@ -55,8 +46,8 @@ class SplitList:
     """The line and text of each entry that has no label file."""
 
     @property
-    def role(self) -> Role | None:
-        return role_of(self.name)
+    def role(self) -> roles.Role | None:
+        return roles.role_of(self.name)
 
 
 class _Frames:
@@ -76,7 +67,7 @@ class _Frames:
             folder = parent(folder)
         return folder
 
-    def find(self, entry: str, scope: str, role: Role | None) -> int | None:
+    def find(self, entry: str, scope: str, role: roles.Role | None) -> int | None:
         """An entry is a bare id or a path, alone or followed by other columns."""
         only = self._by_stem.get(folded(entry), ())
         if len(only) == 1 and "\\" not in entry and is_within(self.paths[only[0]], scope):  # the usual bare id
@@ -89,12 +80,12 @@ class _Frames:
                     return matches[0] if len(matches) == 1 else self._closest(matches, text, role)
         return None
 
-    def _closest(self, matches: list[int], entry: str, role: Role | None) -> int:
+    def _closest(self, matches: list[int], entry: str, role: roles.Role | None) -> int:
         parts = set(entry.replace("\\", "/").split("/")[:-1])
 
         def closeness(position: int) -> tuple[int, bool]:
             folder = parent(self.paths[position])
-            return len(parts.intersection(folder.split("/"))), folder_role(folder) == role
+            return len(parts.intersection(folder.split("/"))), roles.folder_role(folder) == role
 
         return max(matches, key=closeness)
 
@@ -111,13 +102,13 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
             f"{each.path} is taken to name the frames of testing/" for each in found if each not in lists
         ]
     unreadable_lists = any(fault.case.loses_records for fault in splits.faults)
-    for each in sorted(lists, key=lambda each: (is_train_and_val(each.name), split_order(each.name))):
+    for each in sorted(lists, key=lambda each: (roles.is_train_and_val(each.name), roles.split_order(each.name))):
         _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
 
     folders = list(map(parent, paths))
     listed_folders = {folders[position] for each in lists for position in each.named}
     by_folder = _splits_of_folders(tree, set(folders))
-    has_training = any(each.role is Role.TRAIN and each.named for each in lists)
+    has_training = any(each.role is roles.Role.TRAIN and each.named for each in lists)
     has_splits = bool(listed_folders) or any(by_folder.values())
     for path, folder, names in zip(paths, folders, splits.of_file, strict=True):
         if names:
@@ -126,14 +117,14 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         if any(each.name == split and each.named for each in configured):  # the config has said what is in that split
             split = None
         # Beside a list of validation frames alone, the rest of `training/` is still the training split.
-        if split and (folder not in listed_folders or (not has_training and role_of(split) is Role.TRAIN)):
+        if split and (folder not in listed_folders or (not has_training and roles.role_of(split) is roles.Role.TRAIN)):
             names.append(split)
         elif has_splits:
-            names.append(UNLISTED_SPLIT)
+            names.append(roles.UNLISTED_SPLIT)
             if not unreadable_lists:
                 splits.faults.append(unlisted_file.in_file("no split names this file", path))
         else:
-            names.append(DEFAULT_SPLIT)
+            names.append(roles.DEFAULT_SPLIT)
     return splits
 
 
@@ -149,25 +140,27 @@ def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
         if tree.manifest and (written := [part for part in parts if part in tree.manifest.splits]):
             return written[0]
         levels = [
-            (name, list(map(role_of, children["/".join(parts[:depth])])))
+            (name, list(map(roles.role_of, children["/".join(parts[:depth])])))
             for depth, name in enumerate(parts)
-            if role_of(name)
+            if roles.role_of(name)
         ]
-        certain = [name for name, roles in levels if len(set(roles) - {None}) > 1]
-        possible = [name for name, roles in levels if roles.count(None) < 2]
-        return role_word(certain[0]) if certain else role_word(possible[-1]) if possible else tree.root_split
+        certain = [name for name, beside in levels if len(set(beside) - {None}) > 1]
+        possible = [name for name, beside in levels if beside.count(None) < 2]
+        return (
+            roles.role_word(certain[0]) if certain else roles.role_word(possible[-1]) if possible else tree.root_split
+        )
 
     return {folder: split_of(folder) for folder in folders}
 
 
 def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits, is_written: bool) -> None:
     name, named = each.name, each.named
-    if is_train_and_val(name) and not is_written:
+    if roles.is_train_and_val(name) and not is_written:
         siblings = [other for other in lists if parent(other.path) == parent(each.path)]
-        if any(other.role is Role.TRAIN and not is_train_and_val(other.name) for other in siblings):
+        if any(other.role is roles.Role.TRAIN and not roles.is_train_and_val(other.name) for other in siblings):
             return
-        in_validation = {at for other in siblings if other.role is Role.VALIDATION for at in other.named}
-        name, named = DEFAULT_SPLIT, [position for position in named if position not in in_validation]
+        in_validation = {at for other in siblings if other.role is roles.Role.VALIDATION for at in other.named}
+        name, named = roles.DEFAULT_SPLIT, [position for position in named if position not in in_validation]
         splits.remarks.append(f"{each.path} is read as the split train, which has no list of its own")
     for position in named:
         if name not in splits.of_file[position]:
@@ -182,17 +175,19 @@ def missing_label_files(splits: Splits) -> list[Diagnostic]:
     return [
         missing_label_file.in_file(f"{entry} has no label file", path, line, key=entry)
         for split, path, line, entry in splits.without_labels
-        if split in labelled or role_of(split) is not Role.TEST
+        if split in labelled or roles.role_of(split) is not roles.Role.TEST
     ]
 
 
 def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence[str], tree: Tree) -> bool:
     """KITTI's `test.txt` counts the frames of `testing/` from 000000 again, as `training/` does."""
-    in_training = all(folder_role(join(tree.root_name, parent(paths[at]))) is Role.TRAIN for at in each.named)
-    if each.role is not Role.TEST or not in_training:
+    in_training = all(
+        roles.folder_role(join(tree.root_name, parent(paths[at]))) is roles.Role.TRAIN for at in each.named
+    )
+    if each.role is not roles.Role.TEST or not in_training:
         return False
-    trained = {position for other in lists if other.role is not Role.TEST for position in other.named}
-    has_own_frames = any(folder_role(folder) is Role.TEST for folder in tree.listing.folders)
+    trained = {position for other in lists if other.role is not roles.Role.TEST for position in other.named}
+    has_own_frames = any(roles.folder_role(folder) is roles.Role.TEST for folder in tree.listing.folders)
     return len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
 
 
@@ -206,10 +201,10 @@ def _read_lists(tree: Tree, frames: _Frames, faults: list[Diagnostic]) -> list[S
             faults.append(error.fault(path))
             continue
         entries = [(line, text.strip()) for line, text in enumerate(lines, 1) if text.strip() and text[:2] != "# "]
-        is_plain_name = role_word(stem(path)) == stem(path) or _is_written_split(tree, path)
+        is_plain_name = roles.role_word(stem(path)) == stem(path) or _is_written_split(tree, path)
         if not is_plain_name and all(_CLASS_PRESENCE.fullmatch(entry) for _, entry in entries):
             continue  # VOC's list of the frames that hold one class
-        scope, role = frames.scope(path), role_of(stem(path))
+        scope, role = frames.scope(path), roles.role_of(stem(path))
         found = [frames.find(entry, scope, role) for _, entry in entries]
         named = [position for position in found if position is not None]
         if named or is_plain_name:  # `train_log.txt` is no list
@@ -228,11 +223,8 @@ def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
     """Text files with a split's name: those of `ImageSets/Main` if there are any, else those anywhere."""
     by_folder = {}
     for folder, paths in tree.listing.paths(".txt").items():
-        lists = [
-            path
-            for path in paths
-            if path not in label_files and (role_word(stem(path)) or _is_written_split(tree, path))
-        ]
+        others = (path for path in paths if path not in label_files)
+        lists = [path for path in others if roles.role_word(stem(path)) or _is_written_split(tree, path)]
         # Many such names in one folder are frames (`calib/train_0001.txt`), unless they are VOC's class lists.
         if lists and (len(lists) <= 12 or _IMAGE_SETS.fullmatch(folder)):
             by_folder[folder] = lists
@@ -255,8 +247,8 @@ def entries_of(data: Dataset, with_test_list: bool) -> Iterator[tuple[str, str, 
     others = [p for folder in set(map(parent, splits)) if _IMAGE_SETS.fullmatch(folder) for p in beside.get(folder, ())]
     frames = _frames_of(data)
     for path in dict.fromkeys([*splits, *others]):
-        role = role_of(splits.get(path, stem(path)))
-        if path not in splits and role is Role.TEST and not with_test_list:
+        role = roles.role_of(splits.get(path, stem(path)))
+        if path not in splits and role is roles.Role.TEST and not with_test_list:
             continue
         try:
             lines = read_lines(data.source.storage, path)
@@ -265,14 +257,14 @@ def entries_of(data: Dataset, with_test_list: bool) -> Iterator[tuple[str, str, 
         scope = frames.scope(path)
         for line, text in enumerate(lines, 1):
             if text.strip() and (row := frames.find(text.strip(), scope, role)) is not None:
-                yield splits.get(path, role_word(stem(path)) or ""), path, line, row
+                yield splits.get(path, roles.role_word(stem(path)) or ""), path, line, row
 
 
 def copy_split_lists(data: Dataset, root: Path) -> None:
     """Write the dataset's list files again, with only the frames that it still has."""
     frames = _frames_of(data)
     for path in data.inventory.split_lists:
-        scope, role = frames.scope(path), role_of(stem(path))
+        scope, role = frames.scope(path), roles.role_of(stem(path))
         lines = filter(str.strip, read_lines(data.source.storage, path))
         kept = [line for line in lines if frames.find(line.strip(), scope, role) is not None]
         write_text(root / path, "".join(f"{line}\n" for line in kept))

@@ -12,7 +12,7 @@ from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics
 from dsguard.core.files import Storage
 from dsguard.core.wording import reason
 from dsguard.rules.records import BYTE_ORDER_MARK, ODD_LIST, nonstandard_syntax, unreadable_file
-from dsguard.storage import not_really_there, read_each
+from dsguard.storage import read_each, why_placeholder
 
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.ASCII)
 
@@ -67,7 +67,7 @@ def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None =
         content = storage.read(path, start, length)
     except OSError as error:
         raise UnreadableError(f"cannot be opened: {reason(error)}") from error
-    if start == 0 and (why := not_really_there(content)):
+    if start == 0 and (why := why_placeholder(content)):
         raise UnreadableError(why)
     return content
 
@@ -103,14 +103,9 @@ def size_of(storage: Storage, path: str) -> int:
         raise UnreadableError(f"cannot be opened: {reason(error)}") from error
 
 
-def unicode_encoding(head: bytes) -> str:
-    """UTF-8, 16 or 32, by the byte order mark or the zeros among the first four bytes."""
-    return json.detect_encoding(head[:4])
-
-
 def encoding_of(content: bytes) -> str:
-    """As `unicode_encoding`, or a Windows code page if that is plainly not what the file is in."""
-    encoding = unicode_encoding(content)
+    """UTF-8, 16 or 32, or a Windows code page if that is plainly not what the file is in."""
+    encoding = json.detect_encoding(content)
     if encoding != "utf-8" or content.isascii():
         return encoding
     try:
@@ -210,9 +205,9 @@ def parse_json(text: str) -> Any:
         raise UnreadableError("is not valid JSON: a value is nested too deeply or is too long") from error
 
 
-def glimpse(head: bytes) -> str:
+def sniff(head: bytes) -> str:
     """The start of a file as text, however damaged, to tell what kind of file it is."""
-    return head.decode(unicode_encoding(head), "replace")
+    return head.decode(json.detect_encoding(head), "replace")
 
 
 def parse_number(text: str) -> float | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from xml.parsers import expat
 
 from dsguard.core import limits
-from dsguard.formats.common.text import Oddities, Oddity, UnreadableError, decode, encoding_oddity, encoding_of, glimpse
+from dsguard.formats.common.text import Oddities, Oddity, UnreadableError, decode, encoding_oddity, encoding_of, sniff
 
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']([\w.-]+)""")
 _ROOT_TAG = re.compile(r"\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*|<!DOCTYPE[^>]*>\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
@@ -28,7 +28,7 @@ class Parsed(NamedTuple):
 
 
 def root_tag(head: bytes) -> str | None:
-    root = _ROOT_TAG.match(glimpse(head))
+    root = _ROOT_TAG.match(sniff(head))
     return root[1].lower() if root else None
 
 

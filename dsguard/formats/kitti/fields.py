@@ -1,4 +1,4 @@
-"""KITTI's columns, and the names under which its extra fields ride along in `attributes`."""
+"""KITTI's columns, and the names under which its extra fields are kept in `attributes`."""
 
 from typing import NamedTuple
 

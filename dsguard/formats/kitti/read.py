@@ -60,8 +60,8 @@ def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     text = read_rows(storage, paths)
     name_fields = _count_name_fields(text)
     rows = np.flatnonzero(name_fields)
-    values, has_score, is_sound = _read_numbers(text, rows, name_fields[rows])
-    rows, values, has_score = rows[is_sound], values[is_sound], has_score[is_sound]
+    values, has_score, is_valid = _read_numbers(text, rows, name_fields[rows])
+    rows, values, has_score = rows[is_valid], values[is_valid], has_score[is_valid]
     names = _class_names(text, rows, name_fields[rows])
     is_region = columns.flags(pc.equal(pc.utf8_lower(names), text_scalar(DONT_CARE.lower())))
     _note_oddities(text, rows, name_fields[rows], has_score, is_region)
@@ -176,7 +176,7 @@ def _attributes(annotations: pa.Table) -> pa.Array:
 
 
 def _load_details(data: Dataset, shapes: bool) -> Dataset:
-    """Calibration rides as an attribute of its image, so that it survives a trip through another format."""
+    """Calibration is kept as an attribute of its image, so that it survives a trip through another format."""
     storage, calibrations = data.source.storage, data.images["calibration_file"].to_pylist()
     outside = data.links_outside(filter(None, calibrations))
 

@@ -1,8 +1,8 @@
-"""Reading a sound VOC file without parsing it, when it is made of pieces that have been seen before.
+"""Reading a valid VOC file without parsing it, when it is made of pieces that have been seen before.
 
 One tool wrote a dataset's files, so without their numbers and file names they repeat. A file is cut into its frame
 and its objects. Each distinct piece goes through the full reader once, with stand-ins for those values. Pieces that
-are sound alone are sound together, and a file with any other piece is left to the full reader.
+are valid alone are valid together, and a file with any other piece is left to the full reader.
 """
 
 import re

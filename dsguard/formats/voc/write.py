@@ -25,7 +25,7 @@ from dsguard.parallel import Runner
 
 # These would be well-formed XML, and no VOC reader would know them, or they would clash with VOC's own.
 _NOT_CARRIED = {attribute.name for attribute in KITTI_ATTRIBUTES}.difference(FLAGS) | {
-    *(CALIBRATION, "name", "bndbox", "object", "size", "filename", "#text"),
+    *(CALIBRATION, "name", "bndbox", "object", "size", "filename", "#text")
 }
 _UNKNOWN_OCCLUSION = 3
 

@@ -1,5 +1,6 @@
 """In YOLO an image needs no label file: without one it is background, and is trained on."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,10 +19,7 @@ from dsguard.formats.yolo.layout import Layout, YoloFiles
 from dsguard.images.index import ImageIndex
 from dsguard.rules.paths import bad_config
 
-_READ_BY_ULTRALYTICS = tuple(
-    f".{name}"
-    for name in ("avif", "bmp", "dng", "heic", "heif", "jp2", "jpeg", "jpg", "mpo", "png", "tif", "tiff", "webp")
-)
+_READ_BY_ULTRALYTICS = re.compile(r"\.(avif|bmp|dng|heic|heif|jp2|jpe?g|mpo|png|tiff?|webp)$", re.IGNORECASE)
 # Each is a message, and a fingerprint's frozen key.
 _MISPLACED_LABEL = (
     "label {file is|files are} not where Ultralytics looks",
@@ -40,7 +38,7 @@ def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     if index is not None and (layout or not (data.inventory.only_file or data.inventory.config_file)):
         found += _unlisted_images(data, layout, index)
     if index is not None and layout and not layout.config.is_darknet:
-        data = data.with_diagnostics(_unfound_by_ultralytics(data, layout))
+        data = data.with_diagnostics(_missed_by_ultralytics(data, layout))
     records: dict[str, dict[str, Any]] = {}
     for record in found:  # an image that two splits name is one row
         first = records.setdefault(record["path"] or record["file_name"], {**record, "other_splits": []})
@@ -55,7 +53,7 @@ def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     return replace(data, images=pa.concat_tables([data.images, table])).with_inventory(unlabelled_images=unlabelled)
 
 
-def _unfound_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Diagnostic]:
+def _missed_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Diagnostic]:
     """dsguard pairs labels and images in any layout. Ultralytics starts from the images, and follows one rule."""
     tops, splits, config = [top for _, top in layout.image_folders], dict(layout.image_folders), layout.config.path
     has_only_folders = all(each.path == config for each in layout.lists) and len(tops) == len(layout.lists)
@@ -66,7 +64,7 @@ def _unfound_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Diagnosti
             continue
         if (wanted := join(label_twin(parent(path)), f"{stem(path)}.txt")) != file:
             misses[_MISPLACED_LABEL].append(f"it looks for {wanted}, not {file}")
-        elif not path.lower().endswith(_READ_BY_ULTRALYTICS):
+        elif not _READ_BY_ULTRALYTICS.search(path):
             misses[_UNKNOWN_TYPE].append(f"one is {path}")
         elif has_only_folders and image["split"] in splits and not any(is_within(path, top) for top in tops):
             misses[_MISPLACED_IMAGE].append(f"one is {path}")

@@ -8,7 +8,7 @@ from dsguard.core import limits
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import Storage, stem
 from dsguard.formats.base import Tree
-from dsguard.formats.common.text import UnreadableError, glimpse, read_bytes
+from dsguard.formats.common.text import UnreadableError, read_bytes, sniff
 from dsguard.rules.paths import bad_config
 
 SUFFIXES = (".yaml", ".yml", ".data")
@@ -50,7 +50,7 @@ def is_config(storage: Storage, path: str) -> bool:
     if not path.lower().endswith(SUFFIXES):
         return False
     try:
-        text = glimpse(read_bytes(storage, path, 0, limits.CONFIG_BYTES))
+        text = sniff(read_bytes(storage, path, 0, limits.CONFIG_BYTES))
     except UnreadableError:
         text = ""
     keys = [bool(pattern.search(text)) for pattern in (_CLASS_KEY, _SPLIT_KEY)]

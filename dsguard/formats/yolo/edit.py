@@ -15,7 +15,7 @@ from dsguard.formats.common.editing import RowEditor
 from dsguard.formats.common.text import parse_number, read_lines
 from dsguard.formats.yolo.layout import Layout, YoloFiles
 from dsguard.formats.yolo.rows import BOX_COLUMNS
-from dsguard.formats.yolo.write import inwards
+from dsguard.formats.yolo.write import round_inwards
 
 
 class YoloEditor(RowEditor):
@@ -41,7 +41,7 @@ class YoloEditor(RowEditor):
             return [label, *(f"{min(max(parse_number(text) or 0, 0), 1):.6f}" for text in numbers)]
         start, end = np.array(edit.corners).reshape(2, 2)
         is_inside = (start >= 0).all() and (end <= size).all()
-        box = inwards(start, end, size) if is_inside else ((start + end) / 2 / size, (end - start) / size)
+        box = round_inwards(start, end, size) if is_inside else ((start + end) / 2 / size, (end - start) / size)
         return [label, *(f"{value:.6f}" for value in np.concatenate(box)), *numbers[BOX_COLUMNS - 1 :]]
 
     def make(self, edit: Edit) -> bool:

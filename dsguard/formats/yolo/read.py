@@ -62,7 +62,7 @@ def configured_folder(file: DatasetPath) -> DatasetPath | None:
 def detect(tree: Tree) -> FormatMatch:
     by_content, undecided, others = label_folders.sort_text_folders(tree, RowKind.YOLO)
     configs = find_configs(tree)
-    if configs:  # the config vouches for folders whose files are all empty or broken
+    if configs:  # with a config, folders of empty or broken files count too
         by_content |= {folder: paths for folder, paths in undecided.items() if _LABELS.fullmatch(folder)}
     found = label_folders.match_from(tree, by_content, undecided, _NO_FOLDER, {})
     if not configs:
@@ -83,8 +83,8 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
     config = next((read_config(tree.storage, path) for path in find_configs(tree)), None)
     layout = read_layout(tree, config, paths) if config else None
     if config and layout and paths and not tree.config_file and not any(each.named for each in layout.lists):
-        is_stranger = not any(is_within(path, parent(config.path)) for path in paths)  # such as a cloned trainer's
-        config, layout = (None, None) if is_stranger else (config, layout)
+        is_unrelated = not any(is_within(path, parent(config.path)) for path in paths)  # such as a cloned trainer's
+        config, layout = (None, None) if is_unrelated else (config, layout)
     shape = config.keypoint_shape if config else None
     parts = label_folders.read_batches(tree, found, partial(rows.read_batch, tree.storage, shape), size=1000)
     splits = assign_splits(tree, paths, layout.lists if layout else ())

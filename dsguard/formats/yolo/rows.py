@@ -32,7 +32,7 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
     text = read_rows(storage, paths)
     owners = np.repeat(np.arange(len(text.count)), text.count)
     values, is_word = text.numbers(np.arange(len(owners)), owners)
-    rows = _sound_rows(text, values, is_word, owners)
+    rows = _valid_rows(text, values, is_word, owners)
     start, count = text.start[rows], text.count[rows]
     is_pose = _are_poses(values, start, count, keypoint_shape)
     is_polygon = (count > BOX_COLUMNS) & ~is_pose
@@ -54,13 +54,13 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
     )
 
 
-def _sound_rows(text: TextRows, values: Floats, is_word: BoolArray, owners: Rows) -> Rows:
+def _valid_rows(text: TextRows, values: Floats, is_word: BoolArray, owners: Rows) -> Rows:
     classes = values[text.start]
     with np.errstate(invalid="ignore"):
         is_whole = (classes == np.floor(classes)) & (np.abs(classes) < _LARGEST_CLASS)
     has_word = np.bincount(owners[is_word], minlength=len(classes)) > 0
-    is_sound = is_whole & ~has_word & (text.count >= BOX_COLUMNS) & (text.count != BOX_COLUMNS + 1)
-    for row in np.flatnonzero(~is_sound).tolist():
+    is_valid = is_whole & ~has_word & (text.count >= BOX_COLUMNS) & (text.count != BOX_COLUMNS + 1)
+    for row in np.flatnonzero(~is_valid).tolist():
         fields = text.text[row].as_py().split()
         word = next((field for field in fields if parse_number(field) is None), None)
         if len(fields) < BOX_COLUMNS:
@@ -72,7 +72,7 @@ def _sound_rows(text: TextRows, values: Floats, is_word: BoolArray, owners: Rows
         else:
             message = "the row has 6 columns, where a box has 5: is the last a confidence?"
         text.report(row, message)
-    return np.flatnonzero(is_sound)
+    return np.flatnonzero(is_valid)
 
 
 def _are_poses(values: Floats, start: Rows, count: Rows, keypoint_shape: tuple[int, int] | None) -> BoolArray:

@@ -46,20 +46,23 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     ledger.lose("clipped-boxes", 0 if options.shapes == "obb" else data.boxes.crossing.sum())
 
     if keeps == "masks":
-        data, stated = _with_rings(data, options.shapes, ledger)
+        data, stated = _with_polygons(data, options.shapes, ledger)
     else:
         x0, y0, x1, y1 = data.boxes.clipped()
-        (cx, width), (cy, height) = inwards(x0, x1, data.boxes.image_width), inwards(y0, y1, data.boxes.image_height)
+        (cx, width), (cy, height) = (
+            round_inwards(x0, x1, data.boxes.image_width),
+            round_inwards(y0, y1, data.boxes.image_height),
+        )
         stated = [cx, cy, width, height]
     if keeps == "keypoints":
-        data = _with_even_keypoints(data, ledger)
+        data = _with_padded_keypoints(data, ledger)
     data = data.with_annotations(**dict(zip(schemas.STATED, stated, strict=True))).with_source(box_format=BOXES)
     data = data.with_categories(id=np.arange(len(data.categories)))
     _remark_on_splits(data, ledger)
     return adapting.name_images(data, ledger, reserved=label_folders.is_reserved_name)
 
 
-def inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
+def round_inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
     """Centre and side at six decimals, such that `centre ± side / 2` stays within 0 to 1, as Albumentations asks."""
     centre = np.round((start + end) / 2 / size * _STEPS).clip(1, _STEPS - 1)
     side = np.minimum(np.round((end - start) / size * _STEPS), 2 * np.minimum(centre, _STEPS - centre)).clip(1)
@@ -67,8 +70,8 @@ def inwards(start: Floats, end: Floats, size: Floats) -> tuple[Floats, Floats]:
     return centre / _STEPS, side / _STEPS
 
 
-def _with_rings(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset, list[Floats]]:
-    """With `segmentation` as the numbers of each row, and the box that a reader will work out from them."""
+def _with_polygons(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset, list[Floats]]:
+    """With `segmentation` as the numbers of each row, and the box that a reader will compute from them."""
     sizes = np.column_stack([data.boxes.image_width, data.boxes.image_height])
     boxes, texts = np.column_stack(data.boxes.clipped()), []
     for row, mask in enumerate(data.annotations["segmentation"].to_pylist()):
@@ -83,7 +86,7 @@ def _with_rings(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset, li
         else:
             ledger.change("masks-made-one-polygon", len(rings) > 1 or isinstance(segmentation, dict))
             ring = outlines.joined(rings)
-        # Clipping its corners would bend a turned rectangle, and Ultralytics looks only at its centre and size.
+        # Clipping its corners would bend a rotated rectangle, and Ultralytics looks only at its centre and size.
         fractions = np.round(ring / sizes[row] if shapes == "obb" else (ring / sizes[row]).clip(0, 1), 6) + 0.0
         boxes[row] = [*fractions.min(axis=0), *fractions.max(axis=0)]
         texts.append(msgspec.json.encode(fractions.ravel().tolist()))
@@ -91,7 +94,7 @@ def _with_rings(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset, li
     return data.with_annotations(segmentation=texts), list(BOXES.from_corners((x0, y0, x1, y1)))
 
 
-def _with_even_keypoints(data: Dataset, ledger: Ledger) -> Dataset:
+def _with_padded_keypoints(data: Dataset, ledger: Ledger) -> Dataset:
     """With `keypoints` as the numbers that end each row: the same count for every object."""
     count = int(columns.integers(data.annotations["keypoint_numbers"]).max(initial=0)) // 3
     if count <= 0:

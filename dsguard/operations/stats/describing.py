@@ -126,8 +126,7 @@ def _box_centres(boxes: pd.DataFrame) -> list[list[int]] | None:
         return None
     cells = ((centres + _ROUNDING) * HEAT_MAP_CELLS).astype(int).clip(0, HEAT_MAP_CELLS - 1)
     counts = np.bincount(cells["centre_y"] * HEAT_MAP_CELLS + cells["centre_x"], minlength=HEAT_MAP_CELLS**2)
-    rows: list[list[int]] = counts.reshape(HEAT_MAP_CELLS, HEAT_MAP_CELLS).tolist()
-    return rows
+    return counts.reshape(HEAT_MAP_CELLS, HEAT_MAP_CELLS).tolist()
 
 
 def _too_small(resized_sides: pd.Series, size: TrainSize) -> TooSmall | None:

@@ -14,12 +14,7 @@ from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
 from dsguard.operations.writing import selection
 from dsguard.operations.writing.carrying import carried_over
-from dsguard.operations.writing.destination import (
-    check_apart_from_files,
-    check_destination,
-    check_nothing_is_smuggled,
-    staged,
-)
+from dsguard.operations.writing.destination import check_destination, check_links, check_overlap, staged
 from dsguard.operations.writing.image_files import write_images
 from dsguard.operations.writing.verification import read_back
 from dsguard.parallel import Runner
@@ -32,7 +27,7 @@ def write_dataset(
     check_destination(destination, [data.root, *data.inventory.trusted_folders], write.overwrite)
     inspection = run_rules(data, check, runner)
     runner.leave_cluster()
-    check_apart_from_files(destination, data)
+    check_overlap(destination, data)
     _refuse_if_invalid(inspection, write)
 
     writer, ledger = WRITERS[write.format], Ledger(remarks=list(remarks_on(inspection.context)))
@@ -42,7 +37,7 @@ def write_dataset(
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
     if write.image_mode != "symlink" or writer.needs_jpeg:
-        check_nothing_is_smuggled(data, columns.codes(data.images["path"])[1])
+        check_links(data, columns.codes(data.images["path"])[1])
     data = writer.adapt(data, write, ledger)
 
     invalid = list(filter(selection.is_invalid, inspection.violations))

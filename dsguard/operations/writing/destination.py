@@ -46,7 +46,7 @@ def _must_stay(folder: Path) -> bool:
     return folder.is_dir() and (os.path.ismount(folder) or os.path.samefile(folder, os.curdir))
 
 
-def check_apart_from_files(destination: Path, data: Dataset) -> None:
+def check_overlap(destination: Path, data: Dataset) -> None:
     """The output may lie under the source's root, but not among its files, nor be where any of them are."""
     real, root, storage = Path(os.path.realpath(destination)), Path(data.root), data.source.storage
     files = [*columns.codes(data.images["file"])[1], *columns.codes(data.images["path"])[1]]
@@ -125,7 +125,7 @@ def _exchange(first: Path, second: Path) -> bool:
     return bool(renameat2 and renameat2(here, os.fsencode(first), here, os.fsencode(second), exchange) == 0)
 
 
-def check_nothing_is_smuggled(data: Dataset, paths: Iterable[str]) -> None:
+def check_links(data: Dataset, paths: Iterable[str]) -> None:
     """A link in a dataset must not get a private file copied into something that is then shared."""
     if outside := data.links_outside(paths):
         path, real = next(iter(outside.items()))

@@ -33,7 +33,7 @@ class Placement(NamedTuple):
 
 
 def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger: Ledger, runner: Runner) -> Dataset:
-    """Returns the dataset without the `mode` of the images that were encoded anew."""
+    """Returns the dataset with each image's new name as its `path`, and no `mode` or `encoding` where those changed."""
     paths, names, encodings = (data.images[name].to_pylist() for name in ("path", "file_name", "encoding"))
     as_jpeg = [writer.needs_jpeg and encoding not in JPEG_ENCODINGS for encoding in encodings]
     placements = dict.fromkeys(
@@ -47,9 +47,10 @@ def write_images(data: Dataset, folder: Path, writer: Writer, mode: str, ledger:
             "the images are links: a trainer that rewrites one, as Ultralytics can, changes the source"
         )
     task = partial(place_images, data.source.storage, mode)
-    for _ in runner.map(task, batches(list(placements), _BATCH), "Writing images"):
-        pass
-    return data.with_images(mode=columns.only_where(~np.array(as_jpeg, bool), data.images["mode"].cast(columns.TEXT)))
+    list(runner.map(task, batches(list(placements), _BATCH), "Writing images"))
+    is_copy = ~np.array(as_jpeg, bool)
+    facts = {name: columns.only_where(is_copy, data.images[name].cast(columns.TEXT)) for name in ("mode", "encoding")}
+    return data.with_images(path=names, **facts)
 
 
 def place_images(storage: Storage, mode: str, placements: Sequence[Placement], skip_unreadable: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Choosing what is written: the sound records, under the user's classes."""
+"""Choosing what is written: the valid records, under the user's classes."""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -32,21 +32,21 @@ def is_invalid(violation: Violation) -> bool:
 
 
 def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger: Ledger) -> Dataset:
-    """The sound and wanted records in full, with one category for each class of the output."""
+    """The valid and wanted records in full, with one category for each class of the output."""
     data, labelling = inspection.data, inspection.labelling
     images = ~inspection.invalid(TableName.IMAGES)
-    sound = ~inspection.invalid(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
+    valid = ~inspection.invalid(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
     unwanted_regions = data.is_region & (options.ignore_regions == "drop")
     cases = Counter(found.case for found in data.source.diagnostics)
     ledger.lose("unreadable-files", cases[unreadable_file])
     ledger.lose("invalid-images", (~images).sum())
-    ledger.lose("invalid-annotations", (~sound & ~labelling.dropped).sum() + cases[UNREAD_RECORD])
+    ledger.lose("invalid-annotations", (~valid & ~labelling.dropped).sum() + cases[UNREAD_RECORD])
     ledger.lose("unlisted-boxes", labelling.dropped.sum())
-    ledger.lose("ignore-regions", (sound & unwanted_regions).sum())
+    ledger.lose("ignore-regions", (valid & unwanted_regions).sum())
     ledger.lose("frames-without-label-files", cases[missing_label_file])
     ledger.lose("unlabelled-images", len(data.inventory.unlabelled_images))
 
-    kept = sound & ~labelling.dropped & ~unwanted_regions
+    kept = valid & ~labelling.dropped & ~unwanted_regions
     data = data.with_images(source_row=np.arange(len(images))).with_annotations(source_row=np.arange(len(kept)))
     selected = _with_sizes(data.select(images, kept), writer, options, ledger)
     selected = selected.with_details(shapes=writer.holds_shapes or options.shapes != "box")
@@ -60,24 +60,20 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     names, renames = inspection.labelling.names, inspection.options.classes.renames_for(inspection.data)
     label_of = {name: label for label, name in enumerate(names)}
     declared = data.categories.select(["id", "name", "file"]).to_pylist()
-    is_sound = ~inspection.invalid(TableName.CATEGORIES)
+    is_valid = ~inspection.invalid(TableName.CATEGORIES)
     class_of_id: defaultdict[str, dict[int, int]] = defaultdict(dict)
     model_rows = np.full(len(names), NO_ROW)  # the declaration whose other fields each class keeps
     for row, category in sorted(enumerate(declared), key=lambda item: item[1]["name"] not in renames):
         label = label_of.get(renames.get(category["name"], category["name"]))
-        if label is not None and is_sound[row]:
+        if label is not None and is_valid[row]:
             class_of_id[category["file"]][category["id"]] = label
             if model_rows[label] == NO_ROW or declared[model_rows[label]]["name"] in renames:
                 model_rows[label] = row
 
     categories = columns.with_columns(columns.take(data.categories, model_rows), name=names)
     ids = categories["id"].to_pylist()
-    keeps_ids = (
-        data.has_category_ids
-        and names == data.class_names
-        and all(identity is not None and identity >= 0 for identity in ids)
-        and len(set(ids)) == len(ids)
-    )
+    are_usable = all(identity is not None and identity >= 0 for identity in ids) and len(set(ids)) == len(ids)
+    keeps_ids = data.has_category_ids and names == data.class_names and are_usable
     if not keeps_ids:
         categories = columns.with_columns(categories, id=pa.nulls(len(names), pa.int64()))
     old_names = np.array([renames.get(name, name) != name for name in data.class_names], bool)

@@ -18,7 +18,7 @@ from dsguard.loading import load_dataset
 from dsguard.operations.writing.selection import ANY_SIDE
 from dsguard.parallel import Runner
 
-_KNOWN_OF_IMAGES = ["source_row", "actual_width", "actual_height", "mode"]
+_KNOWN_OF_IMAGES = ["source_row", "actual_width", "actual_height", "mode", "encoding", "path"]
 
 
 def read_back(expected: Dataset, folder: Path, to: str, known_rules: Collection[str], runner: Runner) -> Dataset:

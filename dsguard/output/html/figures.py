@@ -98,11 +98,7 @@ class _Scene:
 
 
 class Illustrator:
-    def __init__(
-        self,
-        data: Dataset,
-        facets: Facets,
-    ) -> None:
+    def __init__(self, data: Dataset, facets: Facets) -> None:
         self._data, self._facets = data, facets
         self._is_drawable = data.boxes.known & ~data.boxes.non_finite
 
@@ -162,7 +158,7 @@ class Illustrator:
             notes.append("Its size is unknown")
             frame = self._fallback_frame([*map(Rect._make, others.tolist()), *(mark.rect for mark in marks)])
         path, orientation = (data.images[name][image].as_py() for name in ("path", "orientation"))
-        cut = None if why_blank else Cut(path, frame, frame, is_turned=(orientation or 1) > 1)
+        cut = None if why_blank else Cut(path, frame, frame, is_rotated=(orientation or 1) > 1)
         return _Scene(frame, cut, others, marks), notes
 
     def _size(self, image: int, prefix: str) -> Rect | None:

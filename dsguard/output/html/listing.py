@@ -1,4 +1,4 @@
-"""Which findings the page lists, and which of those it draws. Each rule gets its turn until the bytes are spent."""
+"""Which findings the page lists, and which of those it draws. Round-robin over the rules, within a byte budget."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -11,11 +11,12 @@ import numpy as np
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.report import Finding, Section, Subject
+from dsguard.core.round_robin import round_robin
 from dsguard.output.html.figures import Figure, Illustrator
 from dsguard.output.html.pictures import Cut, embed
 from dsguard.output.html.subjects import Facets, find_subjects
-from dsguard.output.round_robin import round_robin
 from dsguard.parallel import Runner
+from dsguard.rules.context import Context
 
 # The counts keep a browser responsive. The bytes leave 2 MB of the page's 10 for everything else.
 MOST_LISTED, TEXT_BYTES = 3000, 1_500_000
@@ -61,11 +62,11 @@ class Listing:
 
 
 def list_findings(
-    data: Dataset, sections: Sequence[Section], bytes_of: Callable[[Entry], int], runner: Runner
+    context: Context, sections: Sequence[Section], bytes_of: Callable[[Entry], int], runner: Runner
 ) -> Listing:
-    facets = Facets(data)
+    data, facets = context.data, Facets(context.data)
     illustrator = Illustrator(data, facets)
-    groups = [_candidates(data, facets, section) for section in sections]
+    groups = [_candidates(context, facets, section) for section in sections]
     listed, room = [], TEXT_BYTES
     for entry in islice(_by_priority(groups, illustrator), MOST_LISTED):
         if (room := room - bytes_of(entry)) < 0:
@@ -83,7 +84,7 @@ def _as_shown(entries: Sequence[Entry]) -> list[Entry]:
 
 
 def _by_priority(groups: Sequence[Group], illustrator: Illustrator) -> Iterator[Entry]:
-    """Within a rule each split and class gets its turn too, so that no filter comes up empty for want of room."""
+    """Also round-robin over the splits and classes of a rule, so that each filter has something to show."""
     queues = []
     for own in _grouped((entry for group in groups for entry in group.entries), lambda entry: entry.finding.rule):
         own.sort(key=lambda entry: not illustrator.has_image_file(entry.subject))
@@ -98,13 +99,13 @@ def _grouped(entries: Iterable[Entry], key: Callable[[Entry], Hashable]) -> list
     return list(groups.values())
 
 
-def _candidates(data: Dataset, facets: Facets, section: Section) -> Group:
+def _candidates(context: Context, facets: Facets, section: Section) -> Group:
     """No more findings than the page could list, spread evenly over those that the report holds."""
     held = len(section.findings)
     positions = np.linspace(0, held - 1, min(held, MOST_LISTED)).round().astype(int).tolist()
     subjects = {position: section.subjects[position] for position in positions}
     unknown = [position for position, subject in subjects.items() if subject is None]
-    subjects.update(zip(unknown, find_subjects(data, [section.findings[at] for at in unknown]), strict=True))
+    subjects.update(zip(unknown, find_subjects(context, [section.findings[at] for at in unknown]), strict=True))
     hints = Counter(section.findings[position].hint for position in positions)
     usual_hint = next((hint for hint, count in hints.items() if 2 * count > len(positions)), None)
     entries = []

@@ -27,7 +27,7 @@ class Cut(NamedTuple):
     path: str
     part: Rect
     whole: Rect
-    is_turned: bool
+    is_rotated: bool
     """By EXIF."""
 
     @property
@@ -54,7 +54,7 @@ def embed(storage: Storage, cuts: Sequence[Cut]) -> dict[Cut, str]:
         with warnings.catch_warnings(action="ignore"), open_image(storage.read(cuts[0].path)) as image:
             finest = max(cut.scale for cut in cuts)
             image.draft(None, (math.ceil(image.width * finest), math.ceil(image.height * finest)))
-            if cuts[0].is_turned:
+            if cuts[0].is_rotated:
                 ImageOps.exif_transpose(image, in_place=True)
             pixels = eight_bit(image)
             return {cut: _data_url(_cut_out(pixels, cut)) for cut in cuts}

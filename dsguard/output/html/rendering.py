@@ -34,7 +34,7 @@ _CODE = re.compile(r"`([^`]+)`|(?<!\S)(--[a-z][a-z-]*)")
 
 def report_page(name: str, inspection: Inspection, report: Report, runner: Runner) -> str:
     card = _environment().get_template("finding.html.jinja").module.card  # type: ignore[attr-defined]
-    listing = list_findings(inspection.data, report.sections, lambda entry: len(card(entry).encode()), runner)
+    listing = list_findings(inspection.context, report.sections, lambda entry: len(card(entry).encode()), runner)
     return _render(
         "report.html.jinja",
         name,
@@ -55,19 +55,10 @@ def statistics_page(name: str, statistics: Statistics) -> str:
 
 def _render(template: str, name: str, statistics: Statistics, **values: Any) -> str:
     script = _asset("page.js")
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            values,
-            name=name,
-            contents=contents(statistics.dataset),
-            statistics=statistics,
-            style=_asset("page.css"),
-            script=script,
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
-    )
+    values |= {"name": name, "contents": contents(statistics.dataset), "statistics": statistics}
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = _environment().get_template(template)
+    return page.render(values, style=_asset("page.css"), script=script, script_hash=script_hash)
 
 
 def _asset(name: str) -> Markup:

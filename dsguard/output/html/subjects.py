@@ -1,57 +1,26 @@
 """What each finding is about: its row, and through that its image, its splits and its classes."""
 
-import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dsguard.core import columns
-from dsguard.core.columns import NO_ROW, BoolArray
+from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
 from dsguard.core.report import Finding, Subject
 from dsguard.core.schemas import TableName
-
-_Place = tuple[str | None, int | None, str | None]
-_LAST_INDEX = re.compile(r"/(\d{1,9})$")
+from dsguard.rules.context import Context
 
 
-def find_subjects(data: Dataset, findings: Sequence[Finding]) -> list[Subject | None]:
-    """For findings that know only their place: the record that stands there, or else their image."""
-    if not findings:
-        return []
-    records = {place: subject for table in TableName for place, subject in _records_at(data, table, findings).items()}
-    paths, files = (data.images[name].to_pylist() for name in ("path", "file"))
-    by_path = {path: Subject(TableName.IMAGES, row) for row, path in enumerate(paths) if path}
-    is_labels, images_in = ~columns.flags(data.images["background"]), Counter(files)
-    by_file = {
-        file: Subject(TableName.IMAGES, row)
-        for row, file in enumerate(files)
-        if file and images_in[file] == 1 and is_labels[row] and not data.source.format.states_image_paths
-    }
-    return [
-        records.get((each.file, each.line, each.pointer)) or by_path.get(each.image) or by_file.get(each.file)
-        for each in findings
-    ]
-
-
-def _records_at(data: Dataset, name: TableName, findings: Sequence[Finding]) -> dict[_Place, Subject]:
-    """A place that several records share, as in XML on one line, points at none of them."""
-    table = data.table(name)
-
-    def among(column: str, wanted: set[str | None]) -> BoolArray:
-        codes, texts = columns.codes(table[column])
-        return columns.lookup(np.array([text in wanted for text in texts], bool), codes, False)
-
-    lines = [each.line for each in findings if each.line]
-    indexes = [int(found[1]) for each in findings if (found := _LAST_INDEX.search(each.pointer or ""))]
-    is_near = np.isin(columns.integers(table["line"]), lines) | np.isin(columns.integers(table["index"]), indexes)
-    is_near |= among("pointer", {each.pointer for each in findings})
-    rows = np.flatnonzero(is_near & among("file", {each.file for each in findings}))
-    places = [origin[:3] for origin in data.locations(name, rows)]
-    sharing = Counter(places)
-    pairs = zip(places, rows.tolist(), strict=True)
-    return {place: Subject(name, row) for place, row in pairs if sharing[place] == 1 and any(place[1:])}
+def find_subjects(context: Context, findings: Sequence[Finding]) -> Iterator[Subject | None]:
+    """For findings that know only their place: the one record that stands there, or else their image."""
+    records = context.data.records_at({(each.file, each.line, each.pointer) for each in findings})
+    paths = context.data.images["path"].to_pylist() if findings else ()
+    by_path = {path: row for row, path in enumerate(paths) if path}
+    for each in findings:
+        found = records[each.file, each.line, each.pointer]
+        image = by_path.get(each.image, context.label_file_rows.get(each.file))
+        yield Subject(*found[0]) if len(found) == 1 else None if image is None else Subject(TableName.IMAGES, image)
 
 
 def rows_of(subject: Subject) -> list[int]:

@@ -105,7 +105,7 @@ def _evaluate(records: list[Record]) -> Any:
     ]
     evaluation = COCOeval(truth, truth.loadRes(detections), "bbox")
     parameters = evaluation.params
-    parameters.maxDets = [len(records)]  # at the usual 100, a sound image with 381 boxes scores 0.27
+    parameters.maxDets = [len(records)]  # at the usual 100, a valid image with 381 boxes scores 0.27
     parameters.iouThrs = np.array([0.95])  # what passes the strictest threshold passes the others
     parameters.areaRng, parameters.areaRngLbl = parameters.areaRng[:1], parameters.areaRngLbl[:1]
     evaluation.evaluate()

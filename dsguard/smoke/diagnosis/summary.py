@@ -1,7 +1,7 @@
 """A finished run with its diagnosis, and how it is put in the report."""
 
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -20,16 +20,9 @@ _LONGEST_SUMMARY = 160
 
 
 def skipped(options: SmokeOptions) -> SmokeResult:
-    return SmokeResult(
-        status="skipped",
-        mode=options.mode,
-        device="none",
-        ranks=0,
-        sync_bn="none",
-        steps=0,
-        boxes=0,
-        remarks=["No box is left to train on: fix the errors first."],
-    )
+    nothing: dict[str, Any] = {"device": "none", "ranks": 0, "sync_bn": "none", "steps": 0, "boxes": 0}
+    why = "No box is left to train on: fix the errors first."
+    return SmokeResult(status="skipped", mode=options.mode, remarks=[why], **nothing)
 
 
 @dataclass(frozen=True)

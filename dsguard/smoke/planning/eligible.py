@@ -40,8 +40,8 @@ class EligibleRows:
     @cached_property
     def boxes(self) -> BoolArray:
         """The annotations that become targets."""
-        sound = self.data.boxes.known if self.raw else self.data.boxes.usable & (self.labels > 0)
-        return self.records & self.inspection.context.objects & sound
+        valid = self.data.boxes.known if self.raw else self.data.boxes.usable & (self.labels > 0)
+        return self.records & self.inspection.context.objects & valid
 
     @cached_property
     def labels(self) -> Rows:
@@ -85,8 +85,5 @@ class EligibleRows:
             return len(self.inspection.labelling.names) + 1
         return stated if target and target.counts_background else stated + 1
 
-    def mask_of(self, image_rows: list[int]) -> BoolArray:
-        return columns.chosen(image_rows, len(self.data.images))
-
     def boxes_in(self, image_rows: list[int]) -> Rows:
-        return np.flatnonzero(self.boxes & self.inspection.context.of_images(self.mask_of(image_rows)))
+        return np.flatnonzero(self.boxes & np.isin(self.data.image_rows, image_rows))

@@ -44,7 +44,7 @@ def make_plan(eligible: EligibleRows, schedule: Schedule, options: SmokeOptions)
 
 
 def _samples(eligible: EligibleRows, image_rows: list[int]) -> dict[int, Sample]:
-    data = eligible.data.select(eligible.mask_of(image_rows), eligible.boxes).with_details()
+    data = eligible.data.select(image_rows, eligible.boxes).with_details()
     rows = eligible.boxes_in(image_rows)
     labels = eligible.labels[rows].astype(np.int64)
     corners = np.stack([side[rows] for side in eligible.corners], axis=1)

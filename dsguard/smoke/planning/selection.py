@@ -10,6 +10,7 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.report import Severity
+from dsguard.core.round_robin import round_robin
 from dsguard.core.schemas import TableName
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
@@ -49,8 +50,7 @@ def _with_findings(eligible: EligibleRows, candidates: BoolArray) -> Iterator[in
             rows = found.rows[eligible.records[found.rows]] if found.table is TableName.ANNOTATIONS else found.rows
             owners = eligible.data.owner_rows(found.table, rows)
             by_rule.append(np.unique(owners[columns.lookup(candidates, owners, False)]))
-    round_robin = (row for turn in itertools.zip_longest(*by_rule) for row in turn if row is not None)
-    return itertools.islice(round_robin, max(_FLAGGED_IMAGES, len(by_rule)))
+    return itertools.islice(round_robin(by_rule), max(_FLAGGED_IMAGES, len(by_rule)))
 
 
 def _extremes(values: Floats | Rows, among: BoolArray) -> list[int]:
@@ -132,7 +132,7 @@ def images_to_copy(eligible: EligibleRows, options: SmokeOptions) -> list[int]:
     """The riskiest images, with enough others that every split can still fill a batch."""
     chosen = set(riskiest(eligible)) | set(_shuffled(eligible.backgrounds, options.seed)[:1])
     for rows in eligible.data.splits.values():
-        members = eligible.mask_of(list(rows)) & eligible.images
+        members = columns.chosen(rows, len(eligible.images)) & eligible.images
         wanted = _OTHER_IMAGES_COPIED
         if (members & eligible.training).any():
             wanted = max(_TRAINING_IMAGES_COPIED, options.ranks * options.batch_size)

@@ -21,7 +21,7 @@ STEPS_VARIABLE = "DSGUARD_STEPS"
 # Ignored by default, so it is safe to send to any process. Trainers checkpoint on SIGUSR1 and SIGUSR2.
 STACK_SIGNAL = "SIGURG"
 NONE_IN_OUTPUT = "none-in-output"
-"""A weaker clue to `none-output`, since many sound layers leave a part of their output empty."""
+"""A weaker clue to `none-output`, since many valid layers leave a part of their output empty."""
 _SECONDS_BETWEEN_HEARTBEATS = 0.1
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+),? in (.*)$', re.MULTILINE)
 

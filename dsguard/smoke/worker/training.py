@@ -22,7 +22,7 @@ from dsguard.smoke.worker.evaluation import evaluate
 from dsguard.smoke.worker.samples import Masks, Target, load_sample
 from dsguard.smoke.worker.user_code import load_function
 
-# Small enough, with clipping, that a sound model with random weights cannot diverge in a few steps.
+# Small enough, with clipping, that a valid model with random weights cannot diverge in a few steps.
 _LEARNING_RATE = 1e-4
 
 

@@ -22,7 +22,7 @@ TINY = b.annotation(bbox=[100, 70, 0, 4], area=1)
 def listed(root, classes=None, before_drawing=lambda: None, **read):
     inspection = inspect_dataset(root, ReadOptions(**read), CheckOptions(classes or ClassChoice()))
     before_drawing()
-    return listing.list_findings(inspection.data, inspection.report().sections, lambda _: 1, Runner(1))
+    return listing.list_findings(inspection.context, inspection.report().sections, lambda _: 1, Runner(1))
 
 
 def group_of(found, rule):
@@ -169,7 +169,7 @@ def test_a_link_out_of_the_dataset_is_shown_only_if_trusted(tmp_path):
     root = b.build("coco", tmp_path / "data", TINY, b.move(b.JPEG, "../private/photo.jpg"))
     (root / b.JPEG).symlink_to(tmp_path / "private/photo.jpg")
     assert listed(root).pictures == {}
-    assert len(listed(root, images=tmp_path / "private").pictures) == 2
+    assert len(listed(root, images=tmp_path).pictures) == 2
 
 
 def test_pictures_come_out_of_a_zip(tmp_path):

@@ -159,7 +159,7 @@ def test_a_million_findings_fit_and_the_page_says_what_it_left_out(tmp_path):
     report, million = inspection.report(), 1_000_000
     [section] = report.sections
     many = replace(section, count=million, findings=section.findings * million, subjects=section.subjects * million)
-    text = report_page("data", inspection, replace(report, sections=[many]), [], Runner(1))
+    text = report_page("data", inspection, replace(report, sections=[many]), Runner(1))
     assert len(text.encode()) < 10_000_000
     assert (text.count('<li class="card'), text.count('<li class="card drawn')) == (3000, 500)
     assert "lists 3,000 of the 1,000,000 findings" in text

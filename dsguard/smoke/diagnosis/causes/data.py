@@ -61,20 +61,13 @@ DATA_CAUSES = (
         "A box's coordinate is NaN or infinite.",
         "Fix or drop the box.",
         specific=("cannot convert float NaN to integer", "cannot convert float infinity to integer"),
-        ambiguous=(
-            "must be in [x0, y0, x1, y1] (corner) format",
-            "Training has diverged",
-            "Loss became infinite",
-        ),
+        ambiguous=("must be in [x0, y0, x1, y1] (corner) format", "Training has diverged", "Loss became infinite"),
     ),
     _data_cause(
         "box-outside-image",
         "A box lies outside its image, or is in pixels where fractions of the image belong.",
         "Clip the box, or convert the file's coordinates. Ultralytics drops the whole image for one such row.",
-        specific=(
-            "non-normalized or out of bounds coordinates",
-            "for bbox…to be in the range [0.0, 1.0]",
-        ),
+        specific=("non-normalized or out of bounds coordinates", "for bbox…to be in the range [0.0, 1.0]"),
     ),
     _data_cause(
         "malformed-record",

@@ -255,11 +255,7 @@ TRAINING_CAUSES = (
         "The run stops making progress.",
         "Look at the line where it stopped. If that work is only slow, raise --timeout.",
         specific=("DataLoader timed out after",),
-        ambiguous=(
-            "Watchdog caught collective operation timeout",
-            "Timed out waiting #ms for",
-            "DUE TO TIME LIMIT",
-        ),
+        ambiguous=("Watchdog caught collective operation timeout", "Timed out waiting #ms for", "DUE TO TIME LIMIT"),
     ),
     Cause(
         "no-training-step",
