@@ -134,14 +134,14 @@ class Benchmarks:
         )
 
     def faulty(self) -> Iterator[Row]:
-        peers = {"the sound file": (_check(self._dataset(datasets.coco), "--labels-only"), 2.0)}
+        peers = {"the valid file": (_check(self._dataset(datasets.coco), "--labels-only"), 2.0)}
         for fault in datasets.FAULTS:
             ours = _check(self._dataset(datasets.coco, fault=fault), "--labels-only", status=1)
             yield from self._ratios(f"COCO, every annotation `{fault}`", ours, peers)
 
     def tenfold(self) -> Iterator[Row]:
         small, large = (_check(self._dataset(datasets.coco, **more), "--labels-only") for more in ({}, {"scale": 10}))
-        yield from self._ratios("COCO, 8,600,010 annotations", large, {"a tenth of it": (small, 11.0)})
+        yield from self._ratios("COCO, 8,600,010 annotations", large, {"a file a tenth the size": (small, 11.0)})
         peak = peak_megabytes(large)
         yield Row("Its peak memory", f"{peak:,.0f} MB", "", peak, 4000, "MB")
 
@@ -158,7 +158,7 @@ def main() -> None:
     compileall.compile_dir(Path(dsguard.__file__).parent, quiet=1)  # as pip does when it installs
     os.environ["DSGUARD_CACHE_DIR"] = str(arguments.data / "cache")
     benchmarks, missed = Benchmarks(arguments.data, arguments.rounds), False
-    print("| Work | dsguard | Beside | Result | Budget |\n|---|---|---|---|---|")
+    print("| Work | dsguard | Compared with | Result | Budget |\n|---|---|---|---|---|")
     for name in arguments.chosen or names:
         for row in getattr(benchmarks, name)():
             print(row, flush=True)
