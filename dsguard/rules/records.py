@@ -39,7 +39,7 @@ unreadable_file = rule(
 
     The loader stops on such a file, and nothing in it has been checked.
 
-    edits.Fix: Repair the file, or fetch or export it again.
+    Fix: Repair the file, or fetch or export it again.
     """,
     fix=_remove_with_image,
     loses_records=True,
@@ -82,7 +82,7 @@ malformed_record = rule(
 
     The loader raises when it reaches the record, or reads the wrong columns as the box.
 
-    edits.Fix: Correct the record, or the script that wrote it.
+    Fix: Correct the record, or the script that wrote it.
     """,
     loses_records=True,
 )
@@ -114,7 +114,7 @@ def duplicate_id(context: Context) -> Diagnostics:
 
     pycocotools keeps one record for each id, so an image gets another image's boxes with no warning.
 
-    edits.Fix: Give each record its own id. `dsguard convert coco coco` renumbers annotations.
+    Fix: Give each record its own id. `dsguard convert coco coco` renumbers annotations.
     """
     for name, case in zip(TableName, (REPEATED_IMAGE_ID, REPEATED_ANNOTATION_ID, duplicate_id), strict=True):
         first = context.first_with_same_id(name)
@@ -139,7 +139,7 @@ def orphan_annotation(context: Context) -> Diagnostics:
     Loaders go through the images, so the box is never trained on, and scripts that go through the
     annotations raise KeyError.
 
-    edits.Fix: Add the image, correct the `image_id`, or remove the annotation.
+    Fix: Add the image, correct the `image_id`, or remove the annotation.
     """
     unknown = columns.present(context.data.annotations["unknown_image"])
     yield orphan_annotation.annotations(unknown, "{who} has the image_id {unknown_image}, which no image has")
@@ -152,7 +152,7 @@ def empty_dataset(context: Context) -> Diagnostics:
 
     Trainers stop with an error that points elsewhere, or learn that every image is background.
 
-    edits.Fix: Check that the export included its labels, and that --classes names classes that it has.
+    Fix: Check that the export included its labels, and that --classes names classes that it has.
     """
     data = context.data
     if context.lost_records:
@@ -213,7 +213,7 @@ def missing_field(context: Context) -> Diagnostics:
 
     Evaluation raises KeyError, after training has finished. Only pycocotools 2.0.9 and 2.0.10 need `info`.
 
-    edits.Fix: `dsguard convert coco coco` writes a copy with these fields filled in.
+    Fix: `dsguard convert coco coco` writes a copy with these fields filled in.
     """
     data = context.data
     if not context.format.needs_area_and_iscrowd:
@@ -254,7 +254,7 @@ def zero_annotation_id(context: Context) -> Diagnostics:
 
     pycocotools uses 0 for "not matched", so it scores a perfect detection of this object as a miss.
 
-    edits.Fix: Number annotations from 1, as `dsguard convert coco coco` does.
+    Fix: Number annotations from 1, as `dsguard convert coco coco` does.
     """
     ids = columns.integers(context.data.annotations["id"], null=1)
     yield zero_annotation_id.annotations((ids == 0) & context.format.links_by_id, "{who} can never be matched")
@@ -278,7 +278,7 @@ def unsafe_id(context: Context) -> Diagnostics:
     torchvision and DETR's processor raise on such image ids, and pycocotools raises on such annotation ids or
     confuses them.
 
-    edits.Fix: `dsguard convert coco coco` writes a copy with small whole numbers as ids.
+    Fix: `dsguard convert coco coco` writes a copy with small whole numbers as ids.
     """
     said = {(found.file, found.case) for found in context.data.source.diagnostics if found.case.rule is unsafe_id}
     for name in TableName if context.format.links_by_id else ():
@@ -311,7 +311,7 @@ def nonstandard_syntax(context: Context) -> Diagnostics:
 
     A trainer's own loader may raise, or shift every column by one.
 
-    edits.Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
+    Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
     """
     if (ignored := columns.flags(context.data.annotations["ignored"])).any():
         message = f"ignore is set on {counted(int(ignored.sum()), '{annotation|annotations}')}, first on {{who}}"

@@ -36,7 +36,7 @@ def test_sound_data_is_quiet(fmt, tmp_path):
 def test_rule_is_documented_and_tested(name):
     rule = RULES[name]
     assert all(text.endswith((".", '."')) for text in (rule.summary, rule.consequence, rule.hint))
-    assert "Fix: " in rule.doc
+    assert rule.doc.split("\n\n")[2].lstrip().startswith("Fix: ")
     if name != "smoke-failure":  # tests/smoke fires it
         assert FIRES[name]
         assert QUIET[name]
