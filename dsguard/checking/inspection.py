@@ -57,7 +57,7 @@ def _judged(context: Context, diagnostics: Diagnostics) -> list[Violation]:
             severity = Severity.ERROR if effect.outcome.is_error else Severity.NOTE
         return context.options.severities.get(case.name, severity), effect
 
-    return [Violation(found, *judge(found.case)) for found in diagnostics if found.count]
+    return [Violation(found, *judge(found.case)) for found in diagnostics if found.key is not None or found.rows.size]
 
 
 @dataclass(frozen=True)
@@ -97,10 +97,20 @@ class Inspection:
         found = ((each, each.found.case.fix) for each in violations if own and own.edit)
         return [(each, fix) for each, plan in found if plan and (fix := plan(self.context, each.found))]
 
+    def _count_fixable(self, violations: Iterable[Violation]) -> Counter[bool]:
+        """By whether the fix is safe. A reader may report every record, so one of a case and a file stands for all."""
+        alike, fixable = defaultdict[object, list[Violation]](list), Counter[bool]()
+        for each in violations:
+            alike[each.found if each.found.key is None else (each.found.case, each.found.file)].append(each)
+        for group in alike.values():
+            fixable.update({fix.is_safe: first.found.count * len(group) for first, fix in self.fixes(group[:1])})
+        return fixable
+
     @cached_property
     def _reported(self) -> tuple[list[Violation], Known]:
         """What is neither hidden nor in the baseline."""
-        known, visible = Known(self.context), [v for v in self.violations if v.rule.name not in self.options.hidden]
+        known, hidden = Known(self.context), self.options.hidden
+        visible = [each for each in self.violations if each.found.case.name not in hidden]
         if not self.options.baseline:
             return visible, known
         visible.sort(key=lambda each: each.severity.rank)  # as in the report: equal faults are numbered in that order
@@ -132,9 +142,7 @@ class Inspection:
             by_severity[section.severity] += section.count
             by_rule[section.rule] += section.count
         errors, warnings, notes = (by_severity[severity] for severity in Severity)
-        fixable = Counter[bool]()
-        for each, fix in self.fixes(reported):
-            fixable[fix.is_safe] += each.found.count
+        fixable = self._count_fixable(reported)
         summary = Summary(
             errors, warnings, notes, dict(by_rule), self.skipped_rules, fixable[True], fixable[False], known.count
         )

@@ -86,7 +86,7 @@ class Dataset:
         loaded: Dataset = self.source.load_details(self, shapes) if self.source.load_details else self
         return loaded.with_source(load_details=None)
 
-    @property
+    @cached_property
     def unread_count(self) -> int:
         """The files and records that could not be read, and that the tables therefore lack."""
         return sum(found.case.loses_records for found in self.source.diagnostics)

@@ -189,7 +189,7 @@ def class_missing_from_train(context: Context) -> Diagnostics:
     trained = _box_counts(context, context.kept & context.of_images(context.images_with_role(Role.TRAIN)))
     in_evaluation = context.objects & context.of_images(context.images_with_role(Role.VALIDATION, Role.TEST))
     evaluated = _box_counts(context, in_evaluation)
-    if context.lost_records or not trained.any():
+    if context.data.unread_count or not trained.any():
         return
     rarer = _rarer_spellings(context)
     labels = [at for at in np.flatnonzero((evaluated > 0) & (trained == 0)).tolist() if at not in rarer]
@@ -211,7 +211,7 @@ def unused_class(context: Context) -> Diagnostics:
     """
     names, unneeded = context.labelling.names, placeholder_classes(context)
     unused = np.flatnonzero(_box_counts(context, context.kept) == 0).tolist()
-    if not context.lost_records and len(unused) < len(names):
+    if not context.data.unread_count and len(unused) < len(names):
         labels = [at for at in unused if names[at] not in unneeded]
         yield from _at_classes(context, unused_class, labels, "{unused} is never used", unused=names.__getitem__)
 

@@ -55,11 +55,6 @@ class Context:
         """Kept annotations that a model learns from: neither crowds nor ignore regions."""
         return self.kept & ~self.data.is_region & ~self.data.is_crowd
 
-    @cached_property
-    def lost_records(self) -> bool:
-        """Something could not be read, so what seems to be absent may only be unread."""
-        return self.data.unread_count > 0
-
     def first_with_same_id(self, name: TableName) -> Rows:
         table = self.data.table(name)
         return first_with_same_id(table) if self.format.links_by_id else np.full(len(table), NO_ROW)

@@ -155,7 +155,7 @@ def empty_dataset(context: Context) -> Diagnostics:
     Fix: Check that the export included its labels, and that --classes names classes that it has.
     """
     data = context.data
-    if context.lost_records:
+    if context.data.unread_count:
         return  # the boxes may be in what could not be read
     if not context.objects.any():
         yield empty_dataset.in_file(_why_empty(context, np.ones(len(data.annotations), bool)), _labels_of(data))

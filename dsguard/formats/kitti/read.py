@@ -130,7 +130,9 @@ def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: Boo
     text.note_odd(rows[wide_gaps[rows]], gaps)
     occluded = text.take_fields(text.start[rows] + name_fields + 1)
     is_whole = columns.flags(pc.match_substring_regex(occluded, r"^[-+]?\d+$"))
-    text.note_odd(rows[~is_whole], Oddity("occluded is not an integer", key="occluded is not written as a whole number"))
+    text.note_odd(
+        rows[~is_whole], Oddity("occluded is not an integer", key="occluded is not written as a whole number")
+    )
     # One number too many shifts the box by a column, and looks just like a score.
     unscored_files = text.file[rows[~has_score & ~is_region]]
     mixed = has_score & np.isin(text.file[rows], unscored_files)
