@@ -5,6 +5,7 @@ import inspect
 from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -109,10 +110,8 @@ def test_a_new_rule_is_one_function(tmp_path, monkeypatch):
     assert (fixed.changes, fixed.findings, fixed.dataset.annotations) == ({"wide-box": 1}, [], 15)
 
 
-def test_a_new_format_is_one_declaration(tmp_path, monkeypatch):
-    twin = replace(FORMATS["kitti"], name="twin")
-    monkeypatch.delitem(FORMATS, "kitti")
-    monkeypatch.setitem(FORMATS, twin.name, twin)
+def test_a_new_format_is_one_declaration(tmp_path):
     b.build("kitti", tmp_path / "data", b.kitti(box=(130, 63, 93, 96)))
-    fixed = dsguard.fix(tmp_path / "data", tmp_path / "out")
+    with patch.dict(FORMATS, {"twin": replace(FORMATS["kitti"], name="twin")}, clear=True):
+        fixed = dsguard.fix(tmp_path / "data", tmp_path / "out")
     assert (fixed.dataset.format, fixed.changes, fixed.findings) == ("twin", {"inverted-box": 1}, [])

@@ -13,7 +13,7 @@ SCRIPTS = {cause: f"raise SystemExit({message!r})" for cause, message in reverse
 SCRIPTS["no-training-step"] = "pass"
 
 
-@pytest.mark.parametrize("cause", sorted(SCRIPTS))
+@pytest.mark.parametrize("cause", FINGERPRINTS["commands"])
 def test_a_command_that_fails(cause, data):
     report = dsguard.smoke_train(data, command=[sys.executable, "-c", SCRIPTS[cause]], device="cpu")
-    assert (report.smoke.cause, failure(report).fingerprint) == (cause, FINGERPRINTS["commands"].get(cause))
+    assert (report.smoke.cause, failure(report).fingerprint) == (cause, FINGERPRINTS["commands"][cause])

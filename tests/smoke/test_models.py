@@ -129,7 +129,7 @@ def test_torchvision_models_pass(train, tmp_path, name):
     data = builders.build("coco", tmp_path / "data", BACKGROUND)
     smoke = train(data, model=f"{write(tmp_path / 'net.py', TORCHVISION)}:{name}", batch_size=1, steps=2).smoke
     assert (smoke.status, smoke.sync_bn, smoke.steps) == ("passed", "substitute", 2), smoke
-    assert any("stood in" in note for note in smoke.remarks) == (name == "mask")
+    assert any("used as a mask" in note for note in smoke.remarks) == (name == "mask")
 
 
 @pytest.mark.parametrize("name", ["sound", "own_collective", "LossesBesidePredictions", "unusual_but_sound"])

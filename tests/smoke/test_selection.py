@@ -1,5 +1,6 @@
 """The batch is chosen, not sampled. None of this needs torch."""
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -10,6 +11,7 @@ from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.selection import images_to_copy, schedule
+from dsguard.trainers import TRAINERS
 from tests import builders
 from tests.inspecting import inspect_dataset
 
@@ -66,11 +68,14 @@ def test_one_rank_has_no_boxes_only_if_the_data_has_a_background(haystack, data)
     (step,) = [step for step in boxes_by_step(eligible_rows(haystack)) if not all(step)]
     assert step[0] > step[1] == 0
     assert all(map(all, boxes_by_step(eligible_rows(data))))
-    assert all(map(all, boxes_by_step(eligible_rows(haystack, target="detectron2"))))  # its loader drops such images
+    assert all(
+        map(all, boxes_by_step(eligible_rows(haystack, target=TRAINERS["detectron2"])))
+    )  # its loader drops such images
 
 
 @pytest.mark.parametrize(
-    ("options", "size"), [({}, 4), ({"num_classes": 80}, 81), ({"num_classes": 4, "target": "torchvision"}, 4)]
+    ("options", "size"),
+    [({}, 4), ({"num_classes": 80}, 81), ({"num_classes": 4, "target": TRAINERS["torchvision"]}, 4)],
 )
 def test_the_head_counts_background_once(data, options, size):
     assert eligible_rows(data, **options).num_classes == size
@@ -103,7 +108,7 @@ def test_a_copy_is_small_and_holds_the_needles(haystack):
 def score(path, raw=False):
     eligible = eligible_rows(path, raw)
     ap, failure = score_against_itself(eligible, list(range(len(eligible.data.images))))
-    pointer = failure and eligible.data.origins(TableName.ANNOTATIONS, [failure.record.row])[0].pointer
+    pointer = failure and eligible.data.locations(TableName.ANNOTATIONS, np.array([failure.record.row]))[0].pointer
     return ap, failure and failure.error, pointer
 
 

@@ -151,7 +151,7 @@ VARIANTS = {
         warning("voc", b.turn_by_exif((W, H), path="JPEGImages/img_003.jpg"), at=XML, says="before rotation"),
     ],
     "unusual-image-mode": [
-        note("kitti", b.add(PNG, b.picture(3).convert("1")), at=KITTI, says="black and white"),
+        note("kitti", b.add(PNG, b.picture(3).convert("1")), at=KITTI, says="1-bit"),
         note("kitti", b.add(PNG, b.picture(3).convert("P")), at=KITTI, says="palette"),
         note("kitti", b.add(PNG, b.picture(3).convert("LA")), at=KITTI, says="grey with alpha"),
         note("yolo", b.add(BACKGROUND, b.picture(11).convert("L")), at=BACKGROUND, says="is grey"),
