@@ -8,7 +8,15 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from dsguard.api.config import known_rule, load_settings
-from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin, parse_class_choice, parse_voc_origin
+from dsguard.api.parsing import (
+    BaselineFile,
+    Classes,
+    RuleNames,
+    VocOrigin,
+    parse_class_choice,
+    parse_encoding,
+    parse_voc_origin,
+)
 from dsguard.checking.baseline import read_baseline
 from dsguard.core.boxes import TrainSize
 from dsguard.core.errors import UsageError
@@ -77,6 +85,7 @@ class Defaults:
         images: PathLike | None,
         labels_only: bool | None,
         origin: VocOrigin | None,
+        encoding: str | None,
         cache: bool | None,
     ) -> ReadOptions:
         require_paths(images=images)
@@ -84,9 +93,9 @@ class Defaults:
         if images is None and not labels_only:  # each flag also overrides the config's opposite
             images, labels_only = stored.images, _either(labels_only, stored.labels_only)
         origin = parse_voc_origin(_either(origin, stored.voc_origin))
-        return ReadOptions(
-            _either(format, stored.format), images, bool(labels_only), origin, _either(cache, stored.cache)
-        )
+        format, cache = _either(format, stored.format), _either(cache, stored.cache)
+        encoding = parse_encoding(_either(encoding, stored.encoding))
+        return ReadOptions(format, images, bool(labels_only), origin, cache, encoding)
 
     def classes(self, classes: Classes | None, renames: Mapping[str, str] | None, drop: bool | None) -> CheckOptions:
         """The other groups add to what this returns."""
@@ -125,7 +134,7 @@ class Defaults:
             options,
             strict=_either(strict, stored.strict),
             hidden=frozenset(RULES.keys() - selected - _ALWAYS_SELECTED | ignored),
-            unselected=frozenset(RULES.keys() - selected),
+            selected=None if select is None else frozenset(selected),
             severities={name: v for name, values in rules for v in values.values() if isinstance(v, Severity)},
             thresholds={name: {k: v for k, v in each.items() if not isinstance(v, Severity)} for name, each in rules},
             baseline={} if file is None else read_baseline(file),

@@ -1,6 +1,7 @@
 """`dsguard.check` and `dsguard.load`."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from dsguard.api.arguments import Defaults, Workers, require_paths
 from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin
@@ -9,6 +10,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.options import CheckOptions, PathLike, ReadOptions
 from dsguard.core.report import Report
 from dsguard.loading import load_dataset
+from dsguard.loading.changes import require_unchanged
 from dsguard.output.html.page import page_for
 from dsguard.smoke.options import SmokeOptions
 
@@ -20,6 +22,7 @@ def check(
     images: PathLike | None = None,
     labels_only: bool | None = None,
     voc_origin: VocOrigin | None = None,
+    encoding: str | None = None,
     classes: Classes | None = None,
     map: Mapping[str, str] | None = None,
     drop_unlisted: bool | None = None,
@@ -45,7 +48,7 @@ def check(
     report. Raises `UsageError` if the check cannot run at all.
     """
     defaults = Defaults(config)
-    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    read = defaults.reading(format, images, labels_only, voc_origin, encoding, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
     options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
     workers = defaults.workers(jobs, scheduler, progress)
@@ -67,7 +70,8 @@ def run_check(
         smoke.require_packages()
     with page_for(html, path, read.images) as page:
         with workers.start() as runner:
-            inspection = run_rules(load_dataset(path, read, runner), options, runner)
+            inspection = run_rules(load_dataset(path, replace(read, target=options.target), runner), options, runner)
+        require_unchanged(inspection.data)
         if smoke is None:
             report = inspection.report()
         else:
@@ -87,6 +91,7 @@ def load(
     images: PathLike | None = None,
     labels_only: bool | None = None,
     voc_origin: VocOrigin | None = None,
+    encoding: str | None = None,
     skip_invalid: bool = False,
     jobs: int | None = None,
     cache: bool | None = None,
@@ -102,8 +107,10 @@ def load(
     require_paths(path=path)
     defaults = Defaults(config)
     with defaults.workers(jobs, scheduler, progress).start() as runner:
-        data = load_dataset(path, defaults.reading(format, images, labels_only, voc_origin, cache), runner)
+        data = load_dataset(path, defaults.reading(format, images, labels_only, voc_origin, encoding, cache), runner)
         if data.unread_count and not skip_invalid:
             report = run_rules(data, CheckOptions(), runner).report()
             raise report.as_error("part of the dataset cannot be read (skip_invalid=True loads the rest)")
-        return data.with_details()
+        data = data.with_details()
+    require_unchanged(data)
+    return data.with_inventory(listed_at=0)  # it is all in memory now

@@ -1,12 +1,13 @@
 """Option values that are written as text: class lists, sizes and origins."""
 
+import codecs
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal
 
-from dsguard.core.classes import ClassChoice
+from dsguard.core.classes import ClassChoice, class_lines
 from dsguard.core.errors import UsageError
 from dsguard.core.options import PathLike, one_of
 
@@ -23,6 +24,14 @@ def parse_voc_origin(value: VocOrigin) -> int | None:
     return None if origin == "auto" else int(origin)
 
 
+def parse_encoding(name: str | None) -> str | None:
+    try:
+        "a".encode("utf-8" if name is None else name)  # `lookup` also knows codecs that are not for text
+        return name and codecs.lookup(name).name
+    except (LookupError, TypeError, ValueError) as error:
+        raise UsageError(f"--encoding must name a text encoding, such as cp1251, gbk or big5, not {name!r}") from error
+
+
 def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | None, drop_unlisted: bool) -> ClassChoice:
     listed = None if classes is None else _class_list(classes)
     if drop_unlisted and listed is None:
@@ -32,7 +41,7 @@ def parse_class_choice(classes: Classes | None, renames: Mapping[str, str] | Non
     for old, new in (renames or {}).items():
         if not (isinstance(old, str) and isinstance(new, str) and old and new):
             raise UsageError(f"--map needs two class names, not {old!r} and {new!r}")
-        if listed is not None and new not in listed:
+        if listed is not None and new not in listed and not ClassChoice(listed).makes_regions(new):
             raise UsageError(f"--map {old}={new} renames to a class that --classes does not list")
     return ClassChoice(listed, dict(renames or {}), drop_unlisted)
 
@@ -46,7 +55,7 @@ def _class_list(classes: Classes) -> list[str]:
         except (OSError, UnicodeDecodeError) as error:
             reason = getattr(error, "strerror", None) or "it is not UTF-8"
             raise UsageError(f"cannot read the class list {os.fspath(classes)}: {reason}") from error
-        names = [line.strip() for line in lines if line.strip()]
+        names = list(class_lines(lines).values())
     elif isinstance(classes, str):
         names = [name.strip() for name in classes.split(",") if name.strip()]
     else:

@@ -22,6 +22,7 @@ def fix(
     images: PathLike | None = None,
     labels_only: bool | None = None,
     voc_origin: VocOrigin | None = None,
+    encoding: str | None = None,
     classes: Classes | None = None,
     map: Mapping[str, str] | None = None,
     drop_unlisted: bool | None = None,
@@ -47,7 +48,7 @@ def fix(
     require_paths(source=source)
     require_paths(local=True, destination=destination, html=html)
     defaults = Defaults(config)
-    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    read = defaults.reading(format, images, labels_only, voc_origin, encoding, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
     options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
     if destination is None and not dry_run:

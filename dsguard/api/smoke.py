@@ -33,6 +33,7 @@ def smoke_train(
     images: PathLike | None = None,
     labels_only: bool | None = None,
     voc_origin: VocOrigin | None = None,
+    encoding: str | None = None,
     classes: Classes | None = None,
     map: Mapping[str, str] | None = None,
     drop_unlisted: bool | None = None,
@@ -59,7 +60,7 @@ def smoke_train(
     a finding. The other keywords are those of `check`. Raises `UsageError` if the run cannot be made.
     """
     defaults = Defaults(config)
-    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    read = defaults.reading(format, images, labels_only, voc_origin, encoding, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
     options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
     workers = defaults.workers(jobs, scheduler, progress)

@@ -8,6 +8,7 @@ from dsguard.api.parsing import Classes, VocOrigin
 from dsguard.core.options import PathLike
 from dsguard.core.statistics import Statistics
 from dsguard.loading import load_dataset
+from dsguard.loading.changes import require_unchanged
 from dsguard.output.html.page import page_for
 
 
@@ -18,6 +19,7 @@ def stats(
     images: PathLike | None = None,
     labels_only: bool | None = None,
     voc_origin: VocOrigin | None = None,
+    encoding: str | None = None,
     classes: Classes | None = None,
     map: Mapping[str, str] | None = None,
     drop_unlisted: bool | None = None,
@@ -40,11 +42,13 @@ def stats(
     require_paths(path=path)
     require_paths(local=True, html=html)
     defaults = Defaults(config)
-    read = defaults.reading(format, images, labels_only, voc_origin, cache)
+    read = defaults.reading(format, images, labels_only, voc_origin, encoding, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size)
     with page_for(html, path, read.images) as page, defaults.workers(jobs, scheduler, progress).start() as runner:
-        # A target sets the training size here, and nothing else.
-        statistics = describe_unchecked(load_dataset(path, read, runner), replace(options, target=None))
+        data = load_dataset(path, replace(read, target=options.target), runner)
+        # Beyond that, a target only sets the training size.
+        statistics = describe_unchecked(data, replace(options, target=None))
+        require_unchanged(data)
         if page:
             page.show_statistics(statistics)
     return statistics

@@ -12,13 +12,13 @@ from dsguard.checking.baseline import Known
 from dsguard.checking.findings import make_section
 from dsguard.checking.fingerprints import Fingerprints
 from dsguard.checking.forecast import consequence, forecast
+from dsguard.checking.repairs import plan_repairs
 from dsguard.checking.summary import summarise
 from dsguard.core import columns
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import BoolArray
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule
-from dsguard.core.edits import Fix
 from dsguard.core.options import MAX_FINDINGS, CheckOptions
 from dsguard.core.report import Report, Section, Severity, Summary
 from dsguard.core.schemas import TableName
@@ -28,6 +28,8 @@ from dsguard.formats.base import format_of
 from dsguard.parallel import Runner
 from dsguard.rules import RULES
 from dsguard.rules.context import Context
+from dsguard.rules.images import missing_image
+from dsguard.rules.records import IGNORE_KEY, ODD_IMAGE, RARELY_REFUSED, empty_dataset, nonstandard_syntax
 
 
 class Violation(NamedTuple):
@@ -91,20 +93,29 @@ class Inspection:
             rows |= columns.lookup(self.invalid(TableName.CATEGORIES), self.data.category_rows, False)
         return rows
 
-    @np.errstate(all="ignore")
-    def fixes(self, violations: Iterable[Violation]) -> list[tuple[Violation, Fix]]:
-        own = format_of(self.data)
-        found = ((each, each.found.case.fix) for each in violations if own and own.edit)
-        return [(each, fix) for each, plan in found if plan and (fix := plan(self.context, each.found))]
+    def _count_fixable(self, violations: Iterable[Violation]) -> tuple[int, int, int]:
+        """Those with a safe fix, those with an unsafe one, and the removals among both."""
+        repairs = [each for each in plan_repairs(self.context, (v.found for v in violations)) if not each.withheld]
+        safe = sum(each.findings for each in repairs if each.fix.is_safe)
+        return (
+            safe,
+            sum(each.findings for each in repairs) - safe,
+            sum(each.findings for each in repairs if each.fix.removes),
+        )
 
-    def _count_fixable(self, violations: Iterable[Violation]) -> Counter[bool]:
-        """By whether the fix is safe. A reader may report every record, so one of a case and a file stands for all."""
-        alike, fixable = defaultdict[object, list[Violation]](list), Counter[bool]()
-        for each in violations:
-            alike[each.found if each.found.key is None else (each.found.case, each.found.file)].append(each)
-        for group in alike.values():
-            fixable.update({fix.is_safe: first.found.count * len(group) for first, fix in self.fixes(group[:1])})
-        return fixable
+    def _rewriting(self, reported: Iterable[Violation]) -> tuple[str, ...] | None:
+        cases = {each.found.case for each in reported if each.rule is nonstandard_syntax}
+        own = format_of(self.data)
+        if not (own and own.writer and cases - {IGNORE_KEY, ODD_IMAGE, RARELY_REFUSED}):
+            return None
+        if any(each.invalidates_records or each.rule is empty_dataset for each in self.violations):
+            return None
+        if own.writer.states_image_size and self.data.images["width"].null_count:
+            return None
+        points = columns.integers(self.data.annotations["polygon_points"])
+        has_keypoints = (columns.integers(self.data.annotations["keypoint_numbers"]) > 0).any()
+        shapes = "pose" if has_keypoints else "obb" if (points == 4).all() else "polygon" if (points > 0).any() else ""
+        return ("--shapes", shapes) if shapes in own.writer.shapes else ()
 
     @cached_property
     def _reported(self) -> tuple[list[Violation], Known]:
@@ -142,15 +153,17 @@ class Inspection:
             by_severity[section.severity] += section.count
             by_rule[section.rule] += section.count
         errors, warnings, notes = (by_severity[severity] for severity in Severity)
-        fixable = self._count_fixable(reported)
+        safe, unsafe, removals = self._count_fixable(reported)
         summary = Summary(
-            errors, warnings, notes, dict(by_rule), self.skipped_rules, fixable[True], fixable[False], known.count
+            errors, warnings, notes, dict(by_rule), self.skipped_rules, safe, unsafe, known.count, removals
         )
         effects = ((effect, found) for found, _, effect in self.violations if effect)
         target = forecast(context, context.target, effects) if context.target else None
         dataset = summarise(context, known.remarks(self.skipped_rules))
         report = Report(dataset, summary, smoke, sections, options.strict, target)
-        return replace(report, root=self.data.root, chosen_limit=options.max_findings)
+        return replace(
+            report, root=self.data.root, chosen_limit=options.max_findings, rewriting=self._rewriting(reported)
+        )
 
 
 def run_rules(data: Dataset, options: CheckOptions, runner: Runner) -> Inspection:
@@ -162,4 +175,10 @@ def run_rules(data: Dataset, options: CheckOptions, runner: Runner) -> Inspectio
             if rule.check and rule.name not in skipped and not (rule.is_slow and rule.name in options.hidden):
                 found += rule.check(context)
             advance(1)
+        if own and own.with_causes:
+            found = [part for each in found if each.count for part in own.with_causes(context, each)]
+    if data.inventory.images_hint:
+        fired = {each.case.name for each in found if each.count}
+        skipped = [rule.name for rule in RULES.values() if rule.needs_images and rule.name not in fired]
+        skipped = [name for name in skipped if name != missing_image.name]
     return Inspection(context, _judged(context, found), skipped)

@@ -20,6 +20,8 @@ from dsguard.cli.stats import stats
 from dsguard.cli.streams import COULD_NOT_RUN, accept_any_text, complain
 from dsguard.core.version import VERSION
 
+_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
 app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -48,11 +50,19 @@ def _dsguard(
     """
 
 
+def _unwind(number: int, frame: object) -> None:
+    """As for Ctrl-C, so that workers end and half-written output is removed. A closing terminal signals twice."""
+    for each in _ENDING_SIGNALS:
+        signal.signal(each, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         accept_any_text(stream)
-    # A scheduler's SIGTERM unwinds as Ctrl-C does, so that workers end and half-written output is removed.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    for number in _ENDING_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as SIGHUP is under nohup
+            signal.signal(number, _unwind)
     # Looking for garbage among the imported modules, at the start and again at the end, takes a quarter of a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

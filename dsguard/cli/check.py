@@ -13,4 +13,4 @@ def check(path: options.DatasetPath, *, output: options.ReportKind, **given: Any
     """Find what would crash or corrupt training."""
     with running.usage_errors():
         report = dsguard.check(path, **options.keywords(given))
-    running.finish(report, path, output)
+    running.finish(report, path, output, given)

@@ -26,6 +26,7 @@ _WRITING = [
     choice("--shapes", "box|polygon|pose|obb", "The rows of YOLO output.", "box"),
     choice("--image-mode", "copy|link|symlink", "How the images get into the output.", "copy"),
     option(str, "--image-size", "WxH", "The size of images that are absent and have none declared."),
+    option(str, "--format", "FORMAT", "Takes the place of FROM.", autocompletion=among("auto", *READ)),
 ]
 
 
@@ -41,12 +42,12 @@ def convert(
 ) -> None:
     """Write another format, and count what is lost."""
     source = source or (source_format if os.path.isdir(source_format) else ".")
-    given |= {"to": target_format, "format": source_format}
+    given |= {"to": target_format, "format": given["format"] or source_format}
     try:
         with running.usage_errors():
             result = dsguard.convert(source, destination or target_format, **options.keywords(given))
     except dsguard.DatasetError as refusal:
-        running.print_report(refusal.report, source, options.ReportKind(output))
+        running.print_report(refusal.report, source, options.ReportKind(output), given)
         streams.complain(str(refusal).partition("\n")[0])
         raise typer.Exit(running.FAILED) from None
     if output is options.OutputKind.JSON:

@@ -26,4 +26,4 @@ def fix(
         from dsguard.output.changes import print_changes
 
         print_changes(running.console(), report.edits or [], copy, report.chosen_limit)
-    running.finish(report, copy or path, output)
+    running.finish(report, copy or path, output, given)

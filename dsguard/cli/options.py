@@ -71,6 +71,7 @@ READING = [
     option(str, "--images", "DIR", "Where the images are, if they cannot be found."),
     switch("--labels-only/--no-labels-only", "Do not look for, open or write image files."),
     choice("--voc-origin", "auto|0|1", "VOC's first pixel. auto reads 0 if any box starts at 0, else 1, and writes 1."),
+    option(str, "--encoding", "NAME", "Of the label files that are not Unicode, such as cp1251.  [default: a guess]"),
 ]
 CLASSES = [
     option(str, "--classes", "A,B,C|FILE", "The classes that will be trained, in label order."),
@@ -128,6 +129,7 @@ def parse_renames(pairs: list[str] | None) -> dict[str, str]:
 
 def keywords(given: dict[str, Any]) -> dict[str, Any]:
     """A command's options as the keywords of the function behind it."""
+    given = dict(given)
     no_config = given.pop("no_config")
     if given["config"] is None:
         given["config"] = not no_config

@@ -1,9 +1,9 @@
 """How every command ends: with its output and its exit status, or with one line that says why it could not run."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import typer
 
@@ -39,13 +39,18 @@ def usage_errors() -> Iterator[None]:
         raise typer.Exit(COULD_NOT_RUN) from None
 
 
-def print_report(report: "Report", path: str, output: ReportKind) -> None:
+def print_report(report: "Report", path: str, output: ReportKind, given: Mapping[str, Any] | None = None) -> None:
+    """With the options that were `given`, the commands that it suggests are whole."""
     if output is ReportKind.JSON:
         print_document(report.to_json())
     elif output is ReportKind.TEXT:
         from dsguard.output import terminal
+        from dsguard.output.commands import Invocation
 
-        terminal.print_report(console(), report, elapsed(), terminal.EXAMPLES if report.chosen_limit is None else None)
+        examples = terminal.EXAMPLES if report.chosen_limit is None else None
+        terminal.print_report(
+            console(), report, elapsed(), examples, None if given is None else Invocation(path, given)
+        )
     else:
         from dsguard.output import ci_locations, github, junit, sarif
 
@@ -53,6 +58,6 @@ def print_report(report: "Report", path: str, output: ReportKind) -> None:
         print_document(write(report, ci_locations.CiLocator(report, path)))
 
 
-def finish(report: "Report", path: str, output: ReportKind) -> NoReturn:
-    print_report(report, path, output)
+def finish(report: "Report", path: str, output: ReportKind, given: Mapping[str, Any]) -> NoReturn:
+    print_report(report, path, output, given)
     raise typer.Exit(0 if report.ok else FAILED)

@@ -48,4 +48,4 @@ def smoke(path: options.DatasetPath, command: Command = None, *, output: options
     """
     with running.usage_errors():
         report = dsguard.smoke_train(path, command=command or None, **options.keywords(given))
-    running.finish(report, path, output)
+    running.finish(report, path, output, given)

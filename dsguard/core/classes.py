@@ -1,5 +1,6 @@
 """Which of a source's classes are trained, under what name and in what order."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,22 @@ import numpy as np
 
 from dsguard.core.columns import NO_ROW, BoolArray, Rows, lookup
 from dsguard.core.dataset import Dataset
+
+DONT_CARE = "DontCare"
+_COMMENT = re.compile(r"(#+|//)(\s+\S|[^\W\d]{2})")
+_HEADER = re.compile(
+    r"(class(es)?|categories|labels|names|(class|category|label)[ _]?(names?|list)):?|[^\W\d][\w ]+:", re.I
+)
+
+
+def class_lines(lines: Sequence[str]) -> dict[int, str]:
+    """The names in a class list by their line, without comments and a title. `#`, `name` and `label` can be classes."""
+    found = {line: text.strip() for line, text in enumerate(lines, 1) if text.strip()}
+    found = {line: text for line, text in found.items() if not _COMMENT.match(text)} or found
+    first = min(found, default=0)
+    return {
+        line: text for line, text in found.items() if line > first or len(found) == 1 or not _HEADER.fullmatch(text)
+    }
 
 
 @dataclass(frozen=True)
@@ -19,7 +36,9 @@ class Labelling:
     """Position in `names`, or `NO_ROW` for an ignore region and for an unlisted or unknown class."""
     unlisted: BoolArray
     dropped: BoolArray
-    """Unlisted, and the user has said to leave those out."""
+    """Not trained on: unlisted, where the user has said to leave those out, or one of `regions`."""
+    regions: BoolArray
+    """Mapped to DontCare, and so ignore regions."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +58,17 @@ class ClassChoice:
     def apply(self, data: Dataset) -> Labelling:
         renames = self.renames_for(data)
         renamed = [renames.get(name, name) for name in data.class_names]
-        names = list(dict.fromkeys(renamed) if self.listed is None else self.listed)
+        is_region = [self.makes_regions(renames.get(name, "")) for name in data.class_names]
+        trained = (name for name, is_left_out in zip(renamed, is_region, strict=True) if not is_left_out)
+        names = list(dict.fromkeys(trained) if self.listed is None else self.listed)
         position = {name: label for label, name in enumerate(names)}
         by_class = np.array([position.get(name, NO_ROW) for name in renamed], np.int32)
         labels = lookup(by_class, data.class_rows, NO_ROW)
-        unlisted = (labels == NO_ROW) & (data.class_rows != NO_ROW)
-        return Labelling(names, labels, unlisted, dropped=unlisted & self.drop_unlisted)
+        regions = lookup(np.array(is_region, bool), data.class_rows, False)
+        labels[regions] = NO_ROW
+        unlisted = (labels == NO_ROW) & (data.class_rows != NO_ROW) & ~regions
+        return Labelling(names, labels, unlisted, (unlisted & self.drop_unlisted) | regions, regions)
+
+    def makes_regions(self, new_name: str) -> bool:
+        """Unless the user lists DontCare as a class."""
+        return new_name.lower() == DONT_CARE.lower() and new_name not in (self.listed or ())

@@ -1,5 +1,6 @@
 """The one representation that every format is read into and written from."""
 
+import json
 import os
 import posixpath
 import re
@@ -21,8 +22,9 @@ from dsguard.core.diagnostics import Diagnostics, SourceLocation
 from dsguard.core.errors import UsageError
 from dsguard.core.files import base_name, is_image_name, stem
 from dsguard.core.mounts import MountedStorage
+from dsguard.core.outlines import rotated
 from dsguard.core.roles import split_order
-from dsguard.core.schemas import CORNERS, STATED, TableName
+from dsguard.core.schemas import CORNERS, STATED, MaskType, TableName
 from dsguard.core.source import Inventory, Source, join_sources
 
 FilePosition = tuple[str | None, int | None, str | None]
@@ -200,6 +202,22 @@ class Dataset:
         """Computed from stated boxes that are in pixels."""
         return self._with_sides(CORNERS, self.source.box_format.to_corners(self.stated_boxes))
 
+    @cached_property
+    def is_rotated(self) -> BoolArray:
+        """The stated box is still to be rotated about its centre. With a mask, that has been done."""
+        return columns.present(self.annotations["rotation"]) & ~self.has_mask
+
+    @np.errstate(all="ignore")
+    def with_rotated_corners(self) -> "Dataset":
+        """With the corners around each such box once it is rotated."""
+        if not self.is_rotated.any():
+            return self
+        (x0, y0, x1, y1), angle = self.corners, np.radians(columns.floats(self.annotations["rotation"]))
+        cos, sin, width, height = np.abs(np.cos(angle)), np.abs(np.sin(angle)), x1 - x0, y1 - y0
+        dx, dy = (width * cos + height * sin - width) / 2, (width * sin + height * cos - height) / 2
+        around = np.round([x0 - dx, y0 - dy, x1 + dx, y1 + dy], 6)
+        return self._with_sides(CORNERS, list(np.where(self.is_rotated, around, self.corners)))
+
     def with_boxes(self, corners: Quad, box_format: BoxFormat) -> "Dataset":
         """With these corners, stated in a pixel format. Boxes that do not change keep the source's own numbers."""
         stated = [np.round(side, 10) for side in box_format.from_corners(corners)]  # 38.99, not 38.99000000000001
@@ -207,6 +225,23 @@ class Dataset:
             same = np.logical_and.reduce([new == old for new, old in zip(corners, self.corners, strict=True)])
             stated = [np.where(same, old, new) for new, old in zip(stated, self.stated_boxes, strict=True)]
         return self._with_sides((*CORNERS, *STATED), (*corners, *stated)).with_source(box_format=box_format)
+
+    def with_rotations_as_polygons(self) -> "Dataset":
+        """For a dataset with its details. Each rotated box becomes a polygon, and the box around it."""
+        if not len(rows := np.flatnonzero(self.is_rotated & self.boxes.known & ~self.boxes.non_finite)):
+            return self
+        box_format, degrees = self.source.box_format, columns.floats(self.annotations["rotation"])
+        boxes, masks = (
+            np.column_stack(box_format.to_corners(self.stated_boxes)),
+            self.annotations["segmentation"].to_pylist(),
+        )
+        for row in rows.tolist():
+            ring = boxes[row][[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+            masks[row] = json.dumps([np.round(rotated(ring, ring.mean(axis=0), degrees[row]), 6).ravel().tolist()])
+        is_chosen, kinds = columns.chosen(rows, len(masks)), columns.integers(self.annotations["mask_type"], 0)
+        stated = np.where(is_chosen, np.round(box_format.from_corners(self.corners), 6), self.stated_boxes)
+        data = self.with_annotations(segmentation=masks, mask_type=np.where(is_chosen, MaskType.POLYGON, kinds))
+        return data._with_sides(STATED, list(stated))
 
     def _with_sides(self, names: Sequence[str], sides: Sequence[Floats], known: BoolArray | bool = True) -> "Dataset":
         no_box = ~(columns.present(self.annotations[STATED[0]]) & known)
@@ -283,6 +318,7 @@ class Dataset:
 
     def _fitted_to(self, source: Source, first_image: int, first_category: int) -> "Dataset":
         data = self if source.format == self.source.format else self.with_images(file_name=self.image_names())
+        data = data.with_rotations_as_polygons()
         if source.box_format != self.source.box_format:
             if (self.boxes.is_nominal & self.boxes.known).any():
                 raise UsageError(f"the boxes of {self.root} are normalised, and need their images to become pixels")

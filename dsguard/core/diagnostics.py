@@ -56,6 +56,21 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     whole_file: bool = False
     """The finding is about the row's file, not its line."""
 
+    mend: "Callable[[Any, Diagnostic], Fix | None] | None" = None
+    """The fix of its cause, which takes the place of its case's fix."""
+    doubt: str | None = None
+    """Why its fix is withheld: it may be the symptom of a larger fault."""
+
+    def fix(self, context: Any) -> Fix | None:
+        plan = self.mend or self.case.fix
+        return plan(context, self) if plan else None
+
+    def mended_by(self, mend: "Callable[[Any, Diagnostic], Fix | None]", hint: str) -> "Diagnostic":
+        return msgspec.structs.replace(self, mend=mend, hint=hint)
+
+    def doubted(self, why: str) -> "Diagnostic":
+        return msgspec.structs.replace(self, doubt=why, hint=f"Look for the cause first: {why}.")
+
     @property
     def count(self) -> int:
         """How many findings it makes."""

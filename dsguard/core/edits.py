@@ -12,6 +12,24 @@ class _Operation(msgspec.Struct, frozen=True, order=True, gc=False):
     pass
 
 
+class ReplaceLine(_Operation, frozen=True):
+    file: str
+    line: int
+    text: str
+    """It may be several lines."""
+
+
+class DropColumn(_Operation, frozen=True):
+    file: str
+    line: int
+    column: int
+
+
+class SetClassId(_Operation, frozen=True):
+    row: int
+    id: int
+
+
 class MergeClass(_Operation, frozen=True):
     old: str
     new: str
@@ -38,6 +56,13 @@ class SetImageSize(_Operation, frozen=True):
 class SetFileName(_Operation, frozen=True):
     row: int
     name: str
+
+
+class ClearOrientation(_Operation, frozen=True):
+    """Of an image's file."""
+
+    row: int
+    turns_pixels: bool
 
 
 class Renumber(_Operation, frozen=True):
@@ -87,8 +112,9 @@ class Remove(_Operation, frozen=True):
     row: int
 
 
+_Cause = ReplaceLine | DropColumn | SetClassId | ClearOrientation
 _Correction = MergeClass | SetBox | FillField | SetImageSize | SetFileName | Renumber | RenumberAll | AddInfo
-Edit = _Correction | CorrectPaths | UnifyClasses | CountFromOne | RemoveLine | Unlist | Remove
+Edit = _Cause | _Correction | CorrectPaths | UnifyClasses | CountFromOne | RemoveLine | Unlist | Remove
 """Editors apply them in this order, so that an area follows its new box and nothing is edited after its removal."""
 
 

@@ -62,6 +62,13 @@ class Storage(Protocol):
     def reads_at_once(self) -> int:
         """How many reads are worth having under way together. More than 1 where each waits for a network."""
 
+    @property
+    def encoding(self) -> str | None:
+        """Of its text files that are not Unicode, if the user has said."""
+
+    def changed(self, paths: Collection[str], since: int) -> str | None:
+        """One of these files that was written or removed after they were listed, at the time `since` in ns."""
+
     def walk(self, folder: str = "", depth: int | None = None) -> Listing:
         """The files under `folder`, at most `depth` folders down, without hidden and junk files."""
 

@@ -1,6 +1,8 @@
 """One storage made of several: labels in an archive and images in a folder, or datasets that were joined."""
 
 import os
+from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from dsguard.core.files import Listing, Storage, is_within, join
@@ -14,6 +16,7 @@ class MountedStorage:
     mounts: dict[str, Storage] = field(default_factory=dict)
     spellings: dict[str, str] = field(default_factory=dict)
     """The mount that each folder means, as the user spelled it."""
+    encoding: str | None = None
 
     def mount(self, storage: Storage, spelling: str | None = None) -> tuple["MountedStorage", str]:
         """With one more storage, and the folder at which its files are."""
@@ -57,6 +60,13 @@ class MountedStorage:
     def size(self, path: str) -> int:
         storage, inner = self._route(path)
         return storage.size(inner)
+
+    def changed(self, paths: Collection[str], since: int) -> str | None:
+        by_top: defaultdict[str, list[str]] = defaultdict(list)
+        for path in paths:
+            by_top[self._top(path)].append(self._route(path)[1])
+        found = ((top, self.mounts.get(top, self.base).changed(own, since)) for top, own in by_top.items())
+        return next((join(top, path) for top, path in found if path), None)
 
     def stamp(self, path: str) -> str | None:
         storage, inner = self._route(path)

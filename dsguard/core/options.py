@@ -25,6 +25,10 @@ class ReadOptions:
     voc_origin: int | None = None
     """None: decide from the data."""
     cache: bool = True
+    encoding: str | None = None
+    """Of the files that are not Unicode. None: guess."""
+    target: Trainer | None = None
+    """Where the labels are there in several formats, one that this trainer reads is preferred."""
 
     def __post_init__(self) -> None:
         if self.labels_only and self.images is not None:
@@ -42,8 +46,8 @@ class CheckOptions:
     target: Trainer | None = None
     hidden: frozenset[str] = frozenset()
     """The rules that `--select` and `--ignore` leave out of the report."""
-    unselected: frozenset[str] = frozenset()
-    """Those that `--select` does not name. A few are reported all the same, and none is fixed."""
+    selected: frozenset[str] | None = None
+    """Those that `--select` names. A few others are reported all the same, and none is fixed."""
     severities: Mapping[str, Severity] = field(default_factory=dict)
     thresholds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     config_file: str | None = None

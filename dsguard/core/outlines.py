@@ -1,4 +1,4 @@
-"""Turning any mask into one ring of points, or into a rotated rectangle, for formats that hold nothing else."""
+"""A mask's outlines: clipped, rotated, joined into one ring of points, or as a rotated rectangle."""
 
 from typing import Any
 
@@ -43,6 +43,28 @@ def _trace(pixels: np.ndarray[Any, Any]) -> list[Floats]:
             point, heading = (point[0] + step[0], point[1] + step[1]), step
         rings.append(np.array(ring, float))
     return rings
+
+
+def rotated(points: Floats, pivot: Floats, degrees: float) -> Floats:
+    """Clockwise on the screen, where y runs down."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    found: Floats = pivot + (points - pivot) @ np.array([[cos, sin], [-sin, cos]])
+    return found
+
+
+def clipped(ring: Floats, size: Floats) -> Floats:
+    """The part inside the image, by Sutherland-Hodgman. Pieces stay joined along the border, and none may be left."""
+    if (ring >= 0).all() and (ring <= size).all():
+        return ring
+    for axis, limit, sign in ((0, 0, 1), (1, 0, 1), (0, size[0], -1), (1, size[1], -1)):
+        following, depth = np.roll(ring, -1, axis=0), (ring[:, axis] - limit) * sign
+        next_depth = np.roll(depth, -1)
+        crosses = depth * next_depth < 0
+        share = np.divide(depth, depth - next_depth, out=np.zeros(len(ring)), where=crosses)
+        crossings = ring + (following - ring) * share[:, None]
+        crossings[:, axis] = limit
+        ring = np.stack([ring, crossings], axis=1)[np.column_stack([depth >= 0, crosses])]
+    return ring
 
 
 def joined(rings: list[Floats]) -> Floats:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+NO_LABELS = "holds no labels"
+"""The reason in `passed_over` that only the JSON shows."""
 
 
 class Severity(StrEnum):
@@ -104,6 +106,8 @@ class Summary(msgspec.Struct, frozen=True):
     fixable: Count
     fixable_unsafely: Count
     known: Count
+    fixable_by_removal: Count = 0
+    """How many of `fixable` and `fixable_unsafely` would be fixed by removing a box, an image or a line."""
 
 
 class Forecast(msgspec.Struct, frozen=True):
@@ -221,11 +225,18 @@ class Report:
     """The folder, archive or URL that holds the findings' files. None if they no longer exist."""
     chosen_limit: int | None = None
     """`max_findings`, if the user set it. A terminal then lists all that the report holds."""
+    rewriting: tuple[str, ...] | None = None
+    """If converting to the same format would mend the labels' syntax and keep their shapes: the flags for that."""
 
     @property
     def findings(self) -> list[Finding]:
         """Worst first, at most `max_findings` for each rule."""
         return [finding for section in self.sections for finding in section.standalone]
+
+    @property
+    def lacks_images(self) -> bool:
+        """They were looked for, and none was found."""
+        return bool(self.summary.skipped_rules) and "missing-image" not in self.summary.skipped_rules
 
     @property
     def truncated(self) -> bool:

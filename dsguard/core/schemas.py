@@ -61,6 +61,7 @@ IMAGES = pa.schema(
         "damage": TEXT,  # why it does not decode
         "digest": pa.int64(),  # a hash of the file's bytes
         "thumbnail": pa.large_binary(),  # THUMBNAIL_SIDE squared grey pixels, as displayed
+        "listed_path": TEXT,  # as a split's list gives it, from the root if its folder was found
         "near_match": TEXT,  # a file that was perhaps meant, when none was found
         "ambiguous_paths": TEXT,  # the images that its label file fits, when there are several
         "correct_name": TEXT,  # what `file_name` should say, when the file was found elsewhere
@@ -90,6 +91,7 @@ ANNOTATIONS = pa.schema(
         "segmentation": TEXT,  # JSON, as in COCO
         "mask_type": pa.int8(),
         "mask_defect": TEXT,
+        "polygon_points": pa.int32(),  # of a YOLO row
         "mask_width": pa.float64(),  # the size that an RLE states
         "mask_height": pa.float64(),
         **dict.fromkeys(MASK_EXTENT, pa.float64()),  # the box around a valid mask, in pixels

@@ -1,7 +1,7 @@
 """What a dataset holds beside its rows: its format's traits, its files, and what the reader met in them."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
@@ -34,7 +34,13 @@ class FormatTraits:
     """Loaders refuse a box with a number outside this."""
     image_name_field: str | None = None
     """Where an image's own label file names it again."""
+    follows_image_name: bool = False
+    """Its tools open the image that `image_name_field` names."""
+    numbers_test_frames_again: bool = False
+    """The test list names the frames of `testing/`, which count from 000000 as those of `training/` do."""
     image_suffix: str = ".jpg"
+    richness: int = 0
+    """Of two copies of the labels, the one in the richer format is read."""
     region_name: str | None = None
     """Its word for an ignore region."""
 
@@ -68,6 +74,16 @@ class Inventory:
     unread: Mapping[str, int] = field(default_factory=dict)
     """Valid records that are no objects with an area, such as lines and tags, by kind."""
     unlabelled_images: Sequence[str] = ()
+    listed_at: int = 0
+    """When reading began, in ns. 0 once the labels no longer depend on their files."""
+    used: Collection[str] = ()
+    """The files that were read or reported: labels, lists, configs and calibration."""
+    unread_label_files: int = 0
+    """How many of the files that were passed over hold labels that the tables lack."""
+    frame_files: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By image, or by label file if it has none: the frame's other files, such as its point cloud."""
+    images_hint: str | None = None
+    """If no image was found: where they may be."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +136,13 @@ def join_sources(storage: Storage, parts: Sequence[tuple[str, Source]]) -> Sourc
         passed_over={join(top, path): why for top, each in inventories for path, why in each.passed_over.items()},
         unread=sum((Counter(each.unread) for _, each in inventories), Counter[str]()),
         unlabelled_images=[join(top, path) for top, each in inventories for path in each.unlabelled_images],
+        listed_at=min(each.listed_at for _, each in inventories),
+        unread_label_files=sum(each.unread_label_files for _, each in inventories),
+        frame_files={
+            join(top, frame): [join(top, path) for path in paths]
+            for top, each in inventories
+            for frame, paths in each.frame_files.items()
+        },
     )
     return Source(
         storage,

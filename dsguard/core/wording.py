@@ -24,6 +24,11 @@ def shortened(text: str, limit: int = 60) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def literal(text: str) -> str:
+    """For a template, in which braces mean something."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def first_sentence(text: str) -> str:
     return text.partition(". ")[0].rstrip(".") + "."
 

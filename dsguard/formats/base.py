@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -41,6 +42,13 @@ class Tree:
     """The config file that the user named."""
     format: FormatTraits | None = None
     """Once it has been chosen."""
+    used: set[str] = field(default_factory=set)
+    """A reader adds what it reads beside the label files and split lists, such as configs and class lists."""
+
+    @cached_property
+    def image_listing(self) -> Listing:
+        images = self.options.images
+        return self.storage.walk(self.storage.relative(images)) if images else self.listing
 
     @property
     def root_split(self) -> str | None:
@@ -61,6 +69,12 @@ class Tree:
         except OSError:
             return None
 
+    def size(self, path: str) -> int:
+        try:
+            return self.storage.size(path)
+        except OSError:
+            return 0
+
     def dataset(
         self, images: pa.Table, annotations: pa.Table, categories: pa.Table, faults: list[Diagnostic], **more: Any
     ) -> Dataset:
@@ -80,12 +94,18 @@ class Evidence(IntEnum):
     CONTENT = 4
 
 
+class PassedOver(NamedTuple):
+    reason: str
+    holds_labels: bool = True
+    """False for what is no loss to leave: a model's output, captions, or a copy that was compared."""
+
+
 @dataclass(frozen=True)
 class FormatMatch:
     evidence: Evidence = Evidence.NONE
     files: Mapping[str, str | None] = field(default_factory=dict)
     """The label files, each with its split where its name gives one."""
-    passed_over: Mapping[str, str] = field(default_factory=dict)
+    passed_over: Mapping[str, PassedOver] = field(default_factory=dict)
     ambiguity: str | None = None
     """Why the user has to choose, should this be the dataset's format."""
 
@@ -118,6 +138,8 @@ class Writer:
     """The values of `--shapes` that it takes."""
     states_image_size: bool = False
     states_class_ids: bool = False
+    frame_folder: str | None = None
+    """Where a frame's other files go, by the `{folder}` that they came from. None: they are counted as lost."""
     needs_jpeg: bool = False
     holds_shapes: bool = False
     """It writes masks and keypoints without being asked to."""
@@ -138,6 +160,8 @@ class Format(FormatTraits):
     """For a config file: the folder of the data that it describes. Else None."""
     check: Callable[[Context], Diagnostics] | None = None
     """Finds the cases of a rule that only this format can have."""
+    with_causes: Callable[[Context, Diagnostic], Diagnostics] | None = None
+    """Gives a diagnostic the fix of its cause, where the format knows one."""
     edit: Callable[[Dataset, Path, Collection[Edit]], set[Edit]] | None = None
     """Changes the label files of a copy of the dataset, and returns the edits that it made."""
 

@@ -10,12 +10,14 @@ from dsguard.core import limits
 from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import SourceLocation
-from dsguard.core.files import Storage, stem
-from dsguard.core.roles import DEFAULT_SPLIT, folder_split, without_splits
-from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
-from dsguard.formats.common import collector, xml
+from dsguard.core.files import IMAGE_SUFFIXES, Storage, base_name, is_image_name, stem
+from dsguard.core.roles import DEFAULT_SPLIT, folder_split
+from dsguard.formats.base import Evidence, Format, FormatMatch, PassedOver, Tree
+from dsguard.formats.common import collector, label_folders, xml
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.text import Oddities, UnreadableError, read_bytes, read_whole, sniff
+from dsguard.images.index import is_label_image
+from dsguard.storage import read_each
 
 _HEAD_BYTES = 1 << 20
 _IMAGE_NAME = re.compile(r'<image\b[^>]*?\bname="([^"]*)"')
@@ -27,17 +29,18 @@ _GEOMETRY = frozenset(
 def detect(tree: Tree) -> FormatMatch:
     files, passed_over, damaged = {}, {}, list[str]()
     for paths in tree.candidates(".xml").values():
-        for path in paths if len(paths) < 50 else [path for path in paths if stem(path) == "annotations"]:
-            head = tree.head(path, _HEAD_BYTES) or b""
+        # Opening every file of a large VOC folder would double its cost. Its reader reports any that is not VOC.
+        is_voc = len(paths) >= 50 and set(label_folders.sample_kinds(tree, paths, xml.root_tag)) == {"annotation"}
+        paths = [path for path in paths if stem(path) == "annotations" or not is_voc]
+        heads = read_each(tree.storage, lambda path: tree.head(path, _HEAD_BYTES) or b"", paths)
+        for path, head in zip(paths, heads, strict=True):
             if (tag := xml.root_tag(head)) != "annotations":
                 damaged += [] if tag else [path]
-                continue
-            if b"<track " in head and b"<image " not in head:
-                passed_over[path] = "CVAT for video: export it as CVAT for images"
+            elif b"<track " in head and b"<image " not in head:
+                passed_over[path] = PassedOver("CVAT for video: export it as CVAT for images")
             elif re.search(r"<(image |version>|meta>)", sniff(head)):
                 files[path] = folder_split(path.removesuffix(".xml"))
-    shapes = set(map(without_splits, files))  # an empty `val.xml` beside `train.xml` must not pass in silence
-    files |= {path: None for path in damaged if without_splits(path) in shapes}
+    files |= dict.fromkeys(label_folders.named_like(damaged, files))
     return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, files, passed_over)
 
 
@@ -46,10 +49,19 @@ def stated_images(storage: Storage, path: str) -> list[str]:
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
-    gathered = Collector(tree)
+    gathered, suffixes = Collector(tree), dict[str, str]()
+    for path in (path for paths in tree.image_listing.paths(*IMAGE_SUFFIXES).values() for path in paths):
+        if not is_label_image(path):
+            suffixes.setdefault(stem(path), path[path.rindex(".") :])
+
+    def with_suffix(name: str) -> str:
+        """The frames of a video have none."""
+        return name if is_image_name(name) else name + suffixes.get(base_name(name), "")
+
     for path, split in found.files.items():
         try:
-            root, lines = xml.parse(read_whole(tree.storage, path), oddities := Oddities(), "annotations")
+            content, oddities = read_whole(tree.storage, path), Oddities()
+            root, lines = xml.parse(content, oddities, tree.storage.encoding, "annotations")
         except UnreadableError as error:
             gathered.faults.append(error.fault(path))
             continue
@@ -61,7 +73,9 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
             try:
                 size = image.attrib["width"], image.attrib["height"]
                 own_split = (split or DEFAULT_SPLIT) if subset == "default" else subset
-                gathered.add_image(SourceLocation(path, lines[image]), image.attrib["name"], size, own_split)
+                gathered.add_image(
+                    SourceLocation(path, lines[image]), with_suffix(image.attrib["name"]), size, own_split
+                )
             except MALFORMED as error:
                 gathered.reject(SourceLocation(path, lines[image]), "image", error, image.attrib)
                 gathered.unread["shapes-of-malformed-images"] += len(image)
@@ -91,7 +105,8 @@ def _read_shape(gathered: Collector, place: SourceLocation, element: ET.Element,
         if shape is None:
             gathered.unread[f"{element.tag}-shapes"] += 1
         else:
-            gathered.add_object(place, element.get("label"), shape, attributes)
+            group = element.get("group_id")
+            gathered.add_object(place, element.get("label"), shape, attributes, None if group in ("0", "") else group)
     except MALFORMED as error:
         gathered.reject(place, element.tag, error, element.attrib)
 

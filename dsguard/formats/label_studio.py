@@ -1,44 +1,72 @@
 """Label Studio's JSON export: a list of tasks, with coordinates in per cent of the image."""
 
 import re
+from collections import Counter
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import SourceLocation
-from dsguard.core.files import Storage, base_name, is_image_name
+from dsguard.core.files import Storage, base_name, is_image_name, join
 from dsguard.core.roles import DEFAULT_SPLIT, folder_split
-from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
-from dsguard.formats.common import collector
+from dsguard.formats.base import Evidence, Format, FormatMatch, PassedOver, Tree
+from dsguard.formats.common import collector, label_folders
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.text import UnreadableError, read_json, sniff
+from dsguard.storage import read_each
 
 _HEAD_BYTES = 1 << 16
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+_ANNOTATIONS, _DATA = re.compile(r'"(annotations|completions)"\s*:'), re.compile(r'"data"\s*:\s*\{')
 _DRAWN = re.compile(r"(rectangle|polygon|ellipse)(labels)?")
 
 
 def detect(tree: Tree) -> FormatMatch:
-    files, passed_over = {}, {}
-    for paths in tree.candidates(".json").values():
-        for path in paths[:50]:
-            head = sniff(tree.head(path, _HEAD_BYTES) or b"").lstrip()
-            if head.startswith("[") and re.search(r'"(annotations|completions)"\s*:', head) and '"result"' in head:
-                files[path] = folder_split(path.removesuffix(".json"))
-            elif head.startswith("[") and '"original_width"' in head:
-                passed_over[path] = "Label Studio's JSON-MIN: export it as JSON"
-    return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, files, passed_over)
+    files, passed_over, damaged = [], {}, list[str]()
+    paths = [path for paths in tree.candidates(".json").values() for path in paths]
+    heads = read_each(tree.storage, lambda path: sniff(tree.head(path, _HEAD_BYTES) or b"").lstrip(), paths)
+    for path, head in zip(paths, heads, strict=True):
+        if not head.startswith("["):
+            damaged += [] if head.startswith("{") else [path]
+        elif _ANNOTATIONS.search(head) and (
+            '"result"' in head or _DATA.search(head)
+        ):  # it may start with unlabelled tasks
+            files.append(path)
+        elif '"original_width"' in head:
+            passed_over[path] = PassedOver("Label Studio's JSON-MIN: export it as JSON")
+    files += label_folders.named_like(damaged, files)
+    splits = {path: folder_split(path.removesuffix(".json")) for path in sorted(files)}
+    return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, splits, passed_over)
 
 
 def _image_names(task: dict[str, Any]) -> list[str]:
-    """The name as Label Studio serves it, then as it was before an upload gave it a prefix."""
+    """Longest first. A URL's first folders may not have been downloaded, and an upload has a prefix."""
     texts = [value for value in task["data"].values() if isinstance(value, str)]
     url = urlsplit(next((text for text in texts if is_image_name(text.partition("?")[0]) or "?d=" in text), texts[0]))
     if local := parse_qs(url.query).get("d"):
         return [local[0]]
-    name = base_name(unquote(url.path)) if url.scheme or url.path.startswith("/data/") else url.path
-    return [name, _UPLOAD_PREFIX.sub("", name)]
+    if url.path.startswith("/data/") and (not url.scheme or url.path.startswith("/data/upload/")):
+        return [name := base_name(unquote(url.path)), _UPLOAD_PREFIX.sub("", name)]
+    if not url.scheme:
+        return [url.path, _UPLOAD_PREFIX.sub("", url.path)]
+    parts = unquote(url.path).strip("/").split("/")
+    return [*("/".join(parts[start:]) for start in range(len(parts))), _UPLOAD_PREFIX.sub("", parts[-1])]
+
+
+def _names_on_disk(tree: Tree, candidates: list[list[str]]) -> list[str]:
+    """One name for each task. If any folder of the URLs was kept, a namesake in another folder never stands in."""
+    paths = (join(folder, name).split("/") for folder, names in tree.image_listing.folders.items() for name in names)
+    endings = {"/".join(parts[start:]) for parts in paths for start in range(len(parts))}
+    found = [next((name for name in names if name in endings), None) for names in candidates]
+    if any(name and "/" in name and name != names[-1] for name, names in zip(found, candidates, strict=True)):
+        kept = [[name for name in names if "/" in name] or names for names in candidates]
+        return [next((name for name in names if name in endings), names[-1]) for names in kept]
+    urls = Counter(base_name(name) for name in {names[0] for names in candidates})
+    return [
+        name if name and urls[base_name(names[0])] == 1 else names[0]
+        for name, names in zip(found, candidates, strict=True)
+    ]
 
 
 def stated_images(storage: Storage, path: str) -> list[str]:
@@ -49,9 +77,7 @@ def stated_images(storage: Storage, path: str) -> list[str]:
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
-    gathered = Collector(tree)
-    listing = tree.storage.walk(tree.storage.relative(tree.options.images)) if tree.options.images else tree.listing
-    on_disk = {name for names in listing.folders.values() for name in names}
+    gathered, names = Collector(tree), list[list[str]]()
     for path, split in found.files.items():
         try:
             tasks = read_json(tree.storage, path, gathered.faults)
@@ -63,13 +89,15 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
         for position, task in enumerate(tasks):
             place = SourceLocation(path, None, f"/{position}")
             try:
-                _read_task(gathered, place, task, split or DEFAULT_SPLIT, on_disk)
+                _read_task(gathered, place, task, split or DEFAULT_SPLIT, names)
             except MALFORMED as error:
                 gathered.reject(place, "task", error, task)
-    return gathered.dataset()
+    return gathered.dataset().with_images(file_name=_names_on_disk(tree, names))
 
 
-def _read_task(gathered: Collector, place: SourceLocation, task: dict[str, Any], split: str, on_disk: set[str]) -> None:
+def _read_task(
+    gathered: Collector, place: SourceLocation, task: dict[str, Any], split: str, image_names: list[list[str]]
+) -> None:
     key = "annotations" if "annotations" in task else "completions"
     finished = [(at, each) for at, each in enumerate(task[key]) if not each.get("was_cancelled")]
     if not finished:  # nobody has looked at it, so it is not known to be background
@@ -81,7 +109,8 @@ def _read_task(gathered: Collector, place: SourceLocation, task: dict[str, Any],
     results, names = list(annotation["result"]), _image_names(task)
     sized: dict[str, Any] = next((result for result in results if "original_width" in result), {})
     size = sized.get("original_width"), sized.get("original_height")
-    gathered.add_image(place, next((name for name in names if name in on_disk), names[0]), size, split)
+    gathered.add_image(place, names[0], size, split)
+    image_names.append(names)
     labels = {each.get("id"): each["value"]["labels"] for each in results if each.get("type") == "labels"}
     for position, result in enumerate(results):
         inner = place._replace(pointer=f"{place.pointer}/{key}/{chosen}/result/{position}")

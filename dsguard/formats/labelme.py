@@ -5,7 +5,9 @@ import binascii
 import errno
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from dsguard.core.errors import UsageError
 from dsguard.core.files import base_name, inside, parent
 from dsguard.core.mounts import MountedStorage
 from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
-from dsguard.formats.common import collector, label_folders
+from dsguard.formats.common import collector
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.split_lists import assign_splits, missing_label_files
 from dsguard.formats.common.text import UnreadableError, parse_json, read_all, read_json, sniff, text_of_file
@@ -26,21 +28,17 @@ from dsguard.images.index import ImageIndex
 from dsguard.storage import read_each
 
 _KEYS = re.compile(r'"shapes"\s*:\s*\[|"imagePath"\s*:|"imageData"\s*:')
+_HEAD_BYTES = 4096
 _GEOMETRY = ("label", "points", "shape_type", "mask")
 
 
-def _is_labelme(head: bytes) -> bool:
-    return bool(_KEYS.search(sniff(head)))
-
-
 def detect(tree: Tree) -> FormatMatch:
-    files = []
+    files: list[str] = []
     for paths in tree.candidates(".json").values():
-        if label_folders.sample_kinds(tree, paths, _is_labelme):
-            starts = read_each(tree.storage, lambda path: tree.head(path, 4096) or b"", paths)
-            heads = dict(zip(paths, starts, strict=True))
+        heads = list(read_each(tree.storage, lambda path: sniff(tree.head(path, _HEAD_BYTES) or b"").lstrip(), paths))
+        if any(map(_KEYS.search, heads)):
             # Other JSON may lie beside them. What is empty or is not JSON at all is one of them, damaged.
-            files += [p for p, head in heads.items() if _is_labelme(head) or sniff(head).lstrip()[:1] not in ("{", "[")]
+            files += compress(paths, (_KEYS.search(head) or head[:1] not in ("{", "[") for head in heads))
     return FormatMatch(Evidence.EXPORT if files else Evidence.NONE, dict.fromkeys(files))
 
 
@@ -49,7 +47,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
     with tree.runner.progress("Reading labels", len(found.files)) as advance:
         for path, content in zip(found.files, read_all(tree.storage, found.files), strict=True):
             try:
-                document = parse_json(text_of_file(content, path, gathered.faults))
+                document = parse_json(text_of_file(content, path, gathered.faults, tree.storage.encoding))
                 _read_file(gathered, path, document)
                 embedded |= {path} if document.get("imageData") else set()
             except UnreadableError as error:
@@ -73,7 +71,7 @@ def _read_file(gathered: Collector, path: str, document: Any) -> None:
             kind = record.get("shape_type") or "polygon"
             if shape := _shape(kind, record, size):
                 attributes = {key: value for key, value in record.items() if key not in _GEOMETRY}
-                gathered.add_object(place, record.get("label"), shape, attributes)
+                gathered.add_object(place, record.get("label"), shape, attributes, record.get("group_id"))
             else:
                 gathered.unread[f"{kind}-shapes"] += 1
         except (*MALFORMED, OSError) as error:
@@ -121,6 +119,9 @@ class _WithEmbeddedImages(MountedStorage):
     def stamp(self, path: str) -> str | None:
         return self.base.stamp(parent(path) if parent(path) in self.holders else path)
 
+    def changed(self, paths: Collection[str], since: int) -> str | None:
+        return self.base.changed([path for path in paths if parent(path) not in self.holders], since)
+
     def local_path(self, path: str) -> str:
         if parent(path) in self.holders:
             raise UsageError(f"the image exists only inside {parent(path)}: convert the dataset first")
@@ -142,4 +143,12 @@ def use_embedded_images(data: Dataset, index: ImageIndex | None) -> Dataset:
     return data.with_images(path=paths).with_source(storage=_WithEmbeddedImages(data.source.storage, holders=holders))
 
 
-LABELME = Format("labelme", XYXY, detect=detect, read=read, add_images=use_embedded_images)
+LABELME = Format(
+    "labelme",
+    XYXY,
+    detect=detect,
+    read=read,
+    add_images=use_embedded_images,
+    image_name_field="imagePath",
+    follows_image_name=True,
+)

@@ -3,6 +3,7 @@
 What is stored is fixed for each version, and is kept apart from the tables in memory, which may change.
 """
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +20,9 @@ from dsguard.core.files import Storage, base_name, join, parent
 from dsguard.core.options import WriteOptions
 from dsguard.core.source import LabelFile
 from dsguard.core.wording import listed
-from dsguard.formats.base import Evidence, Format, FormatMatch, Ledger, Tree, Writer
+from dsguard.formats.base import Evidence, Format, FormatMatch, Ledger, PassedOver, Tree, Writer
 from dsguard.formats.coco import COCO
-from dsguard.formats.coco.records import declared_fields, encode
+from dsguard.formats.coco.records import declared_fields, encode, rotation_in
 from dsguard.formats.common import adapting
 from dsguard.formats.common.collector import shape_columns
 from dsguard.formats.common.text import UnreadableError, read_bytes
@@ -29,6 +30,7 @@ from dsguard.parallel import Runner
 
 VERSION = 1
 _VERSION_KEY, _DATASET_KEY = b"dsguard.format_version", b"dsguard.dataset"
+_PANDAS_KEY = b"PANDAS_ATTRS"
 _TEXT, _BOX = pa.large_string(), ("x", "y", "width", "height")
 _INT, _FLOAT = pa.int64(), pa.float64()
 _RECORD = {"id": _INT, "text_id": _TEXT, "extra": _TEXT}
@@ -52,7 +54,7 @@ def detect(tree: Tree) -> FormatMatch:
     found = [path for paths in tree.candidates(".parquet").values() for path in paths]
     folders = sorted({parent(path) for path in found if base_name(path).removesuffix(".parquet") in _STORED})
     if not folders:
-        return FormatMatch(passed_over=dict.fromkeys(found[:1], "Parquet that dsguard did not write"))
+        return FormatMatch(passed_over=dict.fromkeys(found[:1], PassedOver("Parquet that dsguard did not write")))
     ambiguity = f"{listed(folders)} are each a Parquet dataset: give one of them as the path" if folders[1:] else None
     return FormatMatch(Evidence.CONTENT, {join(folders[0], f"{name}.parquet"): None for name in _STORED}, {}, ambiguity)
 
@@ -67,16 +69,26 @@ def _read_table(storage: Storage, path: str) -> pa.Table:
     schema = _STORED[base_name(path).removesuffix(".parquet")]
     try:
         file = pq.ParquetFile(pa.BufferReader(read_bytes(storage, path)))
-        version = (file.schema_arrow.metadata or {}).get(_VERSION_KEY, b"").decode(errors="replace")
+        metadata = _metadata(file.schema_arrow)
+        # A tool that saves the table again may drop the metadata. Its columns then show that it is ours.
+        is_ours = set(schema.names) <= set(file.schema_arrow.names)
+        version = metadata.get(_VERSION_KEY, b"1" if is_ours else b"").decode(errors="replace")
         if not version.isdecimal():
             raise UnreadableError(f"has no {_VERSION_KEY.decode()} in its metadata, so dsguard did not write it")
         if int(version) > VERSION:
             raise UsageError(f"{path} has format version {version}, and this dsguard reads up to {VERSION}: upgrade it")
         table = file.read()
         table.validate(full=True)
-        return table.select(schema.names).cast(schema).replace_schema_metadata(table.schema.metadata)
-    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        return table.select(schema.names).cast(schema).replace_schema_metadata(metadata)
+    except (pa.ArrowException, OSError, KeyError, ValueError, TypeError, RecursionError) as error:
         raise UnreadableError(f"is not a table of dsguard's Parquet format: {error}") from error
+
+
+def _metadata(schema: pa.Schema) -> dict[bytes, bytes]:
+    """pandas keeps only its own key, so ours are stored under that too."""
+    own = schema.metadata or {}
+    kept = json.loads(own.get(_PANDAS_KEY, b"{}"))
+    return {key.encode(): value.encode() for key, value in dict(kept).items() if isinstance(value, str)} | own
 
 
 def _parsed(text: str | None, kind: Any = Any) -> Any:
@@ -94,7 +106,11 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
     if faults:  # no table means anything without the others
         stored = [columns.make_table(schema) for schema in _STORED.values()]
     images, annotations, categories = stored
-    about = msgspec.json.decode((images.schema.metadata or {}).get(_DATASET_KEY, b"{}"), type=_About)
+    stated = (images.schema.metadata or {}).get(_DATASET_KEY)
+    about = msgspec.json.decode(stated or b"{}", type=_About)
+    lacks = f"{paths[0]} was saved without dsguard's metadata, so any COCO info and licenses are gone"
+    # Only COCO gives its images ids.
+    has_coco_ids = about.source_format == COCO.name if stated else images["id"].null_count < len(images)
 
     def table(schema: pa.Schema, source: pa.Table, path: str, **more: Any) -> pa.Table:
         same = {name: source[name] for name in source.schema.names if name in schema.names and name not in _BOX}
@@ -103,15 +119,20 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
 
     fields = [declared_fields(_parsed(text) or {}) for text in categories["extra"].to_pylist()]
     declared = {name: [each[name] for each in fields] for name in declared_fields({})}
-    return tree.dataset(
-        table(schemas.IMAGES, images, paths[0], declared_width=images["width"], declared_height=images["height"]),
-        table(schemas.ANNOTATIONS, annotations, paths[1], **_annotation_facts(annotations, images, categories)),
-        table(schemas.CATEGORIES, categories, paths[2], **declared),
-        faults,
-        origin_format=about.source_format,
-        has_class_ids=about.source_format == COCO.name,
-        label_files={f"{paths[0]}#{split}": LabelFile(split, header) for split, header in about.headers.items()},
-    ).with_corners()
+    return (
+        tree.dataset(
+            table(schemas.IMAGES, images, paths[0], declared_width=images["width"], declared_height=images["height"]),
+            table(schemas.ANNOTATIONS, annotations, paths[1], **_annotation_facts(annotations, images, categories)),
+            table(schemas.CATEGORIES, categories, paths[2], **declared),
+            faults,
+            origin_format=about.source_format,
+            has_class_ids=has_coco_ids,
+            remarks=[] if stated or faults else [lacks],
+            label_files={f"{paths[0]}#{split}": LabelFile(split, header) for split, header in about.headers.items()},
+        )
+        .with_corners()
+        .with_rotated_corners()
+    )
 
 
 def _check_values(table: pa.Table) -> None:
@@ -138,6 +159,9 @@ def _annotation_facts(annotations: pa.Table, images: pa.Table, categories: pa.Ta
         written = pc.coalesce(keys.cast(_TEXT), columns.text_scalar("null"))
         is_known = columns.present(facts[name]) | (columns.flags(annotations["ignore_region"]) & (name == "category"))
         facts[f"unknown_{name}"] = columns.only_where(~is_known, written)
+    extras = annotations["extra"].to_pylist()
+    fields = (_parsed(text, dict[str, msgspec.Raw]) if '"rotation"' in (text or "") else {} for text in extras)
+    facts["rotation"] = [rotation_in(bytes(each["attributes"])) if "attributes" in each else None for each in fields]
     texts = zip(annotations["segmentation"].to_pylist(), annotations["keypoints"].to_pylist(), strict=True)
     shapes = [shape_columns(_parsed(mask), _parsed(points)) for mask, points in texts]
     derived = {name for each in shapes for name in each}.difference(annotations.schema.names)
@@ -158,10 +182,11 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     for name, table in {"images": data.images, "annotations": data.annotations, "categories": data.categories}.items():
         own = links if name == "annotations" else {"key": np.arange(len(table))}
         values = {column: own[column] if column in own else table[column] for column in _STORED[name].names}
-        metadata = {_VERSION_KEY: str(VERSION), **({_DATASET_KEY: about} if name == "images" else {})}
+        metadata = {_VERSION_KEY: b"%d" % VERSION, **({_DATASET_KEY: about} if name == "images" else {})}
+        metadata[_PANDAS_KEY] = encode({key.decode(): value.decode() for key, value in metadata.items()})
         stored = columns.make_table(_STORED[name], **values).replace_schema_metadata(metadata)
         pq.write_table(stored, folder / f"{name}.parquet", compression="zstd")
 
 
 _WRITER = Writer(_adapt, _write, holds_shapes=True)
-PARQUET = Format("parquet", XYWH, detect=detect, read=read, writer=_WRITER, stated_images=stated_images)
+PARQUET = Format("parquet", XYWH, detect=detect, read=read, writer=_WRITER, stated_images=stated_images, richness=3)

@@ -2,16 +2,26 @@
 
 import os
 import shlex
-from dataclasses import replace
+import time
+from collections import defaultdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from dsguard.core import columns
+from dsguard.core.columns import BoolArray, Floats
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import parent, stem
 from dsguard.core.options import PathLike, ReadOptions
+from dsguard.core.schemas import QUARTER_TURNS
+from dsguard.core.wording import counted, listed
+from dsguard.formats.base import Tree
+from dsguard.formats.common.text import CODE_PAGE
 from dsguard.images.index import ImageIndex
+from dsguard.loading.account import WRITTEN_BY_DSGUARD, with_account
+from dsguard.loading.copies import compare
+from dsguard.loading.frame_files import frame_files
 from dsguard.loading.nearby import find_nearby
 from dsguard.loading.pairing import locate_images
 from dsguard.loading.recognising import recognise
@@ -23,35 +33,56 @@ if TYPE_CHECKING:
     from dsguard.images.decoding import ImageFacts
 
 _NAMES_TO_TRY = 200
+_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
 
 
 def load_dataset(
     path: PathLike, options: ReadOptions, runner: Runner, scanned: "dict[str, ImageFacts] | None" = None
 ) -> Dataset:
     """`scanned` remembers the images from one call to the next, for a caller that knows them to be the same."""
-    tree, chosen, found = recognise(path, options, runner)
-    data = chosen.read(replace(tree, format=chosen), found)
+    started = time.time_ns()
+    reading, copies, passed_over = recognise(path, options, runner)
+    tree, chosen, data = reading.tree, reading.format, reading.data.with_inventory(listed_at=started)
     columns.release_freed_memory()
-    data = data.with_inventory(passed_over={place or ".": why for place, why in sorted(found.passed_over.items())})
+
     unreadable, index = dict(tree.listing.unreadable), None
     if not options.labels_only:
-        listing = tree.storage.walk(tree.storage.relative(options.images)) if options.images else tree.listing
-        unreadable |= listing.unreadable
-        index = ImageIndex(listing)
+        unreadable |= tree.image_listing.unreadable
+        index = ImageIndex(tree.image_listing)
         data = locate_images(data, index, whole_dataset=not tree.only_file)
-        if not (index.paths or options.images or tree.only_file or tree.config_file) and os.path.isdir(data.root):
-            data = _with_images_hint(data)
     if chosen.add_images:
         data = chosen.add_images(data, index)
     if index is not None:
         from dsguard.loading.scan import scan_images  # with the decoders, which --labels-only does without
 
         data = scan_images(data, runner, {} if scanned is None else scanned, options.cache)
+        if len(data.images) and not columns.present(data.images["path"]).any():
+            data = data.with_inventory(images_hint=_images_hint(data, tree))
     if not tree.only_file:
         faults = [unreadable_file.in_file(f"it cannot be listed or read: {why}", at) for at, why in unreadable.items()]
         faults += [DEAD_LINK.in_file(f"the link {why}", at) for at, why in tree.listing.dead_links.items()]
         data = data.with_diagnostics(faults)
-    return _with_image_sizes(data)
+    data = _with_image_sizes(data)
+
+    differences = [found for copy in copies for found in compare(data, copy.data)]
+    data = data.with_diagnostics(differences).with_inventory(unread_label_files=len(differences))
+    data = with_account(data, tree, reading.match.files, passed_over)
+    others = [*data.inventory.used, *(path for path, why in passed_over.items() if why != WRITTEN_BY_DSGUARD)]
+    return data.with_inventory(frame_files=frame_files(data, others)).with_remarks(*encoding_remark(data))
+
+
+def encoding_remark(data: Dataset) -> Iterator[str]:
+    files = defaultdict(list)
+    for found in () if data.source.storage.encoding else data.source.diagnostics:
+        if found.values and CODE_PAGE in found.values:
+            files[found.values[CODE_PAGE]].append(found.file or "")
+    if len(files) == 1:
+        [(guess, paths)] = files.items()
+        count = counted(len(paths), "{file is|files are} not UTF-8, and {was|were} read as")
+        yield f"{count} {guess}, which is a guess: if names look wrong, pass --encoding"
+    elif files:
+        guesses = "; ".join(f"{listed(paths, 2)} as {guess}" for guess, paths in files.items())
+        yield f"encodings were guessed differently, so one class may have become several: {guesses}. Pass --encoding"
 
 
 def _with_image_sizes(data: Dataset) -> Dataset:
@@ -61,17 +92,43 @@ def _with_image_sizes(data: Dataset) -> Dataset:
         for kind in ("declared", "actual")
     )
     width, height = np.where(((declared > 0) & np.isfinite(declared)).all(axis=0), declared, actual)
-    return data.with_image_sizes(width, height)
+    data = data.with_image_sizes(width, height)
+    is_stored = _drawn_before_rotation(data)
+    return data.with_image_sizes(*np.where(is_stored, (height, width), (width, height))) if is_stored.any() else data
 
 
-def _with_images_hint(data: Dataset) -> Dataset:
+def _drawn_before_rotation(data: Dataset) -> BoolArray:
+    """Images that EXIF turns on their side and that declare no size, whose pixel boxes fit only the stored image."""
+    is_rotated = np.isin(columns.integers(data.images["orientation"]), QUARTER_TURNS)
+    is_open = (
+        is_rotated & ~(columns.floats(data.images["declared_width"]) > 0) & (not data.source.box_format.normalised)
+    )
+    if not is_open.any():
+        return is_open
+    boxes, (_, _, x1, y1) = data.boxes, data.boxes.corners
+
+    def has_misfit(width: Floats, height: Floats) -> BoolArray:
+        return columns.chosen(data.image_rows[(x1 > width + 1) | (y1 > height + 1)], len(is_open))
+
+    return (
+        is_open & has_misfit(boxes.image_width, boxes.image_height) & ~has_misfit(boxes.image_height, boxes.image_width)
+    )
+
+
+def _images_hint(data: Dataset, tree: Tree) -> str:
     """The root is the folder that was given, so images above it are pointed out and not used."""
-    by_stated_name = data.source.format.states_image_paths
-    stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
-    root = DatasetPath.named(data.root)
-    nearby = find_nearby(root, [name if by_stated_name else stem(name) for name in stated], by_stated_name)
-    if nearby is None or nearby[0] == root:
-        return data
-    folder = os.path.relpath(nearby[0].path / parent(nearby[2]))
-    remark = f"no image was found here, and some of that name are in {folder}: pass --images {shlex.quote(folder)}"
-    return data.with_remarks(remark)
+    if not (tree.options.images or tree.only_file or tree.config_file) and os.path.isdir(data.root):
+        by_stated_name = data.source.format.states_image_paths
+        stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
+        root = DatasetPath.named(data.root)
+        nearby = find_nearby(root, [name if by_stated_name else stem(name) for name in stated], by_stated_name)
+        if nearby and nearby[0] != root:
+            folder = shlex.quote(os.path.relpath(nearby[0].path / parent(nearby[2])))
+            return f"Some of these names are in {folder}: pass --images {folder}"
+    archives = [path for paths in tree.listing.paths(*_ARCHIVES).values() for path in paths]
+    unpack = (
+        f"They may be in {listed(archives, 3)}: unpack {'them' if archives[1:] else 'it'}. Or pass"
+        if archives
+        else "Pass"
+    )
+    return f"{unpack} --images DIR, or --labels-only to check without them."

@@ -19,7 +19,7 @@ import numpy as np
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import base_name, folded, is_image_name, join, parent, stem
-from dsguard.core.roles import Role, folder_role, role_of, without_splits
+from dsguard.core.roles import DEFAULT_SPLIT, Role, folder_role, is_train_and_val, role_of, without_splits
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted
 from dsguard.images.index import ImageIndex, is_label_image
@@ -83,6 +83,7 @@ class _Locator:
         self._root = data.root.replace("\\", "/")
         self._files: list[str] = data.images["file"].to_pylist()
         self._stated: list[str | None] = data.images["file_name"].to_pylist()
+        self._listed: list[str | None] = data.images["listed_path"].to_pylist()
         self.paths: list[str | None] = [None] * len(self._files)
         self.near_matches, self.ambiguous_paths, self.correct_names = (self.paths.copy() for _ in range(3))
         self._data = data
@@ -95,11 +96,15 @@ class _Locator:
                 continue
             key = f"{file}#{split}" if by_stated_name else parent(file)
             if key not in self._groups:
-                self._groups[key] = _Group(join(parent(file), split if by_stated_name else ""))
+                # A file whose name gives no role, or both, may hold the images of several splits' folders.
+                has_role = (split != DEFAULT_SPLIT or role_of(file)) and not is_train_and_val(split or "")
+                self._groups[key] = _Group(join(parent(file), split if by_stated_name and has_role else ""))
             self._groups[key].rows.append(row)
 
     def run(self) -> None:
-        groups = list(self._groups.values())
+        for group in self._groups.values():
+            group.rows = [row for row in group.rows if not self._settle_by_list(group, row)]
+        groups = [group for group in self._groups.values() if group.rows]
         for group in groups:
             group.homes = self._vote(group.rows[:: len(group.rows) // _VOTERS + 1]) or self._vote(group.rows)
         closest = [max((g.closeness(parent(v[0])) for v in g.homes.values()), default=(0, 0)) for g in groups]
@@ -109,6 +114,18 @@ class _Locator:
                 self._claim_at_home(group, home)
         for group in groups:
             self._claim_elsewhere(group)
+
+    def _settle_by_list(self, group: _Group, row: int) -> bool:
+        """A list says which image is meant. If that one is not in its folder, it is missing."""
+        if not (listed := self._listed[row]) or not (listed in self._index.paths or parent(listed)):
+            return False
+        if listed in self._index.paths:
+            self._claim(group, row, listed)
+            return True
+        if parent(listed) not in self._index.folders or self._index.in_folder(parent(listed), stem(listed)):
+            return False
+        self.near_matches[row] = next(iter(self._candidates(row)), None)
+        return True
 
     def _candidates(self, row: int) -> list[str]:
         """The files that have this record's name, in any folder."""
@@ -198,7 +215,7 @@ class _Locator:
         return [path for path in self._candidates(row) if parent(path) == folder]
 
     def _one_of(self, row: int, paths: list[str]) -> str:
-        named = [path for path in paths if base_name(path) == self._stated[row]]
+        named = [path for path in paths if base_name(path) == base_name(self._listed[row] or self._stated[row] or "")]
         if len(paths) > 1 and not named:
             self.ambiguous_paths[row] = " or ".join(paths)
         return (named or paths)[0]
@@ -212,12 +229,20 @@ class _Locator:
             others = (found.get(folded(stem(path)), folder) for path in self._index.folders[folder])
             return group.closeness(folder)[0] >= 0 and all(other == folder for other in others)
 
+        def has_stated_folder(row: int, path: str) -> bool:
+            return _shared_ending(_parts(self._stated[row] or ""), path) > 1
+
+        keeps_folders = self._by_stated_name and any(
+            has_stated_folder(row, self.paths[row] or "") for row in group.rows
+        )
         for row in group.rows:
             if self.paths[row] is not None:
                 continue
             candidates = [path for path in self._candidates(row) if path not in self._claims]
             fair = [path for path in candidates if is_fair(parent(path)) and not is_label_image(path)]
             fair = [path for path in fair if not self._is_other_sequence(row, path)]
+            if keeps_folders and len(_parts(self._stated[row] or "")) > 1:
+                fair = [path for path in fair if has_stated_folder(row, path)]
             if len(fair) == 1 and fair[0] not in self._contested:
                 self._claim(group, row, fair[0])
                 self._note_if_misstated(row, group.home)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,13 @@ import msgspec
 import numpy as np
 
 from dsguard.checking.findings import in_words
-from dsguard.checking.inspection import Inspection, Violation, run_rules
+from dsguard.checking.inspection import Inspection, run_rules
+from dsguard.checking.repairs import Repair, plan_repairs
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import CountFromOne, Edit, Fix
+from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.edits import ClearOrientation, CountFromOne, Edit
 from dsguard.core.errors import UsageError
 from dsguard.core.files import inside, is_image_name, join
 from dsguard.core.options import CheckOptions, PathLike, ReadOptions
@@ -26,13 +28,18 @@ from dsguard.formats import FORMATS
 from dsguard.formats.manifest import Manifest, read_manifest, write_manifest
 from dsguard.images.decoding import ImageFacts
 from dsguard.loading import load_dataset
+from dsguard.loading.assembling import encoding_remark
+from dsguard.loading.changes import require_unchanged
+from dsguard.operations.detaching import point_at_copy
 from dsguard.operations.writing.destination import check_destination, check_links, check_overlap, staged
 from dsguard.operations.writing.image_files import Placement, place_images
 from dsguard.parallel import Runner, batches
+from dsguard.rules.context import Context
+from dsguard.rules.paths import broken_path
 from dsguard.rules.records import unreadable_file
 from dsguard.storage import DatasetPath
 
-_MOST_PASSES = 8
+_MOST_PASSES = 32
 
 
 @contextmanager
@@ -49,6 +56,7 @@ def repaired(
     if destination is not None:
         check_destination(destination, [source, read.images], overwrite)
     scanned: dict[str, ImageFacts] = {}
+    read = replace(read, target=options.target)
     data = load_dataset(source, read, runner, scanned)
     runner.leave_cluster()
     edit = FORMATS[data.format].edit
@@ -59,10 +67,11 @@ def repaired(
 
     with _scratch() if destination is None else staged(destination) as root:
         _copy_files(data, root, read, link_images=destination is None, runner=runner)
+        require_unchanged(data)
         # What could not be opened is not in the copy, which must not pass for that.
         unopened = (fault for fault in data.source.diagnostics if fault.case.rule is unreadable_file)
         uncopied = [fault for fault in unopened if not (root / inside(fault.file or "")).is_file()]
-        remarks = _about_images(data, read)
+        remarks = [*_about_images(data, read), *encoding_remark(data)]
         written_in = min(data.inventory.listing.generated, default="")
         earlier = read_manifest(data.source.storage, written_in) or Manifest(1, data.format, [])
         manifest = msgspec.structs.replace(
@@ -71,14 +80,18 @@ def repaired(
         # Given as the path, a copied config would lead back to the source. Found in its folder, it is corrected.
         copy, read = root / inside(data.inventory.only_file or ""), _for_copy(read, data, root)
         changes: list[Change] = []
+        broken = {found.file for found in data.source.diagnostics if found.case.rule is broken_path}
         for _ in range(_MOST_PASSES):
             write_manifest(root, manifest)
             current = load_dataset(copy, read, runner, scanned)
             inspection = run_rules(current, options, runner)
-            applied, made = _fix_once(inspection, partial(edit, current, root), unsafe, set(changes))
+            repairs = [each for each in _wanted(inspection, unsafe, broken) if _is_allowed(each, options, unsafe)]
+            applied, made = _fix_once(inspection, repairs, partial(edit, current, root), set(changes))
             if not made:
                 break
             changes += made
+            for row in (each.row for each in applied if isinstance(each, ClearOrientation)):
+                scanned.pop(current.images["path"][row].as_py(), None)
             if CountFromOne() in applied:
                 manifest = msgspec.structs.replace(manifest, voc_origin=1)
             elif current.source.format.boxes.origin and manifest.voc_origin is None:
@@ -86,10 +99,18 @@ def repaired(
         else:
             write_manifest(root, manifest)
             current = load_dataset(copy, read, runner, scanned)
+        changes += point_at_copy(data, root, destination or root)
+        remarks += _about_withheld(_wanted(inspection, unsafe, broken), options, unsafe)
         write_manifest(root, msgspec.structs.replace(manifest, edits=[*earlier.edits, *changes]))
         # A dry run's images are links into the source.
         current = current.with_inventory(trusted_folders=[data.root, *data.inventory.trusted_folders])
-        final = run_rules(current.with_diagnostics(uncopied).with_remarks(*remarks), options, runner)
+        final = run_rules(
+            current.with_diagnostics(uncopied).with_remarks(
+                *(each for each in remarks if each not in current.source.remarks)
+            ),
+            options,
+            runner,
+        )
         counts, kept_at = dict(Counter(change.rule for change in changes)), str(destination) if destination else None
         yield final, replace(final.report(), changes=counts, edits=changes, root=kept_at)
 
@@ -139,29 +160,57 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
     for folder, names in folders.items():
         if not names:  # a config may name an empty one
             (root / inside(folder)).mkdir(parents=True, exist_ok=True)
-    for mode, group in (("symlink" if link_images else "copy", images), ("copy", others)):
+    # An image that is not in the copy would count as missing there, and lose its labels.
+    used = set() if read.labels_only else set(found)
+    groups = ([p for p in images if p in used], False), ([p for p in images if p not in used], True), (others, True)
+    for group, is_optional in groups:
+        mode = "symlink" if link_images and group is not others else "copy"
         placements = [Placement(path, root / inside(path)) for path in group]
-        task = partial(place_images, data.source.storage, mode, skip_unreadable=True)
+        task = partial(place_images, data.source.storage, mode, skip_unreadable=is_optional)
         list(runner.map(task, batches(placements, 64), "Copying"))
+
+
+def _wanted(inspection: Inspection, unsafe: bool, broken_in_source: Collection[str | None]) -> list[Repair]:
+    """A path that only the copying broke is corrected whichever rules are chosen."""
+    options = inspection.options
+
+    def is_chosen(found: Diagnostic) -> bool:
+        name = found.case.name
+        is_copying_fault = found.case.rule is broken_path and found.file not in broken_in_source
+        return is_copying_fault or (name not in options.hidden and name in (options.selected or [name]))
+
+    repairs = plan_repairs(inspection.context, filter(is_chosen, (each.found for each in inspection.violations)))
+    return [each for each in repairs if unsafe or each.fix.is_safe]
+
+
+def _is_allowed(repair: Repair, options: CheckOptions, unsafe: bool) -> bool:
+    return not repair.withheld or (unsafe and repair.rule in (options.selected or ()))
+
+
+def _about_withheld(repairs: list[Repair], options: CheckOptions, unsafe: bool) -> Iterator[str]:
+    counts = Counter[tuple[str, str | None]]()
+    for each in (each for each in repairs if not _is_allowed(each, options, unsafe)):
+        counts[each.rule, each.withheld] += each.findings
+    for (rule, why), count in counts.items():
+        left = counted(count, f"{{finding|findings}} of {rule} {{was|were}} left")
+        yield f"{left}, because {why}. --unsafe --select {rule} overrides that"
 
 
 @np.errstate(all="ignore")
 def _fix_once(
-    inspection: Inspection, apply: Callable[[set[Edit]], set[Edit]], unsafe: bool, earlier: set[Change]
+    inspection: Inspection, repairs: list[Repair], apply: Callable[[set[Edit]], set[Edit]], earlier: set[Change]
 ) -> tuple[set[Edit], list[Change]]:
     """The edits that were applied, and the findings that asked for one of them.
 
-    Removals wait until nothing else is left to do, so that every line number in the list is the source's.
+    Removals wait until nothing else is left to do, so that causes are mended first and lines keep their numbers.
     """
-    left_alone = inspection.options.hidden | inspection.options.unselected
     groups = defaultdict(list)
-    for each, fix in inspection.fixes(each for each in inspection.violations if each.rule.name not in left_alone):
-        if fix.is_safe or unsafe:
-            groups[fix.removes, each.rule.name, fix.action].append((each, fix))
+    for each in repairs:
+        groups[each.fix.removes, each.rule, each.fix.action].append(each)
     for wants_removals in (False, True):
         planned: list[tuple[Change, set[Edit]]] = []
         for (removes, _, _), group in groups.items():
-            wanted = list(_planned(inspection, group)) if removes == wants_removals else []
+            wanted = list(_planned(inspection.context, group)) if removes == wants_removals else []
             if not earlier.issuperset(change for change, _ in wanted):  # one that did not help is not made for ever
                 planned += wanted
         if applied := apply({edit for _, edits in planned for edit in edits}):
@@ -169,9 +218,10 @@ def _fix_once(
     return set(), []
 
 
-def _planned(inspection: Inspection, group: list[tuple[Violation, Fix]]) -> Iterator[tuple[Change, set[Edit]]]:
+def _planned(context: Context, group: list[Repair]) -> Iterator[tuple[Change, set[Edit]]]:
     """Each finding, in the order of their places, with the edits that would fix it."""
-    found = [(worded, fix) for each, fix in group for worded in in_words(inspection.context, each.found)]
-    for (message, _, at, _, subject), fix in sorted(found, key=lambda pair: pair[0].place()):
-        change = Change(group[0][0].rule.name, fix.action, message, at.file, at.line, at.pointer)
+    fixes = ((found, found.fix(context) if at else each.fix) for each in group for at, found in enumerate(each.found))
+    findings = [(worded, fix) for found, fix in fixes if fix for worded in in_words(context, found)]
+    for (message, _, at, _, subject), fix in sorted(findings, key=lambda pair: pair[0].place()):
+        change = Change(group[0].rule, fix.action, message, at.file, at.line, at.pointer)
         yield change, set(fix.edits(subject.row if subject else NO_ROW))

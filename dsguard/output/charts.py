@@ -11,13 +11,13 @@ from dsguard.core.wording import counted, number
 _IMAGE_SIZES_SHOWN = 8
 _LEFT_OUT = {
     "unreadable": "{file or record|files or records} could not be read, so every figure may fall short. "
-    "`dsguard check` names {it|them}",
+    "A check names {it|them}",
     "ignore_regions": "ignore {region is|regions are} not counted",
     "dropped_boxes": "{box|boxes} that --drop-unlisted drops {is|are} not counted",
     "boxes_without_image": "{box belongs|boxes belong} to no image, and {is|are} not counted",
     "boxes_without_class": "{box has|boxes have} no declared class, and {is|are} not counted",
     "crowds": "{crowd is|crowds are} counted, and not measured",
-    "faulty_boxes": "faulty {box is|boxes are} counted, and not measured. `dsguard check` says why",
+    "faulty_boxes": "faulty {box is|boxes are} counted, and not measured. A check says why",
     "boxes_without_pixel_size": "{box is|boxes are} in fractions of an image of unknown size, "
     "so {it has|they have} no size in pixels, aspect ratio or size in training",
     "boxes_without_image_size": "{box is|boxes are} in an image whose size is unknown or in doubt, "

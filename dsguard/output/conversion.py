@@ -14,6 +14,10 @@ from dsguard.output.text import line, prose, show
 _SKIPPED_SHOWN = 20
 _WORDS = {
     "unreadable-files": "unreadable {file was|files were} left out",
+    "unread-label-files": "{file holds|files hold} labels that were not read, or that differ from those that were",
+    "clipped-masks": "{mask was|masks were} clipped to the image",
+    "cleared-orientations": "{image|images} labelled before EXIF rotation lost the orientation tag",
+    "rotated-boxes": "rotated {box was|boxes were} given the upright box around {it|them}, and an outline",
     "invalid-images": "{image|images} with errors {was|were} left out",
     "invalid-annotations": "{annotation|annotations} with errors, or on such an image, {was|were} left out",
     "unlisted-boxes": "{box|boxes} of classes that --classes does not list {was|were} left out",
@@ -63,7 +67,7 @@ def print_conversion(console: Console, result: ConversionResult, seconds: float)
         ("left out for errors", "red"): list(_skipped(result)),
         ("lost", "yellow"): list(_counts(console, result.losses)),
         ("changed", "cyan"): list(_counts(console, result.changes)),
-        ("carried over from the source, which `dsguard check` explains", "yellow"): list(_carried_over(result)),
+        ("carried over from the source", "yellow"): list(_carried_over(result)),
     }
     for (title, colour), block in blocks.items():
         if block:
@@ -84,6 +88,8 @@ def _counts(console: Console, counts: Mapping[str, int]) -> Iterator[Text]:
         owner, is_field, name = kind.partition("-field:")
         if is_field:
             fields[owner].append(f"{name} ({count:,})")
+        elif folder := kind.partition("frame-files:")[2]:
+            yield line("  ", counted(count, "{file|files}"), f" of the frames, in {folder}, left out")
         else:
             yield line("  ", counted(count, _WORDS.get(kind, f"{kind.replace('-', ' ')} left out")))
     for owner, names in fields.items():

@@ -7,6 +7,7 @@ from dsguard.core.report import Finding, Report, Section
 from dsguard.core.wording import printable
 from dsguard.output.ci_locations import CiLocator
 from dsguard.output.pipelines import explanation, omission, overview
+from dsguard.output.sentences import skipped
 
 
 def as_junit(report: Report, locator: CiLocator) -> str:
@@ -24,7 +25,7 @@ def _cases(report: Report, locator: CiLocator) -> Iterator[ET.Element]:
     for section in report.sections:
         yield from (_failed if section.severity in report.failing else _passed)(report, section, locator)
     for rule in report.summary.skipped_rules:
-        yield _case(rule, "skipped", "skipped", [], message="--labels-only does not open the images")
+        yield _case(rule, "skipped", "skipped", [], message=skipped(report))
     if report.smoke and report.smoke.status == "skipped":
         yield _case("smoke", "skipped", "skipped", [], message=printable(" ".join(report.smoke.remarks)))
 

@@ -1,13 +1,13 @@
 """What every kind of output says of a report in the same words."""
 
-from dsguard.core.report import DatasetSummary, Report, Summary
+from dsguard.core.report import NO_LABELS, DatasetSummary, Report, Summary
 from dsguard.core.wording import counted
 
 _PASSED_OVER_SHOWN = 5
 
 
 def remarks(dataset: DatasetSummary) -> list[str]:
-    passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items()]
+    passed_over = [f"passed over {place}: {why}" for place, why in dataset.passed_over.items() if why != NO_LABELS]
     if len(passed_over) > _PASSED_OVER_SHOWN + 1:
         rest = len(passed_over) - _PASSED_OVER_SHOWN
         passed_over[_PASSED_OVER_SHOWN:] = [f"passed over {rest:,} more, which --output json lists"]
@@ -21,11 +21,22 @@ def totals(summary: Summary) -> str:
     return ", ".join(counts) + (f" ({summary.known:,} known)" if summary.known else "")
 
 
-def fixable(report: Report) -> str | None:
-    """What is found depends on the target, so `fix` needs the same one."""
-    safely, unsafely = report.summary.fixable, report.summary.fixable_unsafely
-    command = f"dsguard fix --target {report.target.name}" if report.target else "dsguard fix"
-    if safely:
-        more = f", and {unsafely:,} more with --unsafe" if unsafely else ""
-        return f"{counted(safely, '{finding|findings}')} can be fixed by `{command}`{more}"
-    return f"{counted(unsafely, '{finding|findings}')} can be fixed by `{command} --unsafe`" if unsafely else None
+def skipped(report: Report) -> str:
+    """Why `skipped_rules` were skipped."""
+    return "no image was found" if report.lacks_images else "labels only"
+
+
+def fixable(report: Report, command: str = "") -> str | None:
+    """`command` is the whole of the one that would do it, if that is known."""
+    summary = report.summary
+    safely, unsafely, removals = summary.fixable, summary.fixable_unsafely, summary.fixable_by_removal
+    if not (safely or unsafely):
+        return None
+    tool = (
+        f"`{command}{'' if safely else ' --unsafe'}`"
+        if command
+        else f"the fix command{'' if safely else ' with --unsafe'}"
+    )
+    more = f", and {unsafely:,} more with --unsafe" if safely and unsafely else ""
+    removed = f" ({removals:,} by removal)" if removals else ""
+    return f"{counted(safely or unsafely, '{finding|findings}')} can be fixed by {tool}{more}{removed}"

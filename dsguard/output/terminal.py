@@ -10,9 +10,11 @@ from rich.text import Text
 from dsguard.core.report import Change, ConversionResult, DatasetSummary, Finding, Forecast, Report, Section, Severity
 from dsguard.core.wording import counted, listed, printable
 from dsguard.formats import FORMATS
-from dsguard.output.sentences import fixable, remarks, totals
+from dsguard.output.commands import Invocation
+from dsguard.output.sentences import fixable, remarks, skipped, totals
 from dsguard.output.smoke import smoke_lines
 from dsguard.output.text import line, prose, show
+from dsguard.rules.images import missing_image
 
 EXAMPLES = 5
 _NOTE_EXAMPLES = 2
@@ -28,16 +30,20 @@ def contents(of: DatasetSummary | ConversionResult) -> str:
     return " · ".join(filter(None, [counted(of.images, "{image|images}"), records, splits]))
 
 
-def print_report(console: Console, report: Report, seconds: float, examples: int | None = EXAMPLES) -> None:
+def print_report(
+    console: Console, report: Report, seconds: float, examples: int | None = EXAMPLES, run: Invocation | None = None
+) -> None:
     """`examples` is how many findings are listed for each rule; None lists all that the report holds."""
     blocks = [list(header_lines(report))]
-    blocks += [list(_section(console, section, examples)) for section in report.sections]
+    for section in report.sections:
+        has_one_cause = report.lacks_images and section.rule == missing_image.name
+        blocks.append(list(_section(console, section, examples and 1 if has_one_cause else examples)))
     if report.target:
         blocks.append(list(forecast_lines(report.target)))
     if report.smoke:
         blocks.append(smoke_lines(report.smoke))
     gap = [Text()] if len(blocks) > 1 else []
-    advice = map(line, filter(None, [fixable(report)]))
+    advice = map(line, filter(None, [fixable(report, run.fix(report) if run else ""), run and run.rewriting(report)]))
     show(console, [*(text for block in blocks for text in (*block, *gap)), *advice, _verdict(report, seconds)])
 
 
@@ -49,8 +55,9 @@ def dataset_lines(dataset: DatasetSummary, *more_remarks: str) -> Iterator[Text]
 
 def header_lines(report: Report) -> Iterator[Text]:
     skipped_rules = report.summary.skipped_rules
-    skipped = [f"labels only, so these rules were skipped: {listed(skipped_rules, 3)}"] if skipped_rules else []
-    return dataset_lines(report.dataset, *skipped)
+    what = "had nothing to look at" if report.lacks_images else "were skipped"
+    names = listed(skipped_rules, len(skipped_rules) if report.lacks_images else 3)
+    return dataset_lines(report.dataset, *([f"{skipped(report)}, so these rules {what}: {names}"] if names else []))
 
 
 def forecast_lines(forecast: Forecast) -> Iterator[Text]:

@@ -123,7 +123,8 @@ def _serve(pipe: Connection, inherited: Sequence[Connection]) -> None:
         pipe_end.close()
     signal.set_wakeup_fd(-1)  # a forked worker has its host program's signal handling
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    for name in ("SIGINT", "SIGHUP"):  # these reach the whole process group, and are the parent's to handle
+        signal.signal(getattr(signal, name, signal.SIGINT), signal.SIG_IGN)
     with suppress(EOFError, OSError):
         while True:
             job = pipe.recv()

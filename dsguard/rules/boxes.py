@@ -1,6 +1,6 @@
 """The geometry of each box."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted, number
 from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
+from dsguard.rules.doubts import Doubts
 from dsguard.rules.fixes import remove
 from dsguard.rules.misreading import corrected_corners
 
@@ -22,13 +23,19 @@ _BEYOND_LIMITS, _REGION = "a number is outside -0.01 to 1.01", "an ignore region
 
 
 def _by_case(
-    context: Context, chosen: BoolArray, cases: tuple[Case[Context], ...], message: str, **values: object
+    context: Context,
+    chosen: BoolArray,
+    cases: tuple[Case[Context], ...],
+    message: str,
+    doubts: Callable[[Doubts, Diagnostic], Diagnostics] | None = None,
+    **values: object,
 ) -> Diagnostics:
     """`cases` are for a trained box, for one with a number that loaders refuse, and for an ignore region."""
     is_region, is_refused = context.data.is_region, context.beyond_limits
     trained = chosen & context.kept & ~is_region
     for case, rows in zip(cases, (trained & ~is_refused, trained & is_refused, chosen & is_region), strict=False):
-        yield case.annotations(rows, message, values=values)
+        found = case.annotations(rows, message, values=values)
+        yield from doubts(Doubts(context), found) if doubts and found.count else [found]
 
 
 def _which(in_width: BoolArray, in_height: BoolArray, row: int, both: str) -> str:
@@ -76,7 +83,9 @@ def inverted_box(context: Context) -> Diagnostics:
     negative = context.boxes.stated_width < 0, context.boxes.stated_height < 0
     message = "{who} at {box} has a negative {side}"
     inverted, cases = context.boxes.inverted, (inverted_box, inverted_box, INVERTED_REGION)
-    return _by_case(context, inverted, cases, message, side=lambda row: _which(*negative, row, "width and height"))
+    return _by_case(
+        context, inverted, cases, message, Doubts.inverted, side=lambda row: _which(*negative, row, "width and height")
+    )
 
 
 INVERTED_REGION = inverted_box.case(_REGION, severity=Severity.WARNING)
@@ -90,7 +99,9 @@ def non_finite_box(context: Context) -> Diagnostics:
 
     Fix: Remove the box, and look for a division by zero in the script that wrote it.
     """
-    yield non_finite_box.annotations(context.boxes.non_finite & context.kept, "{who} is at {box}")
+    yield non_finite_box.annotations(
+        context.boxes.non_finite & (context.kept | context.labelling.regions), "{who} is at {box}"
+    )
 
 
 @rule("box-outside-image", Severity.ERROR, "{box lies|boxes lie} wholly outside the image", fix=remove)
@@ -102,7 +113,7 @@ def box_outside_image(context: Context) -> Diagnostics:
     Fix: Check that the box was drawn on this image, at this size.
     """
     cases = box_outside_image, OUTSIDE_BEYOND_LIMITS, OUTSIDE_REGION
-    return _by_case(context, context.boxes.outside, cases, "{who} at {box} is outside the {frame}image")
+    return _by_case(context, context.boxes.outside, cases, "{who} at {box} is outside the {frame}image", Doubts.outside)
 
 
 OUTSIDE_BEYOND_LIMITS = box_outside_image.case(_BEYOND_LIMITS)
@@ -122,7 +133,8 @@ def _clip(context: Context, found: Diagnostic) -> Fix:
     recheck_on_write=True,
 )
 def box_crosses_border(context: Context) -> Diagnostics:
-    """Part of a box lies outside its image, by more than rounding explains (0.05 px, or 1e-4 if normalised).
+    """Part of a box lies outside its image, by more than rounding explains: 0.05 px, or 1e-4 if normalised. Where the
+    coordinates are rounded it is half a pixel, unless the target rejects such a box.
 
     Albumentations refuses such a box, and loaders that do not clip train on pixels that are not there.
 
@@ -135,10 +147,36 @@ def box_crosses_border(context: Context) -> Diagnostics:
         return f"{amount / NOMINAL_SIDE:.2%}" if boxes.is_nominal[row] else f"{number(round(amount, 2))} px"
 
     message = "{who} at {box} is {overshoot} past the edge of the {frame}image"
-    return _by_case(context, boxes.crossing, (box_crosses_border, CROSSING_BEYOND_LIMITS), message, overshoot=overshoot)
+    effect = context.target and context.target.effect(context.format, box_crosses_border)
+    crossing, is_slight = boxes.crossing, (boxes.overshoot <= 0.5 + 1e-3) & ~context.beyond_limits
+    if (crossing & is_slight).any() and not (effect and effect.outcome.is_error) and _is_rounded(context):
+        crossing = crossing & ~is_slight
+    cases = box_crosses_border, CROSSING_BEYOND_LIMITS
+    return _by_case(context, crossing, cases, message, Doubts.crossing, overshoot=overshoot)
+
+
+def _is_rounded(context: Context) -> bool:
+    """Nearly every box is placed at a whole or half pixel, or with few decimals."""
+    boxes, positions = context.boxes, np.array(context.data.stated_boxes[:2])
+    is_normalised = context.data.source.box_format.normalised
+    pixels = positions * (np.array([boxes.image_width, boxes.image_height]) if is_normalised else 1)
+    has_few_decimals = np.abs(positions - positions.round(3 if is_normalised else 1)) < 1e-9
+    is_round = (np.abs(pixels * 2 - np.round(pixels * 2)) < 0.02) | has_few_decimals
+    return bool(is_round.all(axis=0)[boxes.usable].mean() >= 0.9)
 
 
 CROSSING_BEYOND_LIMITS = box_crosses_border.case(_BEYOND_LIMITS)
+
+
+@rule("rotated-box", Severity.WARNING, "{box is|boxes are} rotated by an attribute", fixed_on_write=True)
+def rotated_box(context: Context) -> Diagnostics:
+    """A COCO annotation has no mask and has `rotation` among its attributes, as CVAT exports a rotated box.
+
+    Trainers read `bbox` alone, which is the box before its rotation and may miss most of the object.
+
+    Fix: Convert the dataset, to COCO too: that writes the upright box around the object, and its outline.
+    """
+    yield rotated_box.annotations(context.data.is_rotated & context.kept, "{who} at {box} is rotated by {rotation}°")
 
 
 @rule(
@@ -317,8 +355,7 @@ def voc_zero_based(context: Context) -> Diagnostics:
 
     Loaders that subtract 1 get -1, or 65535 in an unsigned array, and the loss turns to NaN.
 
-    Fix: `dsguard convert voc voc` writes a copy that counts from 1. If your loader subtracts nothing, pass
-    --voc-origin 0.
+    Fix: Add 1 to every xmin and ymin. If your loader subtracts nothing, pass --voc-origin 0.
     """
     data = context.data
     if data.source.is_origin_guessed or data.source.box_format.origin == 1:

@@ -84,7 +84,7 @@ def similar_class_names(context: Context) -> Diagnostics:
 
     One kind of object is split over two labels, and each teaches the model that the other is wrong.
 
-    Fix: Merge them, with --map RARE=USUAL here and in `dsguard convert`.
+    Fix: Merge them, or pass --map RARE=USUAL if your loader does.
     """
     data, names, rarer = context.data, context.labelling.names, _rarer_spellings(context)
     counts = _box_counts(context, context.kept)
@@ -104,7 +104,7 @@ def similar_class_names(context: Context) -> Diagnostics:
     # Each split declares the classes again, and once is enough to say it.
     twice = {name: rows for (_, name), rows in reversed(same_name.items()) if len(rows) > 1}
     repeats = [row for rows in twice.values() for row in sorted(rows, key=lambda row: -uses[row])[1:]]
-    hint = "Give one of them another name, or merge them as `dsguard convert` does."
+    hint = "Give one of them another name, or merge them."
     message = "{who} has the name of another class"
     yield SAME_NAME.in_rows(TableName.CATEGORIES, np.array(sorted(repeats), int), message, hint=hint)
 
@@ -125,7 +125,7 @@ def class_order_mismatch(context: Context) -> Diagnostics:
 
     The model learns one numbering and is scored by another, so its AP is near zero and nothing says why.
 
-    Fix: Use one class list everywhere. `dsguard convert` matches COCO's classes by name, and writes one.
+    Fix: Use one class list everywhere.
     """
     data, is_repeated_id = context.data, context.first_with_same_id(TableName.CATEGORIES) != NO_ROW
     by_file: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
@@ -140,7 +140,23 @@ def class_order_mismatch(context: Context) -> Diagnostics:
         if found := _first_disagreement(declared, reference):
             case, category, message = found
             message, pointer = f"{message} in {reference_file}", f"/categories/{category['index']}"
-            yield case.in_file(message, file, pointer=pointer, key=category["name"])
+            fault, doubt = (
+                case.in_file(message, file, pointer=pointer, key=category["name"]),
+                _renumbering_doubt(context),
+            )
+            yield fault.doubted(doubt) if doubt else fault
+
+
+def _renumbering_doubt(context: Context) -> str | None:
+    categories = context.data.categories
+    declared = categories.select(["file", "name", "id", "text_id"]).to_pylist()
+    ids = {str(each["text_id"] or each["id"]) for each in declared}
+    if ids.intersection(columns.codes(context.data.annotations["unknown_category"])[1]):
+        return "renumbering would give a class to boxes whose id is not declared"
+    is_unclear = columns.flags(categories["malformed"]) | (context.first_with_same_id(TableName.CATEGORIES) != NO_ROW)
+    if is_unclear.any() or len({(each["file"], each["name"]) for each in declared}) < len(declared):
+        return "renumbering by name could merge classes that share a name or an id"
+    return None
 
 
 def _renumber_by_name(context: Context, found: Diagnostic) -> Fix:

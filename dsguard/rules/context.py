@@ -24,6 +24,14 @@ from dsguard.rules.repeats import first_with_same, first_with_same_id, shared
 _ROUNDING = 1e-6  # 1.1 - 0.1 is a pixel, whatever floating point says
 
 
+def labelled_before_rotation(data: Dataset) -> BoolArray:
+    """Images that were labelled on the stored pixels, which EXIF then rotates."""
+    sides = "width", "height", "actual_width", "actual_height"
+    width, height, actual_width, actual_height = (columns.floats(data.images[side]) for side in sides)
+    swapped: BoolArray = (width == actual_height) & (height == actual_width) & (width != height)
+    return np.isin(columns.integers(data.images["orientation"]), QUARTER_TURNS) & swapped
+
+
 @dataclass(frozen=True)
 class Context:
     data: Dataset
@@ -111,11 +119,7 @@ class Context:
 
     @cached_property
     def declared_before_rotation(self) -> BoolArray:
-        """Images whose declared size is that of the stored pixels, which EXIF then rotates."""
-        (width, height), (actual_width, actual_height) = map(self.image_sizes, ("declared", "actual"))
-        is_rotated = np.isin(columns.integers(self.data.images["orientation"]), QUARTER_TURNS)
-        swapped: BoolArray = (width == actual_height) & (height == actual_width) & (width != height)
-        return is_rotated & swapped
+        return labelled_before_rotation(self.data)
 
     @cached_property
     def wrong_size(self) -> BoolArray:

@@ -5,9 +5,10 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray
 from dsguard.core.diagnostics import Diagnostic, Diagnostics
-from dsguard.core.edits import Fix, SetImageSize
+from dsguard.core.edits import ClearOrientation, Fix, SetImageSize
 from dsguard.core.report import Severity
 from dsguard.core.schemas import JPEG_ENCODINGS
+from dsguard.core.wording import literal
 from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
 from dsguard.rules.fixes import remove
@@ -43,7 +44,7 @@ def missing_image(context: Context) -> Diagnostics:
     missing = ~found & (has_name if context.format.states_image_paths else True)  # no name is its own fault
     is_entry = columns.flags(images["background"])  # of a list, where the line matters
     has_near_match = columns.present(images["near_match"])
-    hint = None if found.any() else "No image was found. Pass --images DIR, or --labels-only to check without them."
+    hint = (advice := context.data.inventory.images_hint) and literal(f"No image was found. {advice}")
     for named, message in ((has_name, "{file_name} was not found"), (~has_name, "no image has this file's name")):
         among, message = missing & named, _prefix(context) + message
         yield missing_image.images(among & ~has_near_match & is_entry, message, hint=hint)
@@ -99,7 +100,19 @@ def size_mismatch(context: Context) -> Diagnostics:
 IMPOSSIBLE_SIZE = size_mismatch.case("not positive", fix=_measure)
 
 
-@rule("exif-rotation", Severity.WARNING, "{image is|images are} rotated by EXIF", needs_images=True)
+def _clear_orientation(context: Context, found: Diagnostic) -> Fix:
+    turns = found.case is not BEFORE_ROTATION
+    action = "pixels turned" if turns else "orientation cleared"
+    return Fix(action, lambda row: [ClearOrientation(row, turns)], is_safe=False)
+
+
+@rule(
+    "exif-rotation",
+    Severity.WARNING,
+    "{image is|images are} rotated by EXIF",
+    needs_images=True,
+    fix=_clear_orientation,
+)
 def exif_rotation(context: Context) -> Diagnostics:
     """An image's EXIF data says to rotate or mirror it for display.
 
@@ -111,10 +124,10 @@ def exif_rotation(context: Context) -> Diagnostics:
     message = _prefix(context) + "{path} has the EXIF orientation {orientation}"
     before = context.declared_before_rotation
     yield exif_rotation.images(rotated & ~before, message, whole_file=True)
-    yield BEFORE_ROTATION.images(before, message + ", and its declared size is that before rotation", whole_file=True)
+    yield BEFORE_ROTATION.images(before, message + ", and was labelled before rotation", whole_file=True)
 
 
-BEFORE_ROTATION = exif_rotation.case("labelled before rotation")
+BEFORE_ROTATION = exif_rotation.case("labelled before rotation", fixed_on_write=True)
 
 
 @rule("unusual-image-mode", Severity.NOTE, "{image is|images are} not 8-bit RGB", needs_images=True)

@@ -14,6 +14,7 @@ from dsguard.core.wording import counted, listed, nearest
 from dsguard.rules.context import Context, rule
 from dsguard.rules.fixes import remove
 from dsguard.rules.head import head_of
+from dsguard.rules.numbering import find_shift
 
 _NEGATIVE_NUMBER = re.compile(r"-\d+")
 
@@ -33,9 +34,14 @@ def label_out_of_range(context: Context) -> Diagnostics:
     key = "category_id" if context.format.links_by_id else "class"
     message = f"{{who}} has the {key} {{unknown_category}}, which is not declared"
     is_beyond = head.is_raw and size is not None and ids >= size
-    yield NEGATIVE_ID.annotations(undeclared & (ids < 0) & head.is_raw, message)
-    yield label_out_of_range.annotations(undeclared & is_beyond, message)
-    yield UNDECLARED_ID.annotations(undeclared & ~((ids < 0) & head.is_raw) & ~np.array(is_beyond), message)
+    shift = find_shift(context, ids) if undeclared.any() else None
+    for found in (
+        NEGATIVE_ID.annotations(undeclared & (ids < 0) & head.is_raw, message),
+        label_out_of_range.annotations(undeclared & is_beyond, message),
+        UNDECLARED_ID.annotations(undeclared & ~((ids < 0) & head.is_raw) & ~np.array(is_beyond), message),
+    ):
+        yield from [found.only(shift.rows[found.rows]).mended_by(shift.fix, shift.hint)] if shift else ()
+        yield found.only(~shift.rows[found.rows]) if shift else found
 
     named_negative = [bool(_NEGATIVE_NUMBER.fullmatch(name or "")) for name in data.categories["name"].to_pylist()]
     is_negative = (columns.integers(data.categories["id"], null=0) < 0) | np.array(named_negative, bool)
@@ -110,7 +116,7 @@ def background_label(context: Context) -> Diagnostics:
 
     The class is never learned, and nothing says so.
 
-    Fix: Number the categories from 1, as `dsguard convert coco coco --classes …` does when the classes change.
+    Fix: Number the categories from 1.
     """
     if context.target and context.target.counts_background:
         yield background_label.annotations((head_of(context).labels == 0) & context.objects, "{who} gets the label 0")

@@ -127,7 +127,7 @@ def mixed_shapes(context: Context) -> Diagnostics:
     Mask trainers stop at the first object without one. Ultralytics drops an image that mixes the two, and older
     releases read its boxes as two points.
 
-    Fix: Give every object a mask, or none. `dsguard convert` writes one shape of YOLO row.
+    Fix: Give every object a mask, or none.
     """
     data, has_mask = context.data, context.data.has_mask
     judged = context.objects & (context.boxes.usable | has_mask)

@@ -42,11 +42,7 @@ class Misreading(NamedTuple):
 def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     judged = boxes.known & ~boxes.non_finite
     files, paths = columns.codes(data.annotations["file"])
-    wrong_unit = _in_wrong_unit(data, boxes, judged, files, len(paths))
-    # A box format is a property of the tool that wrote a COCO file, or a whole folder of label files.
-    places = paths if data.source.format.states_image_paths else [parent(path) for path in paths]
-    ranks = {place: rank for rank, place in enumerate(sorted(set(places)))}
-    groups = np.array([ranks[place] for place in places], np.int32)[files]
+    wrong_unit, groups = _in_wrong_unit(data, boxes, judged, files, len(paths)), label_groups(data)
     own, is_box = data.source.box_format, judged & ~wrong_unit
     other_unit = BoxFormat(own.layout, normalised=not own.normalised)
     evidence = "they are far above 1" if own.normalised else "none is above 1"
@@ -54,15 +50,26 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     if own.normalised:  # a polygon's box is computed, not stated
         is_box &= ~data.has_mask
     samples = [(rows, rows[:: len(rows) // _SAMPLE + 1]) for rows in _grouped(groups, is_box)]
-    readings = [_other_reading(data, boxes, sample) for _, sample in samples]
+    sampled = [Readings(data, boxes, sample) for _, sample in samples]
+    readings = [_other_reading(each) for each in sampled]
     if known := next(filter(None, readings), None):  # a small split needs less evidence once a large one has given it
-        readings = [
-            each or _other_reading(data, boxes, sample, known[0])
-            for each, (_, sample) in zip(readings, samples, strict=True)
-        ]
-    for (rows, _), reading in zip(samples, readings, strict=True):
-        found += [Misreading(rows, replace(own, layout=reading[0].layout), own, reading[1])] if reading else []
+        readings = [each or _other_reading(sample, known[0]) for each, sample in zip(readings, sampled, strict=True)]
+    for (rows, _), sample, reading in zip(samples, sampled, readings, strict=True):
+        if reading:
+            found.append(Misreading(rows, replace(own, layout=reading[0].layout), own, reading[1]))
+        elif layout := _layout_of_a_part(sample):
+            whole = Readings(data, boxes, rows)
+            part = rows[whole.is_shown_as(layout)]
+            found.append(Misreading(part, layout, own, "read that way they match their own areas or masks"))
     return found
+
+
+def label_groups(data: Dataset) -> Rows:
+    """For each box, what one tool wrote at one go: a COCO file, or a whole folder of label files."""
+    files, paths = columns.codes(data.annotations["file"])
+    places = paths if data.source.format.states_image_paths else [parent(path) for path in paths]
+    ranks = {place: rank for rank, place in enumerate(sorted(set(places)))}
+    return np.array([ranks[place] for place in places], np.int32)[files]
 
 
 def _grouped(groups: Rows, among: BoolArray) -> Iterator[Rows]:
@@ -93,50 +100,67 @@ def _in_pixels(data: Dataset, boxes: Boxes, rows: Rows, normalised: bool) -> Qua
     return a * width, b * height, c * width, d * height
 
 
-def _other_reading(
-    data: Dataset, boxes: Boxes, rows: Rows, suspected: BoxFormat | None = None
-) -> tuple[BoxFormat, str] | None:
-    """The layout that the numbers are in, and the evidence."""
-    width, height = boxes.image_width[rows], boxes.image_height[rows]
-    stated = _in_pixels(data, boxes, rows, data.source.box_format.normalised)
-    readings = {each: np.array(each.to_corners(stated)) for each in (XYXY, XYWH, CXCYWH)}
-    own = readings.pop(BoxFormat(data.source.box_format.layout))
-    sample = columns.take(data.annotations.select([*MASK_EXTENT, "area"]), rows)
-    extent = np.array([columns.floats(sample[name]) for name in MASK_EXTENT])
-    area, has_mask = columns.floats(sample["area"]), ~np.isnan(extent[0])
+class Readings:
+    """The corners that some boxes would have in each layout, and the tests of which layout is theirs."""
 
-    def fits_image(corners: Floats) -> BoolArray:
+    def __init__(self, data: Dataset, boxes: Boxes, rows: Rows) -> None:
+        self.width, self.height = boxes.image_width[rows], boxes.image_height[rows]
+        stated = _in_pixels(data, boxes, rows, data.source.box_format.normalised)
+        self.others = {each: np.array(each.to_corners(stated)) for each in (XYXY, XYWH, CXCYWH)}
+        self.own = self.others.pop(BoxFormat(data.source.box_format.layout))
+        sample = columns.take(data.annotations.select([*MASK_EXTENT, "area"]), rows)
+        self._extent = np.array([columns.floats(sample[name]) for name in MASK_EXTENT])
+        self._area, self.has_mask = columns.floats(sample["area"]), ~np.isnan(self._extent[0])
+        self.has_area: BoolArray = ~self.has_mask & (self._area > 0)
+
+    def fits_image(self, corners: Floats) -> BoolArray:
         x0, y0, x1, y1 = corners
-        slack = 1 + 0.01 * np.fmax(width, height)
-        fits: BoolArray = (
-            (x1 > x0) & (y1 > y0) & (np.fmin(x0, y0) >= -slack) & (x1 <= width + slack) & (y1 <= height + slack)
-        )
+        slack = 1 + 0.01 * np.fmax(self.width, self.height)
+        is_inside = (np.fmin(x0, y0) >= -slack) & (x1 <= self.width + slack) & (y1 <= self.height + slack)
+        fits: BoolArray = is_inside & (x1 > x0) & (y1 > y0)
         return fits
 
-    def fits_mask(corners: Floats) -> BoolArray:
-        sides = np.maximum(extent[2] - extent[0], extent[3] - extent[1])
-        fits: BoolArray = np.abs(corners - extent).max(axis=0) <= 1.5 + 0.05 * sides
+    def fits_mask(self, corners: Floats) -> BoolArray:
+        sides = (self._extent[2:] - self._extent[:2]).max(axis=0)
+        fits: BoolArray = np.abs(corners - self._extent).max(axis=0) <= 1.5 + 0.05 * sides
         return fits
 
-    def fits_area(corners: Floats) -> BoolArray:
+    def fits_area(self, corners: Floats) -> BoolArray:
         x0, y0, x1, y1 = corners
-        fits: BoolArray = (x1 > x0) & (np.abs((x1 - x0) * (y1 - y0) - area) <= 0.01 * area + 1)
+        fits: BoolArray = (x1 > x0) & (np.abs((x1 - x0) * (y1 - y0) - self._area) <= 0.01 * self._area + 1)
         return fits
 
+    def is_confirmed(self, corners: Floats) -> BoolArray:
+        """By the box's own mask or area."""
+        return self.fits_mask(corners) | (self.has_area & self.fits_area(corners))
+
+    def is_shown_as(self, layout: BoxFormat) -> BoolArray:
+        return self.is_confirmed(self.others[layout]) & ~self.is_confirmed(self.own)
+
+
+def _layout_of_a_part(readings: Readings) -> BoxFormat | None:
+    """Files are joined from several tools. Every box that its mask or area contradicts must fit this one layout."""
+    misfits = ((readings.has_mask | readings.has_area) & ~readings.is_confirmed(readings.own)).sum()
+    layouts = readings.others if misfits >= _LEAST_MISFITS else ()
+    return next((each for each in layouts if readings.is_shown_as(each).sum() >= _NEARLY_ALL * misfits), None)
+
+
+def _other_reading(readings: Readings, suspected: BoxFormat | None = None) -> tuple[BoxFormat, str] | None:
+    """The layout that all the numbers are in, and the evidence."""
     tests = (
-        (fits_mask, has_mask, 1, 0.5, "match their masks"),
-        (fits_area, ~has_mask & (area > 0), 1, 0.5, "match their areas"),
-        (fits_image, ~np.isnan(width), 1 if suspected else _LEAST_MISFITS, 0.2, "fit their images"),
+        (readings.fits_mask, readings.has_mask, 1, 0.5, "match their masks"),
+        (readings.fits_area, readings.has_area, 1, 0.5, "match their areas"),
+        (readings.fits_image, ~np.isnan(readings.width), 1 if suspected else _LEAST_MISFITS, 0.2, "fit their images"),
     )
     for fits, among, least_count, least_share, what in tests:
-        misfits = int((~fits(own))[among].sum())
-        if among.sum() * 2 < len(rows):
+        misfits = int((~fits(readings.own))[among].sum())
+        if among.sum() * 2 < len(among):
             continue
         if misfits >= max(least_count, least_share * among.sum()):
-            for layout, corners in readings.items():
+            for layout, corners in readings.others.items():
                 if suspected in (None, layout) and fits(corners)[among].mean() >= _NEARLY_ALL:
                     return layout, f"read that way they {what}, and as stated {misfits / among.sum():.0%} do not"
-        elif fits is fits_mask:
+        elif among is readings.has_mask:
             return None  # the masks confirm the boxes
     return None
 

@@ -1,15 +1,21 @@
 """How an image's boxes relate to each other, and to what the trainer makes of them."""
 
+import json
+from typing import Any
+
 import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.report import Severity
+from dsguard.core.schemas import STATED
 from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
 from dsguard.rules.fixes import remove
 from dsguard.rules.repeats import first_of_each, first_with_same, shared
+
+_SHAPES, _FIELDS = ["segmentation", "keypoints"], ["category", *STATED, "area", "iscrowd", "extra"]
 
 
 def _place_of(context: Context, row: int) -> str:
@@ -45,23 +51,33 @@ def duplicate_box(context: Context) -> Diagnostics:
     """
     first = _first_with_same_label(context)
     values = {"other": lambda row: _place_of(context, int(first[row]))}
-    # With a mask or keypoints of its own it may say something that the first does not.
-    annotations, repeats = context.data.annotations, first != NO_ROW
-    is_plain = ~context.data.has_mask & (columns.integers(annotations["keypoint_numbers"]) <= 0)
-    if (repeats & ~is_plain).any():
-        pairs = shared(first) & (context.data.image_rows != NO_ROW)
-        details = (
-            context.data.select(annotations=pairs).with_details().annotations.select(["segmentation", "keypoints"])
-        )
-        shapes = dict(zip(np.flatnonzero(pairs).tolist(), details.to_pylist(), strict=True))
-        is_plain[repeats] = [shapes[row] == shapes[first[row]] for row in np.flatnonzero(repeats).tolist()]
-    message = "{who} at {box} repeats {other}"
-    yield duplicate_box.annotations(repeats & is_plain, message, values=values, partners=first)
+    message, repeats = "{who} at {box} repeats {other}", first != NO_ROW
+    if not repeats.any():
+        return
+    # It may say something that the first does not.
+    details = context.data.select(annotations=shared(first)).with_details().annotations
+    rows, same = np.flatnonzero(shared(first)).tolist(), []
+    for fields in (_SHAPES, _FIELDS):
+        records = dict(zip(rows, details.select(fields).to_pylist(), strict=True))
+        is_same = [_is_equal(records[row], records[first[row]]) for row in np.flatnonzero(repeats).tolist()]
+        same.append(columns.chosen(np.flatnonzero(repeats)[is_same], len(first)))
+    is_plain, is_exact = same
+    yield duplicate_box.annotations(is_plain & is_exact, message, values=values, partners=first)
+    yield OTHER_FIELDS.annotations(
+        is_plain & ~is_exact, f"{message}, though not in every field", values=values, partners=first
+    )
     message += ", with another mask or other keypoints"
     yield OTHER_SHAPE.annotations(repeats & ~is_plain, message, values=values, partners=first)
 
 
+def _is_equal(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """The order of the keys in `extra` means nothing."""
+    extras = [json.loads(each.get("extra") or "{}") for each in (one, other)] if one != other else [None, None]
+    return extras[0] == extras[1] and one | {"extra": None} == other | {"extra": None}
+
+
 OTHER_SHAPE = duplicate_box.case("with another mask", fix=remove)
+OTHER_FIELDS = duplicate_box.case("with other fields", fix=remove)
 
 
 @rule(

@@ -32,10 +32,37 @@ broken_path = rule(
 
     Loaders use the path as it is written, and stop with FileNotFoundError.
 
-    Fix: `dsguard fix` writes a copy with the paths corrected.
+    Fix: Correct the paths.
     """,
     fix=_correct_paths,
     fixed_on_write=True,
+)
+
+unread_labels = rule(
+    "unread-labels",
+    Severity.WARNING,
+    "{set|sets} of labels among the dataset's {was|were} not read",
+    """Files among the dataset's own hold labels for other images, in another format or too damaged to show one.
+
+    Nothing in them has been checked, a conversion leaves them behind, and a trainer may take their images for
+    background.
+
+    Fix: Bring them into the dataset's format, or move them out of its folder. If they are a dataset of their own, give
+    their path.
+    """,
+)
+
+label_copies_differ = rule(
+    "label-copies-differ",
+    Severity.WARNING,
+    "{image has|images have} labels in two formats that disagree",
+    """An image has labels in two formats, and a box is missing from one, is over 2 px away, or has another class.
+    Crowds, difficult objects and classes that one format lacks altogether are not counted.
+
+    One of the two was edited after the other was made from it, so the trainer may not get the labels that you checked.
+
+    Fix: Make the copy again from the labels that are right.
+    """,
 )
 
 unlisted_file = rule(
@@ -85,11 +112,12 @@ def _correct_name(context: Context, found: Diagnostic) -> Fix:
     fix=_correct_name,
 )
 def filename_mismatch(context: Context) -> Diagnostics:
-    """A VOC file's `<filename>` is not the image that the file's own name pairs it with.
+    """A VOC file's `<filename>` is not the image that the file's own name pairs it with. The same in LabelMe's
+    `imagePath` is a warning.
 
-    Loaders that go by the list are unaffected. Converters that go by `<filename>` look for the wrong image.
+    Loaders that go by the list are unaffected. Converters that go by the stated name look for the wrong image.
 
-    Fix: Correct `<filename>`, as `dsguard convert voc voc` does.
+    Fix: Correct the name.
     """
     if field := context.format.image_name_field:
         pairs = zip(*(context.data.images[name].to_pylist() for name in ("file_name", "path")), strict=True)
@@ -97,7 +125,11 @@ def filename_mismatch(context: Context) -> Diagnostics:
             bool(name and path) and base_name(name.replace("\\", "/")) != base_name(path) for name, path in pairs
         ]
         message = f"{field} is {{file_name}}, and the image is {{path}}"
-        yield filename_mismatch.images(np.array(differs, bool), message, whole_file=True)
+        case = STALE_IMAGE_PATH if context.format.follows_image_name else filename_mismatch
+        yield case.images(np.array(differs, bool), message, whole_file=True)
+
+
+STALE_IMAGE_PATH = filename_mismatch.case("LabelMe's imagePath", severity=Severity.WARNING, fixed_on_write=True)
 
 
 @rule(
@@ -127,7 +159,7 @@ bad_config = rule(
 
     Ultralytics stops before its first step, or finds no labels and trains on background.
 
-    Fix: Correct the config. `dsguard convert yolo yolo` writes a copy in the standard layout.
+    Fix: Correct the config.
     """,
     fixed_on_write=True,
 )

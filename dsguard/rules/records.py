@@ -61,6 +61,11 @@ def _remove_line(context: Context, found: Diagnostic) -> edits.Fix:
     )
 
 
+def _split_line(context: Context, found: Diagnostic) -> edits.Fix:
+    edit = edits.ReplaceLine(found.file or "", found.line or 0, (found.values or {})["rows"])
+    return edits.Fix("split into its rows", lambda row: [edit], is_safe=False)
+
+
 def _fill_id(context: Context, found: Diagnostic) -> edits.Fix:
     return edits.Fix("filled in", lambda _: [edits.Renumber(*record) for record in context.records_at(found)])
 
@@ -90,6 +95,7 @@ BAD_RECORD = malformed_record.case("an image or an annotation", fix=_remove_reco
 UNREAD_RECORD = malformed_record.case("nothing of it could be read", fix=_remove_line)
 NO_ID = malformed_record.case("no id", fix=_fill_id, fixed_on_write=True, loses_records=False)
 NO_SIZE = malformed_record.case("no image size", fix=_fill_size, fixed_on_write=True, loses_records=False)
+JOINED_ROWS = UNREAD_RECORD.case("rows run together", fix=_split_line)
 
 
 def _renumber(context: Context, found: Diagnostic) -> edits.Fix:
@@ -114,7 +120,7 @@ def duplicate_id(context: Context) -> Diagnostics:
 
     pycocotools keeps one record for each id, so an image gets another image's boxes with no warning.
 
-    Fix: Give each record its own id. `dsguard convert coco coco` renumbers annotations.
+    Fix: Give each record its own id.
     """
     for name, case in zip(TableName, (REPEATED_IMAGE_ID, REPEATED_ANNOTATION_ID, duplicate_id), strict=True):
         first = context.first_with_same_id(name)
@@ -213,7 +219,7 @@ def missing_field(context: Context) -> Diagnostics:
 
     Evaluation raises KeyError, after training has finished. Only pycocotools 2.0.9 and 2.0.10 need `info`.
 
-    Fix: `dsguard convert coco coco` writes a copy with these fields filled in.
+    Fix: Add the field: `"info": {}`, `"iscrowd": 0`, or the area of the mask or the box.
     """
     data = context.data
     if not context.format.needs_area_and_iscrowd:
@@ -254,7 +260,7 @@ def zero_annotation_id(context: Context) -> Diagnostics:
 
     pycocotools uses 0 for "not matched", so it scores a perfect detection of this object as a miss.
 
-    Fix: Number annotations from 1, as `dsguard convert coco coco` does.
+    Fix: Number annotations from 1.
     """
     ids = columns.integers(context.data.annotations["id"], null=1)
     yield zero_annotation_id.annotations((ids == 0) & context.format.links_by_id, "{who} can never be matched")
@@ -278,7 +284,7 @@ def unsafe_id(context: Context) -> Diagnostics:
     torchvision and DETR's processor raise on such image ids, and pycocotools raises on such annotation ids or
     confuses them.
 
-    Fix: `dsguard convert coco coco` writes a copy with small whole numbers as ids.
+    Fix: Use small whole numbers as ids.
     """
     said = {(found.file, found.case) for found in context.data.source.diagnostics if found.case.rule is unsafe_id}
     for name in TableName if context.format.links_by_id else ():
@@ -311,7 +317,7 @@ def nonstandard_syntax(context: Context) -> Diagnostics:
 
     A trainer's own loader may raise, or shift every column by one.
 
-    Fix: `dsguard convert`, to the same format, writes the labels in their standard form.
+    Fix: Write the file in the format's standard form, as a conversion to the same format does.
     """
     if (ignored := columns.flags(context.data.annotations["ignored"])).any():
         message = f"ignore is set on {counted(int(ignored.sum()), '{annotation|annotations}')}, first on {{who}}"

@@ -4,6 +4,7 @@ import errno
 import os
 import weakref
 import zipfile
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -98,6 +99,9 @@ class ZipStorage(FlatStorage):
 
     def size(self, path: str) -> int:
         return self._member(path).file_size
+
+    def changed(self, paths: Collection[str], since: int) -> str | None:
+        return self._folder.changed([self._name], since)
 
     def stamp(self, path: str) -> str | None:
         return self._stamp

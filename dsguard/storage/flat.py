@@ -30,6 +30,8 @@ def listing_of(paths: Iterable[str], folder: str) -> Listing:
 
 
 class FlatStorage(ABC):
+    encoding = None
+
     @abstractmethod
     def read(self, path: str) -> bytes: ...
 

@@ -6,6 +6,7 @@ import platform
 import stat
 import time
 from collections import deque
+from collections.abc import Collection
 from typing import BinaryIO
 
 from dsguard.core.errors import UsageError
@@ -16,6 +17,8 @@ MANIFEST = ".dsguard.json"
 _JUNK = frozenset({"__macosx", "__pycache__", "@eadir", "node_modules", "thumbs.db", "desktop.ini"})
 # Without O_NONBLOCK, opening a named pipe waits for a writer for ever.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+# The machine's or the mount's faults, which say nothing of the file.
+_OUTAGES = {"EIO", "ESTALE", "ENOTCONN", "ETIMEDOUT", "EHOSTDOWN", "EHOSTUNREACH", "EMFILE", "ENFILE", "ENOMEM"}
 _SECOND = 10**9
 # A file that was written within one tick of its clock could be written again and keep its times.
 _FINE_TICK, _COARSE_TICK = _SECOND // 20, 2 * _SECOND
@@ -24,7 +27,7 @@ _FINE_TICK, _COARSE_TICK = _SECOND // 20, 2 * _SECOND
 class LocalStorage:
     """A folder on this machine. A path may start with `..`, for an image folder that lies outside it."""
 
-    reads_at_once = 1
+    reads_at_once, encoding = 1, None
 
     def __init__(self, root: str | os.PathLike[str]) -> None:
         self.root = os.path.realpath(root)
@@ -64,6 +67,7 @@ class LocalStorage:
             try:
                 subfolders = self._list(current, listing)
             except OSError as error:
+                self._stop_if_outage(error, current)
                 listing.unreadable[current] = reason(error)
                 continue
             if depth is None or len(ancestors) < depth:
@@ -94,10 +98,20 @@ class LocalStorage:
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         try:
-            descriptor = os.open(self.local_path(path), _OPEN_FLAGS)
+            return self._read(path, start, length)
         except FileNotFoundError:
             self._require_folder_of(path)
             raise
+        except OSError as error:
+            self._stop_if_outage(error, path)
+            raise
+
+    def _stop_if_outage(self, error: OSError, path: str) -> None:
+        if errno.errorcode.get(error.errno or 0) in _OUTAGES:
+            raise UsageError(f"cannot read {self.local_path(path)}: {reason(error)}") from error
+
+    def _read(self, path: str, start: int, length: int | None) -> bytes:
+        descriptor = os.open(self.local_path(path), _OPEN_FLAGS)
         try:
             status = os.fstat(descriptor)
             if not stat.S_ISREG(status.st_mode):
@@ -128,6 +142,20 @@ class LocalStorage:
         if time.time_ns() - changed < (_FINE_TICK if changed % (_SECOND // 100) else _COARSE_TICK):
             return None
         return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+    def changed(self, paths: Collection[str], since: int) -> str | None:
+        for path in paths:
+            try:
+                status = os.stat(self.local_path(path))
+            except OSError as error:
+                if isinstance(error, FileNotFoundError) and not os.path.islink(self.local_path(path)):
+                    return path
+                continue
+            # A new hard link moves the ctime too. A time in the future is another machine's clock.
+            written = max(status.st_mtime_ns, status.st_ctime_ns if status.st_nlink == 1 else 0)
+            if since < written <= time.time_ns():
+                return path
+        return None
 
     def real_path(self, path: str) -> str | None:
         return os.path.realpath(self.local_path(path))

@@ -4,7 +4,7 @@ import errno
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -46,7 +46,14 @@ class Store:
         """A file that is absent or forbidden is a fault of the dataset. A network that fails is not."""
         try:
             yield
-        except (FileNotFoundError, PermissionError, IsADirectoryError, UsageError):
+        except (IsADirectoryError, UsageError):
+            raise
+        except (FileNotFoundError, PermissionError) as error:
+            # s3fs raises these for an expired token, a skewed clock, an archived object and a lost bucket too.
+            code = getattr(error.__cause__, "response", None)
+            code = code.get("Error", {}).get("Code") if isinstance(code, dict) else None
+            if code not in (None, "404", "NoSuchKey", "AccessDenied"):
+                raise self.failure(error) from error
             raise
         except Exception as error:  # each file system has exceptions of its own
             raise self.failure(error) from error
@@ -162,6 +169,21 @@ class RemoteStorage(FlatStorage):
             return None
         return version and f"{size} {version}"
 
+    def changed(self, paths: Collection[str], since: int) -> str | None:
+        """By listing their folders again, since a store's clock is not ours."""
+        before = {path: self._listed[path] for path in paths if path in self._listed}
+        self._store.files.invalidate_cache()
+        now = RemoteStorage(self._store, self._folder)
+        if len(before) <= self.reads_at_once:
+            for path in before:
+                now.stamp(path)
+        else:
+            for top in {path.partition("/")[0] if path.startswith("../") else "" for path in before}:
+                own = [posixpath.dirname(path) for path in before if path.startswith("../") == bool(top)]
+                if why := next(iter(now.walk(posixpath.commonpath(own)).unreadable.values()), None):
+                    raise UsageError(f"cannot read {self.root}: {why}")
+        return next((path for path in before if not _is_same(before[path], now._listed.get(path))), None)
+
     def open(self, path: str) -> BinaryIO:
         from fsspec.spec import AbstractBufferedFile
 
@@ -171,6 +193,11 @@ class RemoteStorage(FlatStorage):
             _fetch_range = staticmethod(lambda start, end: self.read(path, start, end - start))
 
         return File(self._store.files, path, block_size=_BLOCK_BYTES, size=self.size(path))
+
+
+def _is_same(before: tuple[int | None, str | None], now: tuple[int | None, str | None] | None) -> bool:
+    """A listing and a request for one file need not give the same details."""
+    return now is not None and all(None in pair or pair[0] == pair[1] for pair in zip(before, now, strict=True))
 
 
 def _size_and_version(details: dict[str, Any]) -> tuple[int | None, str | None]:

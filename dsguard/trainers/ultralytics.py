@@ -31,6 +31,7 @@ _YOLO_LOADER: Effects = {
     **dict.fromkeys((records.unreadable_file, records.malformed_record, records.nonstandard_syntax), _REFUSES),
     **dict.fromkeys((labels.label_out_of_range, boxes.inverted_box, boxes.non_finite_box), _REFUSES),
     **dict.fromkeys((masks.bad_polygon, masks.bad_keypoints), _REFUSES),
+    records.JOINED_ROWS: Effect(Outcome.CORRUPTS, "skips the image, or reads the line as one polygon"),
     paths.broken_path: Effect(Outcome.STOPS, "does not find the images"),
 }
 

@@ -68,9 +68,7 @@ def test_one_rank_has_no_boxes_only_if_the_data_has_a_background(haystack, data)
     (step,) = [step for step in boxes_by_step(eligible_rows(haystack)) if not all(step)]
     assert step[0] > step[1] == 0
     assert all(map(all, boxes_by_step(eligible_rows(data))))
-    assert all(
-        map(all, boxes_by_step(eligible_rows(haystack, target=TRAINERS["detectron2"])))
-    )  # its loader drops such images
+    assert all(map(all, boxes_by_step(eligible_rows(haystack, target=TRAINERS["detectron2"]))))
 
 
 @pytest.mark.parametrize(

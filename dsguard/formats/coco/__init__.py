@@ -13,6 +13,7 @@ COCO = Format(
     copy_labels=details.copy_labels,
     writer=write.WRITER,
     edit=edit.CocoEditor.apply,
+    richness=4,
     links_by_id=True,
     needs_area_and_iscrowd=True,
 )

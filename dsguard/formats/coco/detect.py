@@ -1,8 +1,10 @@
 """Telling which JSON files are a COCO dataset's ground truth, and which split each holds."""
 
+import json
 import re
 from collections import defaultdict
 from enum import Enum
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -10,14 +12,18 @@ import msgspec
 from dsguard.core import roles
 from dsguard.core.files import Storage, base_name, parent, stem
 from dsguard.core.wording import listed
-from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.formats.base import Evidence, FormatMatch, PassedOver, Tree
 from dsguard.formats.coco.document import JsonFile
 from dsguard.formats.common.text import UnreadableError
+from dsguard.storage import read_each
 
 _SNIFF_BYTES = 1 << 16
 _ARRAY_KEY = re.compile(rb'"(images|annotations|categories)"\s*:')
 _ANNOTATIONS = re.compile(rb'"annotations"\s*:\s*\[\s*(?=[\]{])')
 _IMAGES = re.compile(rb'"images"\s*:\s*\[')
+_COCO_KEY = re.compile(rb'"(?:file_name|image_id|coco_url)"|"images"\s*:\s*\[\s*\]')
+_TOP_KEY = re.compile(rb'\{\s*"(?:info|licenses|images|annotations|categories)"')
+_JSON_LINES = re.compile(rb"\A\{[^\n]*\}[ \t\r]*\n\{")
 _IMAGE_NAME = re.compile(rb'"(?:file_name|coco_url)"\s*:\s*("(?:[^"\\]|\\.)*")')
 _OFFICIAL_NAME = re.compile(r"(?:instances|person_keypoints|captions|panoptic|stuff|labels|image_info)_(.+)")
 _LABEL_NAME = re.compile(r"instances|annotation|coco|label", re.IGNORECASE)
@@ -36,11 +42,13 @@ class _Kind(Enum):
     CAPTIONS = "COCO captions, which have no boxes"
     PANOPTIC = "COCO panoptic segments, which dsguard does not read"
     RESULTS = "COCO results: a model's detections, not ground truth"
+    PART = "a part of a COCO file, or an empty one"
     OTHER = "JSON that is not COCO"
 
 
 _PREFERENCE = list(_Kind)
-_NEVER_READ = (_Kind.CAPTIONS, _Kind.PANOPTIC, _Kind.RESULTS, _Kind.OTHER)
+_HOLD_NO_LABELS = (_Kind.SCORED, _Kind.NO_BOXES, _Kind.NO_ANNOTATIONS)
+_NEVER_READ = (_Kind.CAPTIONS, _Kind.PANOPTIC, _Kind.RESULTS, _Kind.PART, _Kind.OTHER)
 
 
 class _File(NamedTuple):
@@ -49,25 +57,23 @@ class _File(NamedTuple):
 
 
 def detect(tree: Tree) -> FormatMatch:
-    files = [
-        _File(path, _kind_of(tree.storage, path))
-        for paths in tree.candidates(".json").values()
-        for path in (paths if len(paths) < 200 else filter(_is_named_like_labels, paths))
-    ]
+    paths = [path for paths in tree.candidates(".json").values() for path in paths]
+    files = list(map(_File, paths, read_each(tree.storage, partial(_kind_of, tree), paths)))
     valid = [file.path for file in files if file.kind not in (_Kind.BROKEN, *_NEVER_READ)]
-    folders, shapes = set(map(parent, valid)), set(map(roles.without_splits, valid))
+    shapes = set(map(roles.without_splits, valid))
     candidates, passed_over = [], {}
     for path, kind in files:
         # A damaged split must not pass in silence, while `package.json` is none of our business.
         is_sibling = roles.without_splits(path) in shapes or stem(path).startswith("instances_")
         is_suspect = is_sibling or path == tree.only_file or _is_named_like_labels(path)
-        if kind is _Kind.OTHER and is_sibling:
+        if kind is _Kind.PART and is_sibling:
             candidates.append(_File(path, _Kind.BROKEN))
-        elif kind in _NEVER_READ or (kind is _Kind.BROKEN and not is_suspect):
-            if kind not in (_Kind.OTHER, _Kind.BROKEN) or is_suspect or parent(path) in folders:
-                passed_over[path] = kind.value
-        else:
+        elif kind not in _NEVER_READ and (kind is not _Kind.BROKEN or is_suspect):
             candidates.append(_File(path, kind))
+        elif kind in (_Kind.CAPTIONS, _Kind.PANOPTIC, _Kind.RESULTS):
+            passed_over[path] = PassedOver(kind.value, holds_labels=kind is _Kind.PANOPTIC)
+        elif kind is not _Kind.BROKEN and (is_sibling or path == tree.only_file):
+            passed_over[path] = PassedOver(_Kind.OTHER.value)
     chosen, ambiguity = _choose(tree, candidates, passed_over)
     has_boxes = any(kind not in (_Kind.BROKEN, _Kind.NO_BOXES) for _, kind in candidates)
     evidence = Evidence.CONTENT if has_boxes else Evidence.NAME if chosen else Evidence.NONE
@@ -79,29 +85,42 @@ def _is_named_like_labels(path: str) -> bool:
     return bool(_LABEL_NAME.search(name) or (roles.role_word(name) == name and not re.search(r"\d{5}", name)))
 
 
-def _kind_of(storage: Storage, path: str) -> _Kind:
+def _kind_of(tree: Tree, path: str) -> _Kind:
     try:
-        file = JsonFile(storage, path)
+        file = JsonFile(tree.storage, path)
         head = file.read(file.start, _SNIFF_BYTES).lstrip()
-        tail = file.read(max(0, file.size - _SNIFF_BYTES), _SNIFF_BYTES)
+        tail = file.read(file.size - _SNIFF_BYTES, _SNIFF_BYTES) if file.size > _SNIFF_BYTES else head
         if head.startswith(b"["):
-            return _Kind.RESULTS if b'"image_id"' in head and b'"score"' in head else _Kind.OTHER
-        keys = set(_ARRAY_KEY.findall(head + tail))
-        looks_like_coco = re.search(rb'"(?:file_name|image_id|coco_url)"|"images"\s*:\s*\[\s*\]', head + tail)
-        if head.startswith(b"{") and keys and (looks_like_coco or len(keys) == 3 or file.size > len(head)):
-            kind = _kind_of_annotations(path, file.after(_ANNOTATIONS, _SNIFF_BYTES))
-            if looks_like_coco or len(keys) == 3 or kind is not _Kind.NO_ANNOTATIONS:
-                return kind if tail.rstrip().endswith(b"}") or kind in _NEVER_READ else _Kind.INSTANCES
-        is_whole = tail.rstrip().endswith(b"}") if file.size > _SNIFF_BYTES else _is_json(head)
+            is_results = b'"image_id"' in head and b'"score"' in head
+            return _Kind.RESULTS if is_results else _Kind.OTHER if head[1:].strip(b"] \r\n") else _Kind.PART
+        keys, is_closed = set(_ARRAY_KEY.findall(head + tail)), tail.rstrip().endswith(b"}")
+        if head.startswith(b"{") and keys and not _JSON_LINES.search(head):
+            first = file.after(_ANNOTATIONS, _SNIFF_BYTES) or b""
+            if len(keys) == 3 or _COCO_KEY.search(head + tail + first):
+                kind = _kind_of_annotations(path, first or None)
+                if not is_closed:
+                    return kind if kind in _NEVER_READ else _Kind.INSTANCES
+                # Other tools also have annotations with an image_id, for one image or with no boxes.
+                has_classes = b"categories" in keys or b'"category_id"' in first
+                has_images = b"images" in keys or file.after(_IMAGES, 1) is not None
+                is_coco = (has_images or (has_classes and b"categories" in keys)) and (
+                    has_classes or not first or kind is not _Kind.NO_BOXES
+                )
+                return kind if is_coco or kind in _NEVER_READ else _Kind.PART
+        is_whole = is_closed if file.size > _SNIFF_BYTES else _is_json(head)
     except (UnreadableError, OSError):
         return _Kind.BROKEN
-    return _Kind.OTHER if is_whole else _Kind.BROKEN
+    if is_whole:
+        return _Kind.PART if not head.strip(b"{} \r\n") or _TOP_KEY.match(head) else _Kind.OTHER
+    # What a strict parser refuses may be another tool's: JSON lines, or JSON with comments.
+    is_foreign = is_closed and not keys and b'"' in head
+    return _Kind.OTHER if is_foreign or _JSON_LINES.search(head) else _Kind.BROKEN
 
 
 def _is_json(content: bytes) -> bool:
     try:
-        msgspec.json.decode(content, type=msgspec.Raw)
-    except (msgspec.MsgspecError, RecursionError):
+        json.loads(content.decode(errors="replace"))
+    except (ValueError, RecursionError):
         return False
     return True
 
@@ -130,7 +149,7 @@ def _split_name(tree: Tree, path: str) -> str | None:
     return roles.role_word(stem(path)) or roles.folder_split(parent(path)) or tree.root_split
 
 
-def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tuple[dict[str, str], str | None]:
+def _choose(tree: Tree, files: list[_File], passed_over: dict[str, PassedOver]) -> tuple[dict[str, str], str | None]:
     """Each file to read with its split, and why the user must choose, if so."""
     rivals: defaultdict[tuple[str, str | None], list[_File]] = defaultdict(list)
     for file in files:
@@ -140,7 +159,8 @@ def _choose(tree: Tree, files: list[_File], passed_over: dict[str, str]) -> tupl
     for (_, split), group in rivals.items():
         best = min((file.kind for file in group), key=_PREFERENCE.index)
         paths = [file.path for file in group if file.kind is best]
-        passed_over |= {file.path: f"{file.kind.value}, beside {paths[0]}" for file in group if file.kind is not best}
+        for path, kind in (file for file in group if file.kind is not best):
+            passed_over[path] = PassedOver(f"{kind.value}, beside {paths[0]}", kind not in _HOLD_NO_LABELS)
         if len(paths) > 1 and all(roles.role_word(stem(path)) for path in paths):
             chosen |= {path: stem(path) for path in paths}  # train_part1, train_part2
         else:
@@ -163,7 +183,7 @@ def _own_folder(path: str) -> str:
 
 
 def _skip_combined_files(
-    tree: Tree, chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, str]
+    tree: Tree, chosen: dict[str, str | None], broken: set[str], passed_over: dict[str, PassedOver]
 ) -> None:
     """Leave out `all.json` and `trainval.json` beside the training and validation files cut from them."""
     folders: defaultdict[roles.Role | None, set[str]] = defaultdict(set)
@@ -182,7 +202,7 @@ def _skip_combined_files(
             ]
             known = {base_name(name) for other in parts for name in stated_images(tree.storage, other)}
             if split or known.intersection(map(base_name, stated_images(tree.storage, path))):
-                passed_over[path] = "beside files that each hold one split"
+                passed_over[path] = PassedOver("beside files that each hold one split")
                 del chosen[path]
             else:
                 chosen[path] = stem(path)

@@ -59,7 +59,7 @@ class JsonFile:
         self.encoding: str = json.detect_encoding(read_bytes(storage, path, 0, 256))
         if not (is_utf8 and self.encoding.startswith("utf-8")):
             content = read_whole(storage, path)
-            self.encoding = encoding_of(content)
+            self.encoding = encoding_of(content, storage.encoding)
             self._held = decode(content, self.encoding).encode(errors="surrogatepass")
         self.start = 3 if self.encoding == "utf-8-sig" and self._held is None else 0
         self.size = size_of(storage, path) if self._held is None else len(self._held)

@@ -1,6 +1,7 @@
 """Repairing a COCO file. Records that no fix touches are written as they were read."""
 
 import json
+from collections import Counter
 from collections.abc import Collection
 from itertools import count
 from pathlib import Path
@@ -12,7 +13,7 @@ from dsguard.core.masks import inspect_mask, mask_area
 from dsguard.core.schemas import TableName
 from dsguard.formats.coco.records import REGIONS
 from dsguard.formats.common.editing import Editor
-from dsguard.formats.common.text import parse_number, read_json, write_text
+from dsguard.formats.common.text import parse_json, parse_number, read_text
 
 Record = dict[str, Any]
 
@@ -55,9 +56,21 @@ def _update(record: Record, **values: Any) -> bool:
     return is_new
 
 
+def _new_values(edit: edits.Edit) -> tuple[TableName, Record]:
+    match edit:
+        case edits.SetImageSize(_, width, height):
+            return TableName.IMAGES, {"width": width, "height": height}
+        case edits.SetFileName(_, name):
+            return TableName.IMAGES, {"file_name": name}
+        case edits.SetClassId(_, number):
+            return TableName.ANNOTATIONS, {"category_id": number}
+    return TableName.ANNOTATIONS, {"iscrowd": 0}
+
+
 class _File:
-    def __init__(self, document: Record) -> None:
-        self.document = document
+    def __init__(self, text: str) -> None:
+        self.document: Record = parse_json(text)
+        self.is_ascii = text.isascii() or "\\ud" in text  # half a surrogate pair can only be written as an escape
         self.unnumbered: dict[str, list[Record]] = {"images": [], "annotations": []}
         self.dropped: set[int] = set()
         """By `id()`, since records keep their positions until the file is written."""
@@ -67,12 +80,17 @@ class _File:
         return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
     def merge_class(self, old: str, new: str) -> None:
-        categories = self.records("categories")
-        for category in (each for each in categories if each.get("name") == old):
-            if any(each.get("name") == new for each in categories):
-                self.dropped.add(id(category))
-            else:
+        categories, annotations = self.records("categories"), self.records("annotations")
+        uses = Counter(_key(record.get("category_id")) for record in annotations)
+        rare, usual = ([each for each in categories if each.get("name") == name] for name in (old, new))
+        if not usual:
+            for category in rare:
                 category["name"] = new
+            return
+        self.dropped.update(map(id, rare))
+        old_ids, in_use = {_key(each.get("id")) for each in rare}, max(usual, key=lambda c: uses[_key(c.get("id"))])
+        for record in (record for record in annotations if _key(record.get("category_id")) in old_ids):
+            record["category_id"] = in_use.get("id")
 
     def take_classes_of(self, declared: list[Record]) -> None:
         ids = {each.get("name"): each.get("id") for each in reversed(declared)}
@@ -92,7 +110,7 @@ class _File:
                 value[:] = [each for each in value if id(each) not in self.dropped]
         for image in (image for image in self.records("images") if isinstance(image.get(REGIONS), list)):
             image[REGIONS] = [each for each in image[REGIONS] if id(each) not in self.dropped]
-        return json.dumps(self.document) + "\n"
+        return json.dumps(self.document, ensure_ascii=self.is_ascii) + "\n"
 
     def _renumber(self, array: str) -> dict[str, int]:
         """Ids that nothing in the file has or refers to, so that no other record changes its meaning."""
@@ -112,11 +130,14 @@ class _File:
 def _unify_categories(files: list[_File]) -> bool:
     """The first split's categories, then those that only the others have, under ids that are still free."""
     declared: list[Record] = []
+    in_use = {_key(record.get("category_id")) for file in files for record in file.records("annotations")}
+    undeclared = in_use - {_key(each.get("id")) for file in files for each in file.records("categories")}
     for file in files:
         names, ids = {each.get("name") for each in declared}, {_key(each.get("id")) for each in declared}
         for category in (each for each in file.records("categories") if each.get("name") not in names):
             is_free = _key(category.get("id")) not in ids
-            identity = category.get("id") if is_free else next(each for each in count(1) if str(each) not in ids)
+            free = (each for each in count(1) if str(each) not in ids and str(each) not in undeclared)
+            identity = category.get("id") if is_free else next(free)
             declared.append({**category, "id": identity})
             ids.add(_key(identity))
     differs = any(file.records("categories") != declared for file in files)
@@ -133,7 +154,7 @@ class CocoEditor(Editor):
 
     def _file(self, path: str) -> _File:
         if path not in self._files:
-            self._files[path] = _File(read_json(self.data.source.storage, path))
+            self._files[path] = _File(read_text(self.data.source.storage, path))
         return self._files[path]
 
     def _file_of(self, table: TableName, row: int) -> _File:
@@ -155,12 +176,9 @@ class CocoEditor(Editor):
             case edits.FillField(row, "area"):
                 _fill_area(record := self._record(row))
                 return bool(record.get("area") != self.data.annotations["area"][row].as_py())
-            case edits.FillField(row, "iscrowd"):
-                return _update(self._record(row), iscrowd=0)
-            case edits.SetImageSize(row, width, height):
-                return _update(self._record(row, TableName.IMAGES), width=width, height=height)
-            case edits.SetFileName(row, name):
-                return _update(self._record(row, TableName.IMAGES), file_name=name)
+            case edits.FillField() | edits.SetImageSize() | edits.SetClassId() | edits.SetFileName():
+                table, values = _new_values(edit)
+                return _update(self._record(edit.row, table), **values)
             case edits.UnifyClasses():  # after a merge, the next pass does it
                 return not self._has_merged and _unify_categories(list(map(self._file, self.data.source.label_files)))
             case edits.MergeClass(old, new):
@@ -174,7 +192,7 @@ class CocoEditor(Editor):
             case edits.Remove(table, row):
                 self._remove(table, row)
             case _:
-                return False
+                return super().make(edit)
         return True
 
     def _remove(self, table: TableName, row: int) -> None:
@@ -187,11 +205,8 @@ class CocoEditor(Editor):
         self._has_merged = True
         for path in self.data.source.label_files:
             self._file(path).merge_class(old, new)
-        for row in self.rows_of_class(old):
-            categories = self._file_of(TableName.ANNOTATIONS, row).records("categories")
-            self._record(row)["category_id"] = next(each["id"] for each in categories if each.get("name") == new)
 
     def save(self) -> None:
         for path, file in self._files.items():
-            write_text(self.root / path, file.finish())
+            self.write(path, file.finish())
         super().save()

@@ -65,7 +65,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
         }
     images, annotations, categories = (columns.stack_tables(schema, parts[name]) for name, schema in _SCHEMAS.items())
     data = tree.dataset(images, annotations, categories, faults, label_files=files, has_class_ids=True, layout=slices)
-    return data.with_source(load_details=partial(load_details, tree.runner))
+    return data.with_source(load_details=partial(load_details, tree.runner)).with_rotated_corners()
 
 
 class _FileReader:

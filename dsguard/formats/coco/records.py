@@ -2,6 +2,7 @@
 
 import array
 import json
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypedDict, TypeVar
 
@@ -48,6 +49,7 @@ class _BareAnnotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
 class _Annotation(_BareAnnotation, forbid_unknown_fields=False):
     ignore: Any = None
     score: Any = None
+    attributes: msgspec.Raw = _ABSENT
 
 
 class _LooseAnnotation(TypedDict, total=False):
@@ -63,6 +65,11 @@ class _LooseAnnotation(TypedDict, total=False):
     keypoints: msgspec.Raw
     ignore: Any
     score: Any
+    attributes: Any
+
+
+class _Attributes(msgspec.Struct):
+    rotation: float = 0
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -137,6 +144,8 @@ def decode_annotations(content: bytes) -> Slice | None:
         found["ignored"] = list(map(bool, ignored))
     if not bare and any(record.score is not None for record in records):
         found["score"] = [as_score(record.score) for record in records]
+    if not bare and b'"rotation"' in content:
+        found["rotation"] = [rotation_in(bytes(record.attributes)) for record in records]
     found |= mask_columns([record.segmentation for record in records])
     found |= keypoint_columns([record.keypoints for record in records])
     return Slice(columns.partial_table(_WITH_REFERENCES, found), notes, (), not bare)
@@ -170,7 +179,8 @@ def _lenient_annotation(fields: Fields) -> _Annotation:
     for key in ("segmentation", "keypoints"):
         value = record.get(key, _ABSENT)
         values.append(value if isinstance(value, msgspec.Raw) else msgspec.Raw(json.dumps(value)))
-    return _Annotation(*values, record.get("ignore"), record.get("score"))  # type: ignore[call-arg]
+    attributes = msgspec.Raw(encode(record["attributes"])) if "attributes" in record else _ABSENT
+    return _Annotation(*values, record.get("ignore"), record.get("score"), attributes)  # type: ignore[call-arg]
 
 
 def decode_images(content: bytes) -> Slice | None:
@@ -227,6 +237,15 @@ def declared_fields(category: dict[str, Any]) -> dict[str, Any]:
         "supercategory": supercategory if isinstance(supercategory, str) else None,
         "keypoint_count": len(keypoints) if isinstance(keypoints, list) and keypoints else None,
     }
+
+
+def rotation_in(attributes: bytes) -> float | None:
+    """CVAT exports a rotated box as the box before its rotation, with the degrees as an attribute."""
+    try:
+        degrees = msgspec.json.decode(attributes, type=_Attributes, strict=False).rotation
+    except msgspec.MsgspecError:
+        return None
+    return degrees if math.isfinite(degrees) and degrees % 180 else None
 
 
 def as_score(value: Any) -> float | None:

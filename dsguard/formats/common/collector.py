@@ -1,7 +1,6 @@
 """Gathering images and shapes into a dataset."""
 
 import json
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from dsguard.core import columns, schemas
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.masks import inspect_mask, keypoint_defect
+from dsguard.core.outlines import rotated
 from dsguard.formats.base import Tree
 from dsguard.formats.coco.lenient import shown
 from dsguard.formats.coco.records import as_score, encode
@@ -54,10 +54,9 @@ def polygon(points: Sequence[Sequence[float]]) -> Shape:
 
 
 def _rotated(points: Iterable[tuple[float, float]], pivot: tuple[float, float], degrees: float) -> Shape:
-    """Clockwise on the screen, where y runs down."""
-    cos, sin, (x0, y0) = math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), pivot
-    rotated = [(x0 + (x - x0) * cos - (y - y0) * sin, y0 + (x - x0) * sin + (y - y0) * cos) for x, y in points]
-    return polygon(rotated)._replace(rotation=degrees or None)
+    return polygon(rotated(np.array(list(points)), np.array(pivot), degrees).tolist())._replace(
+        rotation=degrees or None
+    )
 
 
 def rotated_box(corners: Corners, degrees: float, pivot: tuple[float, float]) -> Shape:
@@ -93,6 +92,7 @@ class Collector:
         self.unread = Counter[str]()
         self._images: list[dict[str, Any]] = []
         self._objects: list[dict[str, Any]] = []
+        self._groups: dict[tuple[int, str, str], tuple[int, list[Shape]]] = {}
 
     def add_image(
         self, place: SourceLocation, name: str | None, size: Sequence[Any], split: str | None, **attributes: Any
@@ -106,15 +106,21 @@ class Collector:
         self.faults.append(fault)
         self._images.append({"file": fault.file, "malformed": True})
 
-    def add_object(self, place: SourceLocation, name: Any, shape: Shape, attributes: Mapping[str, Any]) -> None:
-        """To the last image."""
+    def add_object(
+        self, place: SourceLocation, name: Any, shape: Shape, attributes: Mapping[str, Any], group: Any = None
+    ) -> None:
+        """To the last image. Shapes with one label and one `group` are the pieces of one object."""
         if not (isinstance(name, str) and name.strip()):
             raise ValueError("it has no label")
+        if group is not None:
+            first, pieces = self._groups.setdefault((len(self._images), name, str(group)), (len(self._objects), []))
+            pieces.append(shape)
+            if first < len(self._objects):
+                return
         record = _record(place, attributes) | {"image": len(self._images) - 1, "name": name, "rotation": shape.rotation}
         track = attributes.get("track_id")
         record |= {"track": None if track is None else str(track), "score": as_score(attributes.get("score"))}
-        record |= zip(schemas.STATED, map(number, shape.corners), strict=True)
-        self._objects.append(record | shape_columns(shape.segmentation, shape.keypoints))
+        self._objects.append(record | _geometry(shape))
 
     def reject(self, place: SourceLocation, noun: str, error: Exception, content: object) -> None:
         why = f"it has no {error}" if isinstance(error, KeyError) else str(error)
@@ -122,6 +128,9 @@ class Collector:
         self.faults.append(UNREAD_RECORD.in_file(f"the {noun} cannot be read: {why}", *place, key=key))
 
     def dataset(self, **more: Any) -> Dataset:
+        for row, pieces in self._groups.values():
+            if pieces[1:]:
+                self._objects[row] |= _geometry(_joined(pieces)) | {"rotation": None}
         used = sorted({record["name"] for record in self._objects}.difference(self.classes))
         names = {class_name: row for row, class_name in enumerate([*self.classes, *used])}
         fields = [self.classes.get(class_name, {}) for class_name in names]
@@ -137,6 +146,29 @@ class Collector:
         annotations = columns.table_of_records(schemas.ANNOTATIONS, self._objects)
         data = self.tree.dataset(images, annotations, categories, self.faults, **more)
         return data.with_corners().with_inventory(unread=dict(self.unread))
+
+
+def _geometry(shape: Shape) -> dict[str, Any]:
+    stated = dict(zip(schemas.STATED, map(number, shape.corners), strict=True))
+    return stated | shape_columns(shape.segmentation, shape.keypoints)
+
+
+def _joined(pieces: Sequence[Shape]) -> Shape:
+    """The box around all of them, with all of their masks."""
+    corners = _around([point for piece in pieces for point in (piece.corners[:2], piece.corners[2:])])
+    masks = [piece.segmentation for piece in pieces if piece.segmentation is not None]
+    keypoints = next((piece.keypoints for piece in pieces if piece.keypoints), None)
+    rles, polygons = (
+        [each for each in masks if isinstance(each, dict)],
+        [p for m in masks if isinstance(m, list) for p in m],
+    )
+    if not rles or (polygons and inspect_mask(polygons).defect):
+        return Shape(corners, polygons or None, keypoints)
+    from pycocotools import mask as coco_mask
+
+    size = rles[0]["size"]
+    merged = coco_mask.merge([each for kind in (rles, polygons) if kind for each in coco_mask.frPyObjects(kind, *size)])
+    return Shape(corners, {"size": size, "counts": merged["counts"].decode()}, keypoints)
 
 
 def _record(place: SourceLocation, attributes: Mapping[str, Any]) -> dict[str, Any]:

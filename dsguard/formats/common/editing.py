@@ -9,11 +9,22 @@ from typing import get_args
 import numpy as np
 
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import Edit, MergeClass, Remove, RemoveLine, SetBox, Unlist
+from dsguard.core.edits import (
+    ClearOrientation,
+    DropColumn,
+    Edit,
+    MergeClass,
+    Remove,
+    RemoveLine,
+    ReplaceLine,
+    SetBox,
+    SetClassId,
+    Unlist,
+)
 from dsguard.core.files import inside
 from dsguard.core.schemas import TableName
 from dsguard.formats.common.split_lists import entries_of
-from dsguard.formats.common.text import read_lines, write_text
+from dsguard.formats.common.text import read_lines, rewrite_text
 
 _ORDER = {kind: position for position, kind in enumerate(get_args(Edit))}
 
@@ -21,13 +32,12 @@ _ORDER = {kind: position for position, kind in enumerate(get_args(Edit))}
 class Editor:
     """Edits split lists and removes files. A format's subclass adds the edits of its labels."""
 
-    test_list_names_own_frames = True
-
     def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
         self.data, self.root = data, root
         self._removed = {edit.row for edit in edits if isinstance(edit, Remove) and edit.table is TableName.IMAGES}
         self._lines: dict[str, list[str | None]] = {}
         self._changed: set[str] = set()
+        self._changed_images: set[str] = set()
         self._unwanted: list[str] = []
 
     @classmethod
@@ -41,6 +51,12 @@ class Editor:
     def make(self, edit: Edit) -> bool:
         """False if it changes nothing, or if the format has no way to make it."""
         match edit:
+            case ReplaceLine(file, line, new):
+                return self.edit_line(file, line, lambda text: new)
+            case DropColumn(file, line, column):
+                return self.edit_line(file, line, partial(_without_column, column))
+            case ClearOrientation(row, turns_pixels):
+                return self._clear_orientation(row, turns_pixels)
             case RemoveLine(file, line):
                 return self.edit_line(file, line, lambda text: None)
             case Unlist(row, splits):
@@ -50,11 +66,27 @@ class Editor:
                 return len(files) + sum(self.make(entry) for _, entry in self._entries[row]) > 0
         return False
 
+    def _clear_orientation(self, row: int, turns_pixels: bool) -> bool:
+        from dsguard.images.orientation import without_orientation  # --labels-only does without the decoders
+
+        path, damage = (self.data.images[name][row].as_py() for name in ("path", "damage"))
+        if damage or path != inside(path):
+            return False
+        if path not in self._changed_images:  # several records may name it
+            content = without_orientation(self.data.source.storage.read(path), turn_pixels=turns_pixels)
+            (self.root / path).unlink()  # in a dry run it is a link into the source
+            (self.root / path).write_bytes(content)
+            self._changed_images.add(path)
+        return True
+
     def save(self) -> None:
         for path in self._changed:
-            write_text(self.root / inside(path), "\n".join(line for line in self._lines[path] if line is not None))
+            self.write(path, "\n".join(line for line in self._lines[path] if line is not None))
         for path in self._unwanted:
             (self.root / path).unlink(missing_ok=True)
+
+    def write(self, path: str, text: str) -> None:
+        rewrite_text(self.root / inside(path), text, self.data.source.storage.encoding)
 
     def edit_line(self, path: str, line: int, change: Callable[[str], str | None]) -> bool:
         """`change` gives the new text, or None to remove the line."""
@@ -79,7 +111,7 @@ class Editor:
     def _entries(self) -> defaultdict[int, list[tuple[str, RemoveLine]]]:
         """By image row, each split that lists it, and the edit that takes it off."""
         found = defaultdict(list)
-        for split, path, line, row in entries_of(self.data, self.test_list_names_own_frames):
+        for split, path, line, row in entries_of(self.data):
             found[row].append((split, RemoveLine(path, line)))
         return found
 
@@ -95,6 +127,12 @@ class Editor:
         return [path for path in paths if path and path == inside(path)]  # those of --images are not in the copy
 
 
+def _without_column(column: int, text: str) -> str:
+    fields = text.split()
+    del fields[column]
+    return " ".join(fields)
+
+
 class RowEditor(Editor):
     """For labels with one line of fields for each object."""
 
@@ -108,6 +146,8 @@ class RowEditor(Editor):
         match edit:
             case MergeClass(old, new):
                 return sum(self._rewrite(row, partial(self.with_class, new)) for row in self.rows_of_class(old)) > 0
+            case SetClassId(row, number):
+                return self._rewrite(row, lambda fields: [str(number), *fields[1:]])
             case SetBox(row):
                 return self._rewrite(row, partial(self.with_box, edit))
             case Remove(TableName.ANNOTATIONS, row):

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -12,30 +12,29 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, schemas
+from dsguard.core.classes import class_lines
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import IMAGE_SUFFIXES, base_name, is_within, join, parent, stem
-from dsguard.core.roles import folder_role, role_word
-from dsguard.core.wording import counted
-from dsguard.formats.base import Evidence, FormatMatch, Tree
+from dsguard.core.folders import LABEL_FOLDER, OUTPUT_FOLDER
+from dsguard.core.roles import folder_role, role_word, without_splits
+from dsguard.formats.base import Evidence, FormatMatch, PassedOver, Tree
 from dsguard.formats.common.row_kinds import RowKind, kind_of_rows
 from dsguard.formats.common.split_lists import Splits, assign_splits, copy_split_lists, missing_label_files
 from dsguard.formats.common.text import UnreadableError, read_lines, write_text
 from dsguard.parallel import batches
+from dsguard.storage import read_each
 
 Kind = TypeVar("Kind")
 Folders = dict[str, list[str]]
 
 CLASS_LIST = "classes.txt"
-_LABEL_FOLDER = re.compile(r"labels?(_0?2)?|annotations?", re.IGNORECASE)
-_OUTPUT_FOLDER = re.compile(r"(^|/)(runs|results?|predictions?)(/|$)", re.IGNORECASE)
 _NOT_A_LABEL = re.compile(
     r"(predefined_)?classes|labels?|label_?(map|list)|names|list|notes|(readme|licen[cs]e|requirements)\b.*",
     re.IGNORECASE,
 )
 _HEAD_BYTES = 4096
-_FILES_TO_SAMPLE = 64
 _ENOUGH_VOTES = 5
 
 
@@ -70,16 +69,21 @@ def sort_text_folders(tree: Tree, wanted: RowKind) -> tuple[Folders, Folders, di
 
 
 def sample_kinds(tree: Tree, paths: Sequence[str], kind_of: Callable[[bytes], Kind | None]) -> list[Kind]:
-    """The kinds of a few files from all over a folder. Empty and broken files have no vote."""
-    step = len(paths) // _FILES_TO_SAMPLE + 1
-    spread = sorted(range(0, len(paths), step), key=lambda position: position // step % 8)
-    votes = []
-    for position in spread:
-        if kind := kind_of(tree.head(paths[position], _HEAD_BYTES) or b""):
-            votes.append(kind)
-            if len(votes) == _ENOUGH_VOTES:
-                break
-    return votes
+    """The kinds of a few files from all over a folder. Empty and broken files have no vote, so all may be tried."""
+    step = len(paths) // _ENOUGH_VOTES + 1
+    spread = (path for start in range(step) for path in paths[start::step])
+    kinds = read_each(tree.storage, lambda path: kind_of(tree.head(path, _HEAD_BYTES) or b""), spread)
+    return list(islice(filter(None, kinds), _ENOUGH_VOTES))
+
+
+def named_like(damaged: Iterable[str], files: Iterable[str]) -> list[str]:
+    """An empty `val.xml` beside `train.xml`, or `batch_7.json` among other batches, must not pass in silence."""
+
+    def pattern(path: str) -> str:
+        return re.sub(r"\d+", "", without_splits(path))
+
+    patterns = set(map(pattern, files))
+    return [path for path in damaged if pattern(path) in patterns]
 
 
 def match_from(
@@ -87,19 +91,20 @@ def match_from(
     by_content: Mapping[str, list[str]],
     undecided: Mapping[str, list[str]],
     own_folder: re.Pattern[str],
-    passed_over: Mapping[str, str],
+    passed_over: Mapping[str, PassedOver],
 ) -> FormatMatch:
     """The label files of a dataset, from the folders whose content shows the format and those that show none.
 
     A folder of empty or broken files belongs if its name or its place says so: it must not pass in silence.
     """
     shapes = {_shape(folder) for folder in by_content}
+    label_parts = set(map(_label_part, by_content)) - {None}
     chosen = tree.options.format != "auto" and not by_content
 
     def belongs(folder: str) -> bool:
         name = base_name(folder) or tree.root_name
-        named = own_folder.fullmatch(name) or (chosen and (_LABEL_FOLDER.fullmatch(name) or not folder))
-        return bool(named or (folder and _shape(folder) in shapes))
+        named = own_folder.fullmatch(name) or (chosen and (LABEL_FOLDER.fullmatch(name) or not folder))
+        return bool(named or (folder and _shape(folder) in shapes) or _label_part(folder) in label_parts)
 
     folders = {**by_content, **{folder: paths for folder, paths in undecided.items() if belongs(folder)}}
     rivals = dict(_extra_label_folders(tree, folders))
@@ -112,25 +117,29 @@ def match_from(
     return FormatMatch(evidence, dict.fromkeys(files), {**passed_over, **rivals})
 
 
+def _label_part(folder: str) -> str | None:
+    """`labels`, for `seq1/labels` and for `labels/day2`."""
+    return next(filter(LABEL_FOLDER.fullmatch, folder.split("/")), None)
+
+
 def _shape(folder: str) -> tuple[str, ...]:
     """A folder's path without its split, so that `train/labels` and `val/labels` are equal."""
     parts = folder.split("/")
-    if not any(_LABEL_FOLDER.fullmatch(part) for part in parts):
+    if not any(LABEL_FOLDER.fullmatch(part) for part in parts):
         return tuple(parts)
     return tuple("" if folder_role(part) else part for part in parts)
 
 
-def _extra_label_folders(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, str]]:
+def _extra_label_folders(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, PassedOver]]:
     """A model's output, and folders such as `label_2_old` that label the real label folder's images again."""
-    real = [f for f in folders if any(map(_LABEL_FOLDER.fullmatch, f.split("/"))) and not _OUTPUT_FOLDER.search(f)]
+    real = [f for f in folders if any(map(LABEL_FOLDER.fullmatch, f.split("/"))) and not OUTPUT_FOLDER.search(f)]
     others = [folder for folder in folders if folder not in real]
     frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
     with_images = tree.listing.paths(*IMAGE_SUFFIXES).keys() if others else ()
-    has_true_labels = not all(map(_OUTPUT_FOLDER.search, folders))
+    has_true_labels = not all(map(OUTPUT_FOLDER.search, folders))
     for folder in others:
-        count = counted(len(folders[folder]), "{file|files}")
-        if _OUTPUT_FOLDER.search(folder) and has_true_labels:
-            yield folder, f"{count} that a model seems to have written"
+        if OUTPUT_FOLDER.search(folder) and has_true_labels:
+            yield folder, PassedOver("labels that a model seems to have written", holds_labels=False)
             continue
         for main, names in frames.items():
             beside = (
@@ -139,7 +148,7 @@ def _extra_label_folders(tree: Tree, folders: Mapping[str, list[str]]) -> Iterat
             shared = sum(stem(path) in names for path in folders[folder])
             is_own_part = folder in with_images or beside or folder_role(folder) not in (None, folder_role(main))
             if shared * 2 > len(folders[folder]) and not is_own_part:
-                yield folder, f"{count} for frames that {main} also labels"
+                yield folder, PassedOver(f"labels for frames that {main} also labels")
                 break
 
 
@@ -195,10 +204,15 @@ def _declared_classes(tree: Tree, found: FormatMatch, used: Sequence[str]) -> li
     if (folder := next(holders, None)) is None:
         return None
     try:
-        declared = dict.fromkeys(filter(None, map(str.strip, read_lines(tree.storage, join(folder, CLASS_LIST)))))
+        lines = read_lines(tree.storage, join(folder, CLASS_LIST))
     except UnreadableError:
         return None
-    return list(declared) if declared.keys() >= set(used) else None
+    tree.used.add(join(folder, CLASS_LIST))
+    in_use, named = set(used), class_lines(lines)
+    declared = dict.fromkeys(
+        name for at, line in enumerate(lines, 1) if (name := line.strip()) in in_use or at in named
+    )
+    return list(declared) if declared.keys() >= in_use else None
 
 
 def write_class_list(folder: Path, names: Sequence[str]) -> None:

@@ -1,21 +1,24 @@
 """Giving each label file its split, from list files or else from folder names."""
 
+import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from dsguard.core import roles
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
-from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_within, join, parent, stem
+from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_image_name, is_within, join, parent, stem
 from dsguard.formats.base import Tree
 from dsguard.formats.common.text import UnreadableError, read_lines, write_text
 from dsguard.rules.paths import missing_label_file, unlisted_file
 
 _FILE_SUFFIXES = (*IMAGE_SUFFIXES, ".txt", ".xml")
 _CLASS_PRESENCE = re.compile(r".*\S\s+(-1|0|1)")
+_KIND_OF_FOLDER = re.compile(r"^\.+$|image|img|jpe?g|png|label|annot|xml|txt")
 _IMAGE_SETS = re.compile(r"(?:(.*)/)?imagesets(/main)?", re.IGNORECASE)
 
 
@@ -28,11 +31,15 @@ class Splits:
     files: list[tuple[str, str]] = field(default_factory=list)
     without_labels: list[tuple[str, str, int, str]] = field(default_factory=list)
     """The split, list, line and text of each entry that has no label file."""
+    images: dict[int, str | None] = field(default_factory=dict)
+    """By label file, the image that the lists name. None if they name several."""
 
     def added_to(self, data: Dataset) -> Dataset:
         data = data.with_images(split=[names[0] for names in self.of_file]).with_diagnostics(self.faults)
         if max(map(len, self.of_file), default=1) > 1:
             data = data.with_images(other_splits=[names[1:] for names in self.of_file])
+        if self.images:
+            data = data.with_images(listed_path=[self.images.get(position) for position in range(len(self.of_file))])
         return data.with_source(split_files=self.files).with_inventory(split_lists=self.lists)
 
 
@@ -44,10 +51,18 @@ class SplitList:
     """Positions among the label files."""
     absent: list[tuple[int, str]]
     """The line and text of each entry that has no label file."""
+    images: list[tuple[int, str]] = field(default_factory=list)
+    """The label file and the path of each entry that names an image."""
 
     @property
     def role(self) -> roles.Role | None:
         return roles.role_of(self.name)
+
+
+def _last_folder(path: str) -> str:
+    """Unless it only says what kind of file it holds, or which split."""
+    name = folded(base_name(parent(path.replace("\\", "/")))) if "/" in path or "\\" in path else ""
+    return "" if _KIND_OF_FOLDER.search(name) or roles.role_of(name) else name
 
 
 class _Frames:
@@ -59,6 +74,22 @@ class _Frames:
         for position, path in enumerate(paths):
             self._by_stem[folded(stem(path))].append(position)
         self._folders = set(map(parent, paths))
+        self._keeps_folders: dict[str, bool] = {}
+
+    def find_all(self, entries: Sequence[str], list_path: str, role: roles.Role | None) -> list[int | None]:
+        """Where some entries' folders are the labels' own, a namesake does not stand in for one in another folder."""
+        scope = self.scope(list_path)
+        found = [self.find(entry, scope, role) if entry else None for entry in entries]
+        stated = [_last_folder(entry) for entry in entries]
+        if not any(stated):
+            return found
+        agree = [
+            at is not None and name == _last_folder(self.paths[at]) for name, at in zip(stated, found, strict=True)
+        ]
+        self._keeps_folders[scope] = self._keeps_folders.get(scope) or any(map(all, zip(agree, stated, strict=True)))
+        if not self._keeps_folders[scope]:
+            return found
+        return [at if is_same or not name else None for at, is_same, name in zip(found, agree, stated, strict=True)]
 
     def scope(self, list_path: str) -> str:
         """The nearest folder around a list that holds label files, so that VOC2007's lists leave VOC2012 be."""
@@ -91,10 +122,15 @@ class _Frames:
 
 
 def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitList] = ()) -> Splits:
-    """`configured` are the splits that a config file gives. Without them, lists are sought by name."""
+    """`configured` are the splits that a config file gives. Lists for the other roles are sought by name."""
     splits = Splits([[] for _ in paths])
     lists = list(configured)
-    if not configured and not tree.only_file:
+    if configured:
+        for each in _unnamed_lists(tree, paths, configured):
+            lists.append(each)
+            splits.lists.append(each.path)
+            splits.remarks.append(f"{each.path} is read as the split {each.name}, though the config does not name it")
+    elif not tree.only_file:
         found = _read_lists(tree, _Frames(paths), splits.faults)
         splits.lists = [each.path for each in found]
         lists = [each for each in found if not _names_other_frames(each, found, paths, tree)]
@@ -126,6 +162,16 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
         else:
             names.append(roles.DEFAULT_SPLIT)
     return splits
+
+
+def _unnamed_lists(tree: Tree, paths: Sequence[str], configured: Sequence[SplitList]) -> list[SplitList]:
+    """Those of a role that the config lacks. One that only repeats a configured evaluation split adds nothing."""
+    known, taken = {each.role for each in configured}, {each.path for each in configured}
+    scored = {position for each in configured if each.role is not roles.Role.TRAIN for position in each.named}
+    found = _read_lists(
+        tree, _Frames(paths), [], lambda path: path not in taken and roles.role_of(stem(path)) not in known
+    )
+    return [each for each in found if not scored.issuperset(each.named)]
 
 
 def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
@@ -165,6 +211,10 @@ def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits, is_writ
     for position in named:
         if name not in splits.of_file[position]:
             splits.of_file[position].append(name)
+    for position, image in each.images:
+        if splits.images.setdefault(position, image) != image:
+            is_same_name = base_name(splits.images[position] or "") == base_name(image)
+            splits.images[position] = splits.images[position] if is_same_name else None
     splits.files.append((name, each.path))
     splits.without_labels += [(name, each.path, line, entry) for line, entry in each.absent]
 
@@ -184,16 +234,20 @@ def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence
     in_training = all(
         roles.folder_role(join(tree.root_name, parent(paths[at]))) is roles.Role.TRAIN for at in each.named
     )
-    if each.role is not roles.Role.TEST or not in_training:
+    is_kittis = tree.format is not None and tree.format.numbers_test_frames_again
+    is_numbered = is_kittis and all(stem(paths[at]).isdecimal() for at in each.named)
+    if each.role is not roles.Role.TEST or not (in_training or is_numbered):
         return False
     trained = {position for other in lists if other.role is not roles.Role.TEST for position in other.named}
     has_own_frames = any(roles.folder_role(folder) is roles.Role.TEST for folder in tree.listing.folders)
     return len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
 
 
-def _read_lists(tree: Tree, frames: _Frames, faults: list[Diagnostic]) -> list[SplitList]:
+def _read_lists(
+    tree: Tree, frames: _Frames, faults: list[Diagnostic], is_wanted: Callable[[str], bool] = bool
+) -> list[SplitList]:
     lists = []
-    for path in _list_files(tree, set(frames.paths)):
+    for path in filter(is_wanted, _list_files(tree, frames.paths)):
         odd: list[Diagnostic] = []
         try:
             lines = read_lines(tree.storage, path, odd)
@@ -204,14 +258,21 @@ def _read_lists(tree: Tree, frames: _Frames, faults: list[Diagnostic]) -> list[S
         is_plain_name = roles.role_word(stem(path)) == stem(path) or _is_written_split(tree, path)
         if not is_plain_name and all(_CLASS_PRESENCE.fullmatch(entry) for _, entry in entries):
             continue  # VOC's list of the frames that hold one class
-        scope, role = frames.scope(path), roles.role_of(stem(path))
-        found = [frames.find(entry, scope, role) for _, entry in entries]
+        found = frames.find_all([entry for _, entry in entries], path, roles.role_of(stem(path)))
         named = [position for position in found if position is not None]
         if named or is_plain_name:  # `train_log.txt` is no list
             absent = [entry for entry, position in zip(entries, found, strict=True) if position is None]
             faults += odd
-            lists.append(SplitList(stem(path), path, named, absent))
+            pairs = (
+                (at, entry.replace("\\", "/")) for (_, entry), at in zip(entries, found, strict=True) if at is not None
+            )
+            images = [(at, _from_list(path, entry)) for at, entry in pairs if is_image_name(entry)]
+            lists.append(SplitList(stem(path), path, named, absent, images))
     return lists
+
+
+def _from_list(list_path: str, entry: str) -> str:
+    return posixpath.normpath(join(parent(list_path), entry)) if entry.startswith("./") else entry
 
 
 def _is_written_split(tree: Tree, path: str) -> bool:
@@ -219,9 +280,9 @@ def _is_written_split(tree: Tree, path: str) -> bool:
     return bool(tree.manifest and in_image_sets and stem(path) in tree.manifest.splits)
 
 
-def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
+def _list_files(tree: Tree, label_paths: Sequence[str]) -> Iterator[str]:
     """Text files with a split's name: those of `ImageSets/Main` if there are any, else those anywhere."""
-    by_folder = {}
+    by_folder, label_files = {}, set(label_paths)
     for folder, paths in tree.listing.paths(".txt").items():
         others = (path for path in paths if path not in label_files)
         lists = [path for path in others if roles.role_word(stem(path)) or _is_written_split(tree, path)]
@@ -233,38 +294,41 @@ def _list_files(tree: Tree, label_files: set[str]) -> Iterator[str]:
         yield from by_folder[folder]
 
 
-def _frames_of(data: Dataset) -> _Frames:
+def _entry_rows(data: Dataset) -> Callable[[str, roles.Role | None], list[tuple[str, int | None]]]:
+    """A function that gives each line of a list, with the image row that it names."""
     names = zip(*(data.images[name].to_pylist() for name in ("background", "path", "file_name", "file")), strict=True)
-    return _Frames(
-        [((path or name) if is_background else file).replace("\\", "/") for is_background, path, name, file in names]
-    )
+    files, unfound = [], dict[str, int]()
+    for row, (is_background, path, name, file) in enumerate(names):
+        files.append((path or "") if is_background else file)
+        unfound |= {name: row} if is_background and not path else {}
+    frames = _Frames(files)
+
+    def rows(path: str, role: roles.Role | None) -> list[tuple[str, int | None]]:
+        lines = read_lines(data.source.storage, path)
+        found = frames.find_all([text.strip() for text in lines], path, role)
+        return [(text, unfound.get(text.strip(), row)) for text, row in zip(lines, found, strict=True)]
+
+    return rows
 
 
-def entries_of(data: Dataset, with_test_list: bool) -> Iterator[tuple[str, str, int, int]]:
+def entries_of(data: Dataset) -> Iterator[tuple[str, str, int, int]]:
     """The split, list, line and image row of each entry, those of `trainval` and of VOC's class lists included."""
     splits = {path: split for split, path in data.source.split_files if path.lower().endswith(".txt")}
     beside = data.inventory.listing.paths(".txt")
     others = [p for folder in set(map(parent, splits)) if _IMAGE_SETS.fullmatch(folder) for p in beside.get(folder, ())]
-    frames = _frames_of(data)
+    rows_of = _entry_rows(data)
     for path in dict.fromkeys([*splits, *others]):
         role = roles.role_of(splits.get(path, stem(path)))
-        if path not in splits and role is roles.Role.TEST and not with_test_list:
-            continue
-        try:
-            lines = read_lines(data.source.storage, path)
-        except UnreadableError:
-            continue
-        scope = frames.scope(path)
-        for line, text in enumerate(lines, 1):
-            if text.strip() and (row := frames.find(text.strip(), scope, role)) is not None:
-                yield splits.get(path, roles.role_word(stem(path)) or ""), path, line, row
+        if path in splits or role is not roles.Role.TEST or not data.source.format.numbers_test_frames_again:
+            split = splits.get(path, roles.role_word(stem(path)) or "")
+            with suppress(UnreadableError):
+                rows = enumerate(rows_of(path, role), 1)
+                yield from ((split, path, line, row) for line, (_, row) in rows if row is not None)
 
 
 def copy_split_lists(data: Dataset, root: Path) -> None:
     """Write the dataset's list files again, with only the frames that it still has."""
-    frames = _frames_of(data)
+    rows_of = _entry_rows(data)
     for path in data.inventory.split_lists:
-        scope, role = frames.scope(path), roles.role_of(stem(path))
-        lines = filter(str.strip, read_lines(data.source.storage, path))
-        kept = [line for line in lines if frames.find(line.strip(), scope, role) is not None]
-        write_text(root / path, "".join(f"{line}\n" for line in kept))
+        rows = rows_of(path, roles.role_of(stem(path)))
+        write_text(root / path, "".join(f"{line}\n" for line, row in rows if row is not None))

@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from dsguard.core import limits
 from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics
 from dsguard.core.files import Storage
@@ -19,6 +21,7 @@ _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?|nan|inf
 _FOREIGN_WORD = re.compile(rb"[A-Za-z]{0,20}[\x80-\xff][A-Za-z\x80-\xff]*")
 _EAST_ASIAN = ("gb2312", "shift_jis", "gbk")
 _FIRST_READ = 1 << 20
+CODE_PAGE = "code page"
 
 
 class UnreadableError(Exception):
@@ -38,6 +41,12 @@ class Oddity(NamedTuple):
     message: str
     key: str
     case: Case[Any] = nonstandard_syntax
+    code_page: str | None = None
+    """The file does not say what its encoding is, and was read in this one."""
+
+    def fault(self, path: str, line: int | None, pointer: str | None = None) -> Diagnostic:
+        found = self.case.in_file(self.message, path, line, pointer, key=self.key)
+        return msgspec.structs.replace(found, values={CODE_PAGE: self.code_page}) if self.code_page else found
 
 
 DECIMAL_COMMAS = Oddity("has decimal commas", key="has decimal commas")
@@ -57,9 +66,9 @@ class Oddities:
     def faults(self, path: str) -> Diagnostics:
         if self._first:
             line, pointer = next((place for place in self._first.values() if any(place)), (None, None))
-            messages, keys, cases = zip(*self._first, strict=True)
-            case = cases[0] if len(cases) == 1 else nonstandard_syntax
-            yield case.in_file("; ".join(messages), path, line, pointer, key="; ".join(sorted(keys)))
+            messages, keys, cases, code_pages = zip(*self._first, strict=True)
+            case, code_page = cases[0] if len(cases) == 1 else nonstandard_syntax, next(filter(None, code_pages), None)
+            yield Oddity("; ".join(messages), "; ".join(sorted(keys)), case, code_page).fault(path, line, pointer)
 
 
 def read_bytes(storage: Storage, path: str, start: int = 0, length: int | None = None) -> bytes:
@@ -103,15 +112,15 @@ def size_of(storage: Storage, path: str) -> int:
         raise UnreadableError(f"cannot be opened: {reason(error)}") from error
 
 
-def encoding_of(content: bytes) -> str:
-    """UTF-8, 16 or 32, or a Windows code page if that is plainly not what the file is in."""
+def encoding_of(content: bytes, code_page: str | None) -> str:
+    """UTF-8, 16 or 32, or else the user's code page, or else a guess."""
     encoding = json.detect_encoding(content)
     if encoding != "utf-8" or content.isascii():
         return encoding
     try:
         content.decode()
     except UnicodeDecodeError:
-        return _code_page(content) or encoding
+        return code_page or _code_page(content) or encoding
     return encoding
 
 
@@ -138,12 +147,11 @@ def encoding_oddity(encoding: str) -> Oddity | None:
     if encoding.startswith("utf"):
         return Oddity(f"is saved as {encoding.upper()}", key=f"is saved as {encoding.upper()}")
     key = f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8"
-    return Oddity(f"is not UTF-8, and is read as {encoding}: if its names look wrong, save it as UTF-8", key)
+    return Oddity(f"is not UTF-8, and is read as {encoding}", key, code_page=encoding)
 
 
-def decode(content: bytes, encoding: str | None = None) -> str:
+def decode(content: bytes, encoding: str) -> str:
     """The text, with `\\n` for every kind of line ending."""
-    encoding = encoding or encoding_of(content)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
@@ -161,24 +169,25 @@ class UndecodableError(UnreadableError):
 
 
 def undecodable(error: UnicodeDecodeError, line: int) -> UndecodableError:
-    return UndecodableError(
-        f"has a byte that is not text in any encoding that fits (0x{error.object[error.start]:02x})", line
-    )
+    byte = f"0x{error.object[error.start]:02x}"
+    return UndecodableError(f"has a byte that is not text in any encoding that fits ({byte}): try --encoding", line)
 
 
 def read_text(
     storage: Storage, path: str, faults: list[Diagnostic] | None = None, limit: int = limits.WHOLE_FILE_BYTES
 ) -> str:
-    return text_of_file(read_whole(storage, path, limit), path, faults)
+    return text_of_file(read_whole(storage, path, limit), path, faults, storage.encoding)
 
 
-def text_of_file(content: bytes | UnreadableError, path: str, faults: list[Diagnostic] | None = None) -> str:
+def text_of_file(
+    content: bytes | UnreadableError, path: str, faults: list[Diagnostic] | None, code_page: str | None
+) -> str:
     """An encoding that loaders would trip over is added to `faults`."""
     if isinstance(content, UnreadableError):
         raise content
-    text = decode(content, encoding := encoding_of(content))
+    text = decode(content, encoding := encoding_of(content, code_page))
     if faults is not None and (oddity := encoding_oddity(encoding)):
-        faults.append(ODD_LIST.in_file(oddity.message, path, 1, key=oddity.key))
+        faults.append(oddity._replace(case=ODD_LIST).fault(path, 1))
     return text
 
 
@@ -189,6 +198,17 @@ def read_lines(storage: Storage, path: str, faults: list[Diagnostic] | None = No
 def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text.encode())
+
+
+def rewrite_text(path: Path, text: str, code_page: str | None) -> None:
+    """In the code page that the file has, so that a wrong guess changes no name, and with its line endings."""
+    old = path.read_bytes()
+    encoding = encoding_of(old, code_page)
+    text = text.replace("\n", "\r\n") if b"\r\n" in old and b"\n" not in old.replace(b"\r\n", b"") else text
+    try:
+        path.write_bytes(text.encode("utf-8" if encoding.startswith("utf") else encoding))
+    except UnicodeEncodeError:
+        path.write_bytes(text.encode())
 
 
 def read_json(storage: Storage, path: str, faults: list[Diagnostic] | None = None) -> Any:

@@ -25,7 +25,7 @@ from dsguard.formats.common.text import (
     parse_number,
     read_all,
 )
-from dsguard.rules.records import UNREAD_RECORD
+from dsguard.rules.records import JOINED_ROWS, UNREAD_RECORD
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
 _PLAIN = bytes(range(0x20, 0x7F)) + b"\t\n"  # a file of these alone needs no decoding
@@ -82,9 +82,12 @@ class TextRows:
         for file, line in zip(files[firsts].tolist(), lines[firsts].tolist(), strict=True):
             self._oddities[file].add(what, line)
 
-    def report(self, row: int, message: str, case: Case[Any] = UNREAD_RECORD) -> None:
+    def report(self, row: int, message: str, case: Case[Any] = UNREAD_RECORD, **more: Any) -> None:
         path, line = self.paths[self.file[row]], int(self.line[row])
-        self._faults.append(case.in_file(message, path, line, key=self.text[row].as_py()))
+        self._faults.append(Diagnostic(case, message, None, self.text[row].as_py(), path, line, **more))
+
+    def report_joined(self, row: int, message: str, parts: Sequence[str]) -> None:
+        self.report(row, message, JOINED_ROWS, values={"rows": "\n".join(parts)})
 
     def faults(self) -> list[Diagnostic]:
         odd = sorted(self._oddities.items())
@@ -100,7 +103,7 @@ def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
             texts.append(content)
             continue
         try:
-            text, encoding = _decoded(content)
+            text, encoding = _decoded(content, storage.encoding)
             texts.append(text)
             encodings |= {} if encoding == "utf-8" else {file: encoding}
         except UnreadableError as error:
@@ -137,11 +140,11 @@ def read_rows(storage: Storage, paths: Sequence[str]) -> TextRows:
     return rows
 
 
-def _decoded(content: bytes | UnreadableError) -> tuple[str, str]:
+def _decoded(content: bytes | UnreadableError, code_page: str | None) -> tuple[str, str]:
     """The text, and its encoding."""
     if isinstance(content, UnreadableError):
         raise content
     if len(content) > limits.LINE_BYTES and max(map(len, content.splitlines())) > limits.LINE_BYTES:
         raise UnreadableError(f"has a line longer than {limits.size(limits.LINE_BYTES)}")
-    encoding = encoding_of(content)
+    encoding = encoding_of(content, code_page)
     return decode(content, encoding), encoding

@@ -32,14 +32,19 @@ def root_tag(head: bytes) -> str | None:
     return root[1].lower() if root else None
 
 
-def parse(content: bytes, oddities: Oddities, expected_root: str = "annotation") -> Parsed:
-    declared = _DECLARED_ENCODING.match(content)
-    encoding = declared[1].decode().lower() if declared else encoding_of(content)
-    # A declaration that could be read as ASCII is not in UTF-16, whatever .NET says, and many say UTF-8 by habit.
-    is_trusted = declared and not encoding.startswith(("utf-16", "utf8", "utf-8"))
-    encoding = encoding if is_trusted else encoding_of(content)
-    if encoding.startswith(("gb", "big5", "shift", "euc", "cp9")) or not (is_trusted or encoding.startswith("utf")):
-        oddities.add(encoding_oddity(encoding), 1)  # expat reads neither these nor a code page that is not declared
+def declared_encoding(content: bytes) -> str | None:
+    """A declaration that can be read as ASCII is not in UTF-16, whatever .NET says, and many say UTF-8 by habit."""
+    name = found[1].decode().lower() if (found := _DECLARED_ENCODING.match(content)) else "utf8"
+    return None if name.startswith(("utf-16", "utf8", "utf-8")) else name
+
+
+def parse(content: bytes, oddities: Oddities, code_page: str | None, expected_root: str = "annotation") -> Parsed:
+    declared = None if code_page else declared_encoding(content)
+    encoding = declared or encoding_of(content, code_page)
+    # expat reads neither these nor a code page that is not declared.
+    is_refused = encoding.startswith(("gb", "big5", "shift", "euc", "cp9")) if declared else encoding[:3] != "utf"
+    if is_refused and (oddity := encoding_oddity(encoding)):
+        oddities.add(oddity._replace(code_page=None) if declared else oddity, 1)
     text = decode(content, encoding)
     if not text.strip():
         raise UnreadableError("is empty")

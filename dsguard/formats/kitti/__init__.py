@@ -1,9 +1,9 @@
 """KITTI object labels."""
 
 from dsguard.core.boxes import XYXY
+from dsguard.core.classes import DONT_CARE
 from dsguard.formats.base import Format
 from dsguard.formats.kitti import edit, read, write
-from dsguard.formats.kitti.fields import DONT_CARE
 
 KITTI = Format(
     "kitti",
@@ -14,6 +14,8 @@ KITTI = Format(
     copy_labels=edit.copy_labels,
     writer=write.WRITER,
     edit=edit.KittiEditor.apply,
+    richness=2,
+    numbers_test_frames_again=True,
     image_suffix=".png",
     region_name=DONT_CARE,
 )

@@ -15,8 +15,6 @@ from dsguard.formats.kitti.write import decimal
 
 
 class KittiEditor(RowEditor):
-    test_list_names_own_frames = False  # it names those of `testing/`
-
     def with_class(self, name: str, fields: list[str]) -> list[str]:
         return [name, *fields[_name_length(fields) :]]
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from dsguard.core.schemas import LOCATION_3D, SIZE_3D
 
-DONT_CARE = "DontCare"
 COLUMN_NAMES = (
     *("truncated", "occluded", "alpha", "left", "top", "right", "bottom"),
     *("height", "width", "length", "x", "y", "z", "rotation_y", "score"),

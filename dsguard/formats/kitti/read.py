@@ -10,19 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
+from dsguard.core.classes import DONT_CARE
 from dsguard.core.columns import BoolArray, Floats, Rows, text_scalar
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.files import Storage, base_name, join, parent
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted, number, shortened
-from dsguard.formats.base import FormatMatch, Tree
+from dsguard.formats.base import FormatMatch, PassedOver, Tree
 from dsguard.formats.common import label_folders
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.row_kinds import RowKind
 from dsguard.formats.common.text import Oddity, UnreadableError, parse_number, read_text
 from dsguard.formats.common.text_rows import TextRows, read_rows
-from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, DONT_CARE
+from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES
 from dsguard.rules.boxes import kitti_field_out_of_range
 from dsguard.rules.context import Context
 from dsguard.rules.records import RARELY_REFUSED
@@ -30,13 +31,16 @@ from dsguard.storage import read_each
 
 _OWN_FOLDER = re.compile(r"label_0?2", re.IGNORECASE)
 _JOINED_ROWS = re.compile(r"-?\d+(\.\d+)?[^\W\d_]\w+")
+_ROW = re.compile(r"([^\W\d]\S*(?: [-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?){14,15})(?:[\\/]n)? ?")
 _HALF_TURN = 3.15  # π, as files round it
 _NUMBERS = len(COLUMN_NAMES) - 1  # without the score
 
 
 def detect(tree: Tree) -> FormatMatch:
     by_content, undecided, by_kind = label_folders.sort_text_folders(tree, RowKind.KITTI)
-    passed_over = {tree.only_file or folder: str(kind) for folder, kind in by_kind.items() if kind is RowKind.TRACKING}
+    passed_over = {
+        tree.only_file or folder: PassedOver(kind) for folder, kind in by_kind.items() if kind is RowKind.TRACKING
+    }
     return label_folders.match_from(tree, by_content, undecided, _OWN_FOLDER, passed_over)
 
 
@@ -90,10 +94,22 @@ def _count_name_fields(text: TextRows) -> Rows:
             continue
         name_fields[row] = 0
         message = f"the row has {len(fields):,} column{'s' * (len(fields) > 1)}, where KITTI has 15 or 16"
-        if joined := next(filter(_JOINED_ROWS.fullmatch, fields[_NUMBERS:]), None):
-            message += f": line breaks are missing, as in {shortened(joined)!r}"
-        text.report(row, message)
+        joined = next(filter(_JOINED_ROWS.fullmatch, fields[_NUMBERS:]), None)
+        message += f": line breaks are missing, as in {shortened(joined)!r}" if joined else ""
+        if len(parts := _split_rows(" ".join(fields))) > 1:
+            text.report_joined(row, message if joined else f"{message}: line breaks are missing", parts)
+        else:
+            text.report(row, message)
     return name_fields
+
+
+def _split_rows(line: str) -> list[str]:
+    """Nothing, unless the line is whole rows from end to end."""
+    rows, end = [], 0
+    while found := _ROW.match(line, end):
+        rows.append(found[1])
+        end = found.end()
+    return rows if end == len(line) else []
 
 
 def _read_numbers(text: TextRows, rows: Rows, name_fields: Rows) -> tuple[Floats, BoolArray, BoolArray]:

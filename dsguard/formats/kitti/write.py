@@ -7,6 +7,7 @@ import numpy as np
 
 from dsguard.core import columns
 from dsguard.core.boxes import XYXY
+from dsguard.core.classes import DONT_CARE
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import stem
 from dsguard.core.options import WriteOptions
@@ -14,7 +15,7 @@ from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.common import adapting, label_folders
 from dsguard.formats.common.adapting import Fields
 from dsguard.formats.common.text import parse_number, write_text
-from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, DONT_CARE, Attribute
+from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, Attribute
 from dsguard.parallel import Runner
 
 _WRITTEN = {attribute.name: attribute for attribute in ATTRIBUTES if attribute.name != "score"}
@@ -91,4 +92,4 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     label_folders.write_class_list(folder, [name for name in data.class_names if name.lower() != DONT_CARE.lower()])
 
 
-WRITER = Writer(_adapt, _write, "{split}/image_2")
+WRITER = Writer(_adapt, _write, "{split}/image_2", frame_folder="{split}/{folder}")

@@ -13,5 +13,6 @@ VOC = Format(
     copy_labels=edit.copy_labels,
     writer=write.WRITER,
     edit=edit.VocEditor.apply,
+    richness=1,
     image_name_field="<filename>",
 )

@@ -21,7 +21,9 @@ from dsguard.formats.voc.records import BOX_TAGS
 class _File:
     def __init__(self, data: Dataset, path: str) -> None:
         self.path, self.is_changed = path, False
-        self.root = xml.parse(read_whole(data.source.storage, path, limits.LABEL_FILE_BYTES), Oddities()).root
+        content = read_whole(data.source.storage, path, limits.LABEL_FILE_BYTES)
+        self.root = xml.parse(content, Oddities(), data.source.storage.encoding).root
+        self.declares_encoding = xml.declared_encoding(content) is not None and not data.source.storage.encoding
         self.objects = list(self.root.iter("object"))
         self.removed: set[int] = set()
 
@@ -102,8 +104,12 @@ class VocEditor(Editor):
         return super().make(edit)
 
     def _close(self) -> None:
-        if self._open and (self._open.is_changed or self._open.removed):
-            write_text(self.root / self._open.path, self._open.text())
+        if (file := self._open) and (file.is_changed or file.removed):
+            # The declaration is not written again, and without one XML is UTF-8.
+            if file.declares_encoding:
+                write_text(self.root / file.path, file.text())
+            else:
+                self.write(file.path, file.text())
 
     def save(self) -> None:
         self._close()

@@ -66,7 +66,7 @@ def check_names(context: Context) -> Diagnostics:
 
 def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     files = [
-        (isinstance(content, bytes) and read_by_template(content)) or read_file(content, path)
+        (isinstance(content, bytes) and read_by_template(content)) or read_file(content, path, storage.encoding)
         for path, content in zip(paths, read_all(storage, paths, limits.LABEL_FILE_BYTES), strict=True)
     ]
     images = {name: [file.image[at] for file in files] for at, name in enumerate(ImageRecord._fields)}

@@ -45,11 +45,11 @@ class FileRecord(NamedTuple):
     faults: Sequence[Diagnostic] = ()
 
 
-def read_file(content: bytes | UnreadableError, path: str) -> FileRecord:
+def read_file(content: bytes | UnreadableError, path: str, code_page: str | None = None) -> FileRecord:
     try:
         if isinstance(content, UnreadableError):
             raise content
-        return _FileReader(content, path).read()
+        return _FileReader(content, path, code_page).read()
     except UnreadableError as error:
         return FileRecord(ImageRecord(malformed=True), [], [error.fault(path)])
 
@@ -59,9 +59,9 @@ def _as_extra(attributes: dict[str, Any]) -> bytes | None:
 
 
 class _FileReader:
-    def __init__(self, content: bytes, path: str) -> None:
+    def __init__(self, content: bytes, path: str, code_page: str | None) -> None:
         self._path, self._oddities, self._faults = path, Oddities(), list[Diagnostic]()
-        self._root, self._lines = parse(content, self._oddities)
+        self._root, self._lines = parse(content, self._oddities, code_page)
 
     def read(self) -> FileRecord:
         image, objects = self._image(self._root), list(map(self._object, self._objects_of(self._root)))

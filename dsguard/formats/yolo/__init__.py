@@ -1,7 +1,8 @@
 """YOLO text labels, in the layouts of Ultralytics and Darknet."""
 
 from dsguard.formats.base import Format
-from dsguard.formats.yolo import backgrounds, copying, edit, read, rows, write
+from dsguard.formats.yolo import backgrounds, copying, edit, finding, read, rows, write
+from dsguard.formats.yolo.config import SLACK
 
 YOLO = Format(
     "yolo",
@@ -9,11 +10,12 @@ YOLO = Format(
     detect=read.detect,
     read=read.read,
     add_images=backgrounds.add_backgrounds,
-    configured_folder=read.configured_folder,
+    configured_folder=finding.configured_folder,
     copy_labels=copying.copy_labels,
     writer=write.WRITER,
     edit=edit.YoloEditor.apply,
+    with_causes=read.with_causes,
     has_backgrounds=True,
     has_one_shape_per_file=True,
-    valid_range=(-rows.SLACK, 1 + rows.SLACK),
+    valid_range=(-SLACK, 1 + SLACK),
 )

@@ -74,13 +74,21 @@ def _missed_by_ultralytics(data: Dataset, layout: Layout) -> Iterator[Diagnostic
 
 def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | None) -> list[dict[str, Any]]:
     claimed, records = set(data.images["path"].to_pylist()), []
+    with_images = (
+        {key: folder for key, folder in layout.entry_folders.items() if index and folder in index.folders}
+        if layout
+        else {}
+    )
+    exact_lists = {holder for holder, _ in with_images}
     for split, holder, line, entry in data.source.layout_as(YoloFiles).without_labels:
         stated = entry.replace("\\", "/")
         name = base_name(stated)
         files = [] if index is None else index.with_name(name) if is_image_name(name) else index.with_stem(name)
         home = layout.entry_folders.get((holder, parent(stated))) if layout else None
         free = [path for path in files if path not in claimed and folder_role(parent(path)) in (None, role_of(split))]
-        path = next((path for path in files if parent(path) == home), free[0] if len(free) == 1 else None)
+        # In a list whose folders are there, a namesake from another folder is not the image.
+        namesake = free[0] if len(free) == 1 and not (parent(stated) and holder in exact_lists) else None
+        path = next((path for path in files if parent(path) == home), namesake)
         records.append({"file_name": entry, "path": path, "split": split, "file": holder, "line": line})
     return records
 

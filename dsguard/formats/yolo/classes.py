@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, schemas
+from dsguard.core.classes import class_lines
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import base_name, is_within, parent
@@ -29,6 +30,7 @@ class Classes(NamedTuple):
     rows: Rows
     """By label folder and by position among the numbers in use, the row of `table`, or `NO_ROW`."""
     faults: list[Diagnostic]
+    remarks: list[str]
 
 
 class _Category(msgspec.Struct):
@@ -40,20 +42,33 @@ class _LabelStudioNotes(msgspec.Struct):
     categories: list[_Category]
 
 
-def _read_lists(tree: Tree, paths: Iterable[str], faults: list[Diagnostic]) -> Iterator[tuple[str, Names]]:
+def _names_in(lines: list[str], used: Rows, path: str, remarks: list[str]) -> Names:
+    """A labelling tool counts every line, so a comment or a title is a class if the labels' numbers need it to be."""
+    every = {line: text.strip() for line, text in enumerate(lines, 1) if text.strip()}
+    names = class_lines(lines)
+    if len(names) <= used.max(initial=-1) < len(every):
+        names = every
+    elif skipped := sorted(every.keys() - names.keys()):
+        remarks.append(f"{path}:{skipped[0]} is read as a comment or a title. Darknet and labelImg take it for a class")
+    return dict(enumerate(Stated(name, line) for line, name in names.items()))
+
+
+def _read_lists(
+    tree: Tree, paths: Iterable[str], used: Rows, faults: list[Diagnostic], remarks: list[str]
+) -> Iterator[tuple[str, Names]]:
     for path in paths:
         try:
             if path.endswith(".json"):
                 notes = msgspec.json.decode(read_whole(tree.storage, path), type=_LabelStudioNotes)
                 names = {category.id: Stated(category.name, 0) for category in notes.categories}
             else:
-                lines = [(text.strip(), line) for line, text in enumerate(read_lines(tree.storage, path, faults), 1)]
-                names = dict(enumerate(Stated(*line) for line in lines if line[0]))
+                names = _names_in(read_lines(tree.storage, path, faults), used, path, remarks)
         except UnreadableError as error:
             faults.append(error.fault(path))
         except (msgspec.MsgspecError, ValueError, RecursionError):
             continue  # somebody else's notes.json
         else:
+            tree.used.add(path)
             yield from [(path, names)] if names else ()
 
 
@@ -70,10 +85,10 @@ def _list_paths(tree: Tree, label_folders: Sequence[str], is_configured: bool) -
 
 def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used: Rows, keypoints: int) -> Classes:
     """`folders` hold the labels. With no config, each follows the nearest list, as the tool that wrote it did."""
-    config, faults = layout and layout.config, list[Diagnostic]()
+    config, faults, remarks = layout and layout.config, list[Diagnostic](), list[str]()
     configured = {config.path: config.names} if config and config.names else {}
-    configured |= _read_lists(tree, layout.places.get("names", []) if layout else [], faults)
-    lists = dict(_read_lists(tree, _list_paths(tree, folders, bool(configured)), faults))
+    configured |= _read_lists(tree, layout.places.get("names", []) if layout else [], used, faults, remarks)
+    lists = dict(_read_lists(tree, _list_paths(tree, folders, bool(configured)), used, faults, remarks))
 
     def nearest(folder: str) -> str:
         return max(
@@ -110,7 +125,7 @@ def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used
         path: np.array([rows.get((path, number), NO_ROW) for number in used.tolist()], np.int32) for path in in_use
     }
     lookup = np.array([by_source[source_of[folder]] for folder in folders], np.int32).reshape(len(folders), len(used))
-    return Classes(columns.table_of_records(schemas.CATEGORIES, records), lookup, faults)
+    return Classes(columns.table_of_records(schemas.CATEGORIES, records), lookup, faults, list(dict.fromkeys(remarks)))
 
 
 def _disagreements(in_use: Mapping[str, Names], lists: Mapping[str, Names]) -> Iterator[Diagnostic]:

@@ -1,4 +1,4 @@
-"""Finding a YOLO dataset's config: Ultralytics' YAML, or Darknet's `.data` file. `download` is never run."""
+"""A YOLO dataset's config: Ultralytics' YAML, or Darknet's `.data` file. `download` is never run."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 from dsguard.core import limits
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import Storage, stem
-from dsguard.formats.base import Tree
 from dsguard.formats.common.text import UnreadableError, read_bytes, sniff
 from dsguard.rules.paths import bad_config
 
+BOX_COLUMNS = 5
+SLACK = 0.01
+"""How far outside 0 to 1 Ultralytics lets a value lie."""
 SUFFIXES = (".yaml", ".yml", ".data")
 SPLIT_KEYS = ("train", "val", "valid", "validation", "test")
-_USUAL_NAMES = ("data", "dataset", "obj")
+USUAL_NAMES = ("data", "dataset", "obj")
 _CLASS_KEY = re.compile(r"""(?:^|[{,])[ \t"']{0,40}(names|nc|classes)["']?\s*[:=]""", re.MULTILINE)
 _NAMES_KEY = re.compile(r"^names\s*:", re.MULTILINE)
 _SPLIT_KEY = re.compile(r"""(?:^|[{,])[ \t"']{0,40}(train|val|valid|validation|test)["']?\s*[:=]""", re.MULTILINE)
@@ -35,6 +37,10 @@ class Config:
     splits: dict[str, list[Stated]] = field(default_factory=dict)
     keypoint_shape: tuple[int, int] | None = None
     flip_order: list[int] | None = None
+    lines: dict[str, range] = field(default_factory=dict)
+    """Those that each key and its value take."""
+    is_stock: bool = False
+    """It can download its data, as the configs that come with a trainer do."""
     faults: list[Diagnostic] = field(default_factory=list)
 
     @property
@@ -57,21 +63,8 @@ def is_config(storage: Storage, path: str) -> bool:
     return (
         all(keys)
         or bool(_NAMES_KEY.search(text))
-        or (stem(path).lower() in _USUAL_NAMES and (any(keys) or not text.strip()))
+        or (stem(path).lower() in USUAL_NAMES and (any(keys) or not text.strip()))
     )
-
-
-def find_configs(tree: Tree) -> list[str]:
-    """The configs that are equally likely to be the dataset's: the topmost, with a usual name if any has one."""
-    if tree.config_file or tree.only_file:
-        return [tree.config_file] if tree.config_file else []
-    paths = [path for paths in tree.listing.paths(*SUFFIXES).values() for path in paths[:100]]
-    found = [path for path in paths if is_config(tree.storage, path)]
-
-    def rank(path: str) -> tuple[int, bool, bool]:
-        return path.count("/"), path.lower().endswith(".data"), stem(path).lower() not in _USUAL_NAMES
-
-    return [path for path in found if rank(path) == min(map(rank, found))]
 
 
 def read_darknet(config: Config, text: str) -> None:

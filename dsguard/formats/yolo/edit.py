@@ -9,19 +9,23 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from dsguard.core import outlines
 from dsguard.core.edits import CorrectPaths, Edit, SetBox
 from dsguard.core.files import base_name, join, parent
 from dsguard.formats.common.editing import RowEditor
 from dsguard.formats.common.text import parse_number, read_lines
+from dsguard.formats.yolo.config import BOX_COLUMNS
 from dsguard.formats.yolo.layout import Layout, YoloFiles
-from dsguard.formats.yolo.rows import BOX_COLUMNS
 from dsguard.formats.yolo.write import round_inwards
 
 
 class YoloEditor(RowEditor):
     @cached_property
     def _ids(self) -> dict[str, int]:
-        return dict(zip(*(self.data.categories[column].to_pylist() for column in ("name", "id")), strict=True))
+        """Of two ids with one name, the one that more boxes have."""
+        uses = np.bincount(self.data.category_rows + 1, minlength=len(self.data.categories) + 1)[1:]
+        declared = self.data.categories.select(["name", "id"]).to_pylist()
+        return {declared[row]["name"]: declared[row]["id"] for row in np.argsort(uses, kind="stable")}
 
     def with_class(self, name: str, fields: list[str]) -> list[str]:
         return [str(self._ids[name]), *fields[1:]]
@@ -38,7 +42,9 @@ class YoloEditor(RowEditor):
             points[:, :2] /= size
             numbers[first:] = (f"{value:.6f}" for value in points.ravel())
         if is_polygon:
-            return [label, *(f"{min(max(parse_number(text) or 0, 0), 1):.6f}" for text in numbers)]
+            ring = np.array([parse_number(text) for text in numbers], float).reshape(-1, 2)
+            ring = ring if edit.normalises_points else outlines.clipped(ring, np.ones(2))
+            return [label, *(f"{value + 0.0:.6f}" for value in ring.ravel())] if len(ring) > 2 else fields
         start, end = np.array(edit.corners).reshape(2, 2)
         is_inside = (start >= 0).all() and (end <= size).all()
         box = round_inwards(start, end, size) if is_inside else ((start + end) / 2 / size, (end - start) / size)

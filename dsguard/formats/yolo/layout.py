@@ -2,9 +2,9 @@
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from dsguard.core.diagnostics import Diagnostic
@@ -43,7 +43,7 @@ class YoloFiles(NamedTuple):
     """As in `Splits`."""
 
 
-class _PathFinder:
+class PathFinder:
     """Finds the file or folder that a stated path means."""
 
     def __init__(self, tree: Tree) -> None:
@@ -55,6 +55,14 @@ class _PathFinder:
         for folder in sorted(twins.union(self._folders)):
             self._by_name[folded(base_name(folder))].append(folder)
         self._known = twins.union(self._folders)
+
+    @cached_property
+    def _files_by_name(self) -> dict[str, list[str]]:
+        found = defaultdict(list)
+        for folder, names in self._folders.items():
+            for name in names:
+                found[folded(name)].append(join(folder, name))
+        return found
 
     def _inside(self, start: str, stated: str) -> str | None:
         path = posixpath.relpath(posixpath.join(self._root, start, stated), self._root)
@@ -72,7 +80,7 @@ class _PathFinder:
         ]
         if not parts:
             return None, False
-        files = [join(f, name) for f, names in self._folders.items() for name in names if folded(name) == parts[-1]]
+        files = self._files_by_name.get(parts[-1], ()) if "." in parts[-1] else ()
         role = folder_role("/".join(parts[-2:]))
         fitting = [p for p in (*self._by_name.get(parts[-1], ()), *files) if role in (None, folder_role(p))]
 
@@ -83,10 +91,18 @@ class _PathFinder:
         return max(fitting, key=shared_ending, default=None), False
 
 
+def starts_of(config: Config) -> list[str]:
+    """The folders that its paths may start from."""
+    own, base = parent(config.path), config.base.text if config.base else ""
+    # A relative `path` is also tried from the working directory, which is usually just above the data.
+    starts = [posixpath.join(own, up, base) for up in ("", "..", "../..")[: 3 if base else 1]]
+    return [*starts, posixpath.join(own, "..")] if config.is_darknet else starts
+
+
 class _LayoutReader:
     def __init__(self, tree: Tree, config: Config, paths: Sequence[str]) -> None:
         self._tree, self._config, self._paths = tree, config, paths
-        self._finder, self.layout = _PathFinder(tree), Layout(config)
+        self._finder, self.layout = PathFinder(tree), Layout(config)
         self._misstated: defaultdict[str, list[tuple[Stated, str]]] = defaultdict(list)
         self._in_folder: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for position, path in enumerate(paths):
@@ -95,31 +111,26 @@ class _LayoutReader:
         for folder, images in tree.listing.paths(*IMAGE_SUFFIXES).items():
             for image in images:
                 self._images_in.setdefault(folder, {}).setdefault(folded(stem(image)), []).append(base_name(image))
-        own, base = parent(config.path), config.base.text if config.base else ""
-        # A relative `path` is also tried from the working directory, which is usually just above the data.
-        self._starts = [posixpath.join(own, up, base) for up in ("", "..", "../..")[: 3 if base else 1]]
-        if config.is_darknet:
-            self._starts.append(posixpath.join(own, ".."))
+        self._starts = starts_of(config)
 
     def read(self) -> Layout:
         for key, values in self._config.splits.items():
             for stated in values:
                 self._read_value(key, stated)
-        for path, wrong in self._misstated.items():
+        for path, wrong in filter(all, self._misstated.items()):
             (stated, found), others = wrong[0], len(wrong) - 1
             more = f", and {counted(others, 'more {path is|paths are} wrong')}" if others else ""
             message = f"{stated.text} was found at {found}{more}"
             self.layout.faults.append(broken_path.in_file(message, path, stated.line))
         return self.layout
 
-    def locate(self, stated: Stated, holder: str | None = None) -> str | None:
-        """`holder` is the list that states the path, if the config does not."""
-        starts = [*([parent(holder)] if holder else []), *self._starts]
-        place, is_right = self._finder.find(stated.text, starts, self._config.base.text if self._config.base else "")
-        if place is not None and holder is None:
+    def locate(self, stated: Stated) -> str | None:
+        place, is_right = self._finder.find(
+            stated.text, self._starts, self._config.base.text if self._config.base else ""
+        )
+        if place is not None:
             self.layout.found.append((stated, place))
-        if place is not None and not is_right:
-            self._misstated[holder or self._config.path].append((stated, place or "."))
+            self._misstated[self._config.path] += [] if is_right else [(stated, place or ".")]
         return place
 
     def _read_value(self, key: str, stated: Stated) -> None:
@@ -162,34 +173,55 @@ class _LayoutReader:
             name, path, [Stated(text.strip(), line) for line, text in enumerate(lines, 1) if text.strip()]
         )
 
+    def _entry_folders(self, holder: str, first_lines: Mapping[str, int]) -> dict[str, str]:
+        """Where a list's folders are. Once some lead there as written, a last name alone does not identify another."""
+        starts, base = [parent(holder), *self._starts], self._config.base.text if self._config.base else ""
+        found = {
+            stated: self._finder.find(stated, starts, base)
+            for stated in sorted(first_lines, key=first_lines.__getitem__)
+            if stated
+        }
+        is_strict, folders = any(is_right for _, is_right in found.values()), {}
+        for stated, (folder, is_right) in found.items():
+            ending = folded("/".join(("/" + (folder or "")).split("/")[-2:]))
+            if folder is not None and (is_right or not is_strict or folded(stated).endswith(ending)):
+                folders[stated] = self.layout.entry_folders[holder, stated] = folder
+                self._misstated[holder] += [] if is_right else [(Stated(stated, first_lines[stated]), folder or ".")]
+        return folders
+
     def _add_entries(self, name: str, holder: str, entries: list[Stated]) -> None:
         first_lines = {parent(entry.text.replace("\\", "/")): entry.line for entry in reversed(entries)}
 
+        folders = self._entry_folders(holder, first_lines)
+
         @cache
         def labels_of(stated_folder: str) -> dict[str, int]:
-            folder = self.locate(Stated(stated_folder, first_lines[stated_folder]), holder) if stated_folder else None
-            if folder is None:  # bare names, or folders that were not kept: any label of the same split will do
-                fitting = (
-                    f for f in self._in_folder if folder_role(f) in (None, folder_role(stated_folder) or role_of(name))
-                )
-                return {key: at for each in fitting for key, at in self._in_folder[each].items()}
-            self.layout.entry_folders[holder, stated_folder] = folder
-            return self._in_folder.get(label_twin(folder)) or self._in_folder.get(folder, {})
+            if (folder := folders.get(stated_folder)) is not None:
+                return self._in_folder.get(label_twin(folder)) or self._in_folder.get(folder, {})
+            if stated_folder and folders:  # the list's other folders are there, so this one is missing
+                return {}
+            # Bare names, or folders that were not kept: any label of the same split will do.
+            roles = None, folder_role(stated_folder) or role_of(name)
+            return {
+                k: at for each, own in self._in_folder.items() if folder_role(each) in roles for k, at in own.items()
+            }
 
-        split = SplitList(name, holder, [], [])
+        split, claims = SplitList(name, holder, [], []), dict[int, str]()
         for entry in entries:
             path = entry.text.replace("\\", "/")
             position = labels_of(parent(path)).get(folded(stem(path) if is_image_name(path) else base_name(path)))
-            if position is None:
+            if position is None or (not folders and claims.setdefault(position, parent(path)) != parent(path)):
                 split.absent.append((entry.line, entry.text))
                 continue
             split.named.append(position)
-            images = self._images_in.get(
-                self.layout.entry_folders.get((holder, parent(path)), parent(path) or "\0"), {}
-            )
-            if (actual := images.get(folded(stem(self._paths[position])))) and base_name(path) not in actual:
-                self._misstated[holder].append((entry, actual[0]))
-                self.layout.entry_names[holder, entry.line] = actual[0]
+            folder, image = folders.get(parent(path)), base_name(path)
+            images = self._images_in.get(parent(path) or "\0" if folder is None else folder, {})
+            if (actual := images.get(folded(stem(self._paths[position])))) and image not in actual:
+                image = next((each for each in actual if folded(each) == folded(image)), actual[0])
+                self._misstated[holder].append((entry, image))
+                self.layout.entry_names[holder, entry.line] = image
+            if is_image_name(image):
+                split.images.append((position, join(folder or "", image)))
         self.layout.lists.append(split)
 
 

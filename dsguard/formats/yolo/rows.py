@@ -19,11 +19,10 @@ from dsguard.core.wording import counted, number, shortened
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.text import UnreadableError, parse_number, read_lines
 from dsguard.formats.common.text_rows import TextRows, read_rows
+from dsguard.formats.yolo import mending
+from dsguard.formats.yolo.config import BOX_COLUMNS, SLACK
 
 BOXES = BoxFormat("cxcywh", normalised=True)
-BOX_COLUMNS = 5
-SLACK = 0.01
-"""How far outside 0 to 1 Ultralytics lets a value lie."""
 _LARGEST_CLASS = 2**31
 
 
@@ -32,7 +31,7 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
     text = read_rows(storage, paths)
     owners = np.repeat(np.arange(len(text.count)), text.count)
     values, is_word = text.numbers(np.arange(len(owners)), owners)
-    rows = _valid_rows(text, values, is_word, owners)
+    rows = _valid_rows(text, values, is_word, owners, keypoint_shape)
     start, count = text.start[rows], text.count[rows]
     is_pose = _are_poses(values, start, count, keypoint_shape)
     is_polygon = (count > BOX_COLUMNS) & ~is_pose
@@ -54,23 +53,32 @@ def read_batch(storage: Storage, keypoint_shape: tuple[int, int] | None, paths: 
     )
 
 
-def _valid_rows(text: TextRows, values: Floats, is_word: BoolArray, owners: Rows) -> Rows:
+def _valid_rows(
+    text: TextRows, values: Floats, is_word: BoolArray, owners: Rows, keypoint_shape: tuple[int, int] | None
+) -> Rows:
     classes = values[text.start]
     with np.errstate(invalid="ignore"):
         is_whole = (classes == np.floor(classes)) & (np.abs(classes) < _LARGEST_CLASS)
     has_word = np.bincount(owners[is_word], minlength=len(classes)) > 0
     is_valid = is_whole & ~has_word & (text.count >= BOX_COLUMNS) & (text.count != BOX_COLUMNS + 1)
-    for row in np.flatnonzero(~is_valid).tolist():
+    joined = mending.joined_rows(text, values, has_word, BOX_COLUMNS + int(np.prod(keypoint_shape or 0)))
+    for row, parts in joined.items():
+        text.report_joined(row, f"the line holds {len(parts):,} rows: line breaks are missing", parts)
+        is_valid[row] = False
+    has_six = is_whole & ~has_word & (text.count == BOX_COLUMNS + 1)
+    spare = mending.spare_column(values[text.start[has_six, None] + np.arange(6)]) if has_six.any() else None
+    for row in np.flatnonzero(has_six).tolist():
+        message = f"the row has 6 columns, where a box has 5: is the {'second' if spare == 1 else 'last'} a confidence?"
+        text.report(row, message, mend=mending.DROP_COLUMN[spare] if spare else None)
+    for row in sorted(set(np.flatnonzero(~is_valid & ~has_six).tolist()) - joined.keys()):
         fields = text.text[row].as_py().split()
         word = next((field for field in fields if parse_number(field) is None), None)
         if len(fields) < BOX_COLUMNS:
             message = f"the row has {counted(len(fields), '{column|columns}')}, where a box has 5"
         elif word is not None:
             message = f"{shortened(word)!r} is not a number"
-        elif not is_whole[row]:
-            message = f"the class is {shortened(fields[0])}, not a whole number"
         else:
-            message = "the row has 6 columns, where a box has 5: is the last a confidence?"
+            message = f"the class is {shortened(fields[0])}, not a whole number"
         text.report(row, message)
     return np.flatnonzero(is_valid)
 
@@ -101,7 +109,8 @@ def _read_polygons(
         f"the polygon has an odd count of numbers, {n - 1}" if odd else None
         for odd, n in zip(is_odd, count, strict=True)
     ]
-    return ~is_odd, {"mask_type": np.where(is_polygon, MaskType.POLYGON, MaskType.NONE), "mask_defect": defects}
+    kinds, points = np.where(is_polygon, MaskType.POLYGON, MaskType.NONE), np.where(is_even, count // 2, 0)
+    return ~is_odd, {"mask_type": kinds, "mask_defect": defects, "polygon_points": points}
 
 
 def _keypoint_columns(

@@ -76,7 +76,12 @@ def _with_polygons(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset,
     boxes, texts = np.column_stack(data.boxes.clipped()), []
     for row, mask in enumerate(data.annotations["segmentation"].to_pylist()):
         segmentation = msgspec.json.decode(mask) if mask else None
-        rings = [ring for ring in outlines.rings_of(segmentation) if np.ptp(ring.clip(0, sizes[row]), axis=0).all()]
+        whole = outlines.rings_of(segmentation)
+        # Clipping would bend a rotated rectangle, and Ultralytics looks only at its centre and size.
+        rings = whole if shapes == "obb" else [outlines.clipped(ring, sizes[row]) for ring in whole]
+        is_cut = any(ring is not before for ring, before in zip(rings, whole, strict=True))
+        ledger.lose("clipped-masks", is_cut and not data.boxes.crossing[row] and _is_past(whole, sizes[row]))
+        rings = [ring for ring in rings if len(ring) > 2 and np.ptp(ring.clip(0, sizes[row]), axis=0).all()]
         if not rings:
             ledger.change("boxes-made-polygons")
             ring = boxes[row][[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
@@ -86,12 +91,16 @@ def _with_polygons(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset,
         else:
             ledger.change("masks-made-one-polygon", len(rings) > 1 or isinstance(segmentation, dict))
             ring = outlines.joined(rings)
-        # Clipping its corners would bend a rotated rectangle, and Ultralytics looks only at its centre and size.
-        fractions = np.round(ring / sizes[row] if shapes == "obb" else (ring / sizes[row]).clip(0, 1), 6) + 0.0
+        fractions = np.round(ring / sizes[row], 6) + 0.0
         boxes[row] = [*fractions.min(axis=0), *fractions.max(axis=0)]
         texts.append(msgspec.json.encode(fractions.ravel().tolist()))
     x0, y0, x1, y1 = boxes.T
     return data.with_annotations(segmentation=texts), list(BOXES.from_corners((x0, y0, x1, y1)))
+
+
+def _is_past(rings: list[Floats], size: Floats) -> bool:
+    """By more than rounding explains."""
+    return any((np.abs(ring - size / 2) > size / 2 + 0.5).any() for ring in rings)
 
 
 def _with_padded_keypoints(data: Dataset, ledger: Ledger) -> Dataset:

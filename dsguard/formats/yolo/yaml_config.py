@@ -31,6 +31,12 @@ def read_yaml(config: Config, text: str) -> None:
     if not isinstance(root, yaml.MappingNode):
         raise UnreadableError("is empty" if root is None else "is not a YAML mapping", 1)
     nodes = {_stated(key).text: value for key, value in root.value}
+    config.is_stock = "download" in nodes
+    for key, value in root.value:
+        last = (
+            value.value[-1] if isinstance(value, yaml.SequenceNode) and value.value and not value.flow_style else value
+        )
+        config.lines[_stated(key).text] = range(key.start_mark.line + 1, last.end_mark.line + 2)
     config.splits = {key: items for key in SPLIT_KEYS if key in nodes and (items := _items(nodes[key]))}
     config.base = next(iter(_items(nodes["path"])), None) if "path" in nodes else None
     if config.base and not re.match(r"[/\\~]|\w:", config.base.text):

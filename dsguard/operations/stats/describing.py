@@ -43,7 +43,7 @@ def _caveats(context: Context) -> Iterator[str]:
     cases = {found.case for found in (*source.diagnostics, *ambiguous_pairing.check(context)) if found.count}
     cases -= {NO_ID, NO_SIZE, NO_INFO}  # these change no figure, and what could not be read is in `left_out`
     if rules := {case.name for case in cases if case.severity is not Severity.NOTE and not case.loses_records}:
-        yield f"`dsguard check` reports {listed(sorted(rules))}, which may change the figures"
+        yield f"a check reports {listed(sorted(rules))}, which may change the figures"
 
 
 def describe(context: Context, dataset: DatasetSummary) -> Statistics:

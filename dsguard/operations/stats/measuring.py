@@ -26,7 +26,7 @@ def measure(context: Context) -> Measurements:
     data, (labels, class_names) = context.data, _labels(context)
     counted, uncounted = _exclude(
         np.ones(len(labels), bool),
-        ignore_regions=data.is_region,
+        ignore_regions=data.is_region | context.labelling.regions,
         dropped_boxes=~context.kept,
         boxes_without_image=data.image_rows == NO_ROW,
         boxes_without_class=labels == NO_ROW,

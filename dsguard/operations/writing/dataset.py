@@ -7,15 +7,16 @@ from dsguard.checking.summary import remarks_on
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.options import CheckOptions, WriteOptions
-from dsguard.core.report import ConversionResult, Severity
+from dsguard.core.report import NO_LABELS, ConversionResult, Severity
 from dsguard.core.wording import counted
 from dsguard.formats import FORMATS, WRITERS
 from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
+from dsguard.loading.changes import require_unchanged
 from dsguard.operations.writing import selection
 from dsguard.operations.writing.carrying import carried_over
 from dsguard.operations.writing.destination import check_destination, check_links, check_overlap, staged
-from dsguard.operations.writing.image_files import write_images
+from dsguard.operations.writing.image_files import frame_files_of, write_frame_files, write_images
 from dsguard.operations.writing.verification import read_back
 from dsguard.parallel import Runner
 
@@ -31,13 +32,15 @@ def write_dataset(
     _refuse_if_invalid(inspection, write)
 
     writer, ledger = WRITERS[write.format], Ledger(remarks=list(remarks_on(inspection.context)))
-    ledger.remarks += [f"passed over {place}: {why}" for place, why in data.inventory.passed_over.items()]
+    passed_over, source = data.inventory.passed_over.items(), data
+    ledger.remarks += [f"passed over {place}: {why}" for place, why in passed_over if why != NO_LABELS]
     ledger.remarks += [] if data.source.has_images else ["labels only, so no image was written"]
     data = selection.select(inspection, writer, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
         raise inspection.report().as_error("nothing was written, because no box is left to write")
     if write.image_mode != "symlink" or writer.needs_jpeg:
         check_links(data, columns.codes(data.images["path"])[1])
+    frame_files = frame_files_of(data)
     data = writer.adapt(data, write, ledger)
 
     invalid = list(filter(selection.is_invalid, inspection.violations))
@@ -47,10 +50,12 @@ def write_dataset(
         writer.write(data, folder, write, ledger, runner)
         if data.source.has_images:
             data = write_images(data, folder, writer, write.image_mode, ledger, runner)
+        write_frame_files(data, frame_files, folder, writer, write.image_mode, ledger, runner)
         origin = write.voc_origin if FORMATS[write.format].boxes.origin else None
         write_manifest(folder, Manifest(1, write.format, list(data.splits), origin))
         excused = {each.rule.name for each in faults if each.rule.is_dataset_wide}
         output = read_back(data, folder, write.format, excused, runner)
+        require_unchanged(source)
         check_destination(destination, [], write.overwrite)  # it may have appeared in the meantime
 
     skipped, carried = inspection.sections(invalid), inspection.sections(carried_over(faults, output))

@@ -17,10 +17,10 @@ from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted
 from dsguard.formats import FORMATS
 from dsguard.formats.base import Ledger, Writer
-from dsguard.formats.common.adapting import portable
+from dsguard.formats.common.adapting import as_regions, portable
 from dsguard.rules.labels import unlisted_class
 from dsguard.rules.paths import missing_label_file
-from dsguard.rules.records import UNREAD_RECORD, unreadable_file
+from dsguard.rules.records import JOINED_ROWS, UNREAD_RECORD, unreadable_file
 
 ANY_SIDE = 1_000_000
 _CATEGORY_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
@@ -36,24 +36,43 @@ def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger
     data, labelling = inspection.data, inspection.labelling
     images = ~inspection.invalid(TableName.IMAGES)
     valid = ~inspection.invalid(TableName.ANNOTATIONS) & columns.lookup(images, data.image_rows, False)
-    unwanted_regions = data.is_region & (options.ignore_regions == "drop")
+    unwanted_regions = (data.is_region | labelling.regions) & (options.ignore_regions == "drop")
+    unlisted = labelling.dropped & ~labelling.regions
     cases = Counter(found.case for found in data.source.diagnostics)
+    joined = sum(
+        len(f.values["rows"].splitlines()) for f in data.source.diagnostics if f.case is JOINED_ROWS and f.values
+    )
     ledger.lose("unreadable-files", cases[unreadable_file])
     ledger.lose("invalid-images", (~images).sum())
-    ledger.lose("invalid-annotations", (~valid & ~labelling.dropped).sum() + cases[UNREAD_RECORD])
-    ledger.lose("unlisted-boxes", labelling.dropped.sum())
+    ledger.lose("invalid-annotations", (~valid & ~unlisted).sum() + cases[UNREAD_RECORD] + joined)
+    ledger.lose("unread-label-files", data.inventory.unread_label_files)
+    ledger.lose("unlisted-boxes", unlisted.sum())
     ledger.lose("ignore-regions", (valid & unwanted_regions).sum())
     ledger.lose("frames-without-label-files", cases[missing_label_file])
     ledger.lose("unlabelled-images", len(data.inventory.unlabelled_images))
 
-    kept = valid & ~labelling.dropped & ~unwanted_regions
+    kept = valid & ~unlisted & ~unwanted_regions
     data = data.with_images(source_row=np.arange(len(images))).with_annotations(source_row=np.arange(len(kept)))
     selected = _with_sizes(data.select(images, kept), writer, options, ledger)
     selected = selected.with_details(shapes=writer.holds_shapes or options.shapes != "box")
+    ledger.change("rotated-boxes", selected.is_rotated.sum())
+    selected = _with_regions(selected.with_rotations_as_polygons(), labelling.regions[kept], ledger)
     for kind, count in selected.inventory.unread.items():
         ledger.lose(kind, count)
     selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
     return _with_portable_splits(selected)
+
+
+def _with_regions(data: Dataset, rows: columns.BoolArray, ledger: Ledger) -> Dataset:
+    """An ignore region is a box and no more."""
+    if not rows.any():
+        return data
+    ledger.change("dontcare-boxes-made-ignore-regions", rows.sum())
+    ledger.lose("masks", (rows & data.has_mask).sum())
+    ledger.lose("keypoints", (rows & (columns.integers(data.annotations["keypoint_numbers"]) > 0)).sum())
+    names = "segmentation", "mask_type", "keypoints", "keypoint_numbers", "iscrowd", "rotation"
+    data = data.with_annotations(**{name: columns.only_where(~rows, data.annotations[name]) for name in names})
+    return as_regions(data, rows)
 
 
 def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, ledger: Ledger) -> Dataset:
@@ -63,12 +82,23 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     is_valid = ~inspection.invalid(TableName.CATEGORIES)
     class_of_id: defaultdict[str, dict[int, int]] = defaultdict(dict)
     model_rows = np.full(len(names), NO_ROW)  # the declaration whose other fields each class keeps
-    for row, category in sorted(enumerate(declared), key=lambda item: item[1]["name"] not in renames):
+    # Of several, one that has the name already, and then the first whose id is the most used.
+    rows = inspection.data.category_rows
+    uses = Counter[tuple[str, int]]()
+    for category, count in zip(declared, np.bincount(rows[rows != NO_ROW]).tolist(), strict=False):
+        uses[category["name"], category["id"]] += count
+    first_file = {each["name"]: each["file"] for each in reversed(declared)}
+
+    def rank(row: int) -> tuple[bool, bool, int]:
+        name, file, identity = (declared[row][key] for key in ("name", "file", "id"))
+        return name in renames, file != first_file[name], -uses[name, identity]
+
+    for row in sorted(range(len(declared)), key=rank):
+        category = declared[row]
         label = label_of.get(renames.get(category["name"], category["name"]))
         if label is not None and is_valid[row]:
             class_of_id[category["file"]][category["id"]] = label
-            if model_rows[label] == NO_ROW or declared[model_rows[label]]["name"] in renames:
-                model_rows[label] = row
+            model_rows[label] = row if model_rows[label] == NO_ROW else model_rows[label]
 
     categories = columns.with_columns(columns.take(data.categories, model_rows), name=names)
     ids = categories["id"].to_pylist()

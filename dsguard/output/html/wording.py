@@ -52,6 +52,7 @@ def omissions(report: Report, groups: Sequence[Group], hidden_rules: frozenset[s
     if any(LINKED_FROM_OUTSIDE in figure.notes for figure in figures):
         yield "Images that are links out of the dataset are not shown, unless `--images` names their folder."
     if skipped := report.summary.skipped_rules:
-        yield f"No image was opened, so these rules were skipped: {listed(skipped, 20)}."
+        done = "found" if report.lacks_images else "opened"
+        yield f"No image was {done}, so these rules were skipped: {listed(skipped, 20)}."
     if hidden_rules:
         yield f"These rules were turned off: {listed(sorted(hidden_rules), 8)}."

@@ -21,8 +21,7 @@ _MOST_IN_ONE_IMAGE = 1000  # matching is quadratic, and in Python
 _KEYS = {"id": {zero_annotation_id.name, unsafe_id.name}, "area": {missing_field.name}, "iscrowd": {missing_field.name}}
 _CAUSE = replace(
     cause_named("broken-evaluation"),
-    hint="pycocotools needs a valid box, `area`, `iscrowd` and a unique integer id from 1 in each "
-    "annotation. `dsguard convert coco coco` writes a copy that has them.",
+    hint="pycocotools needs a valid box, `area`, `iscrowd` and a unique integer id from 1 in each annotation.",
 )
 
 Record = dict[str, Any]

@@ -32,7 +32,7 @@ DATA_CAUSES = (
     _data_cause(
         "unlisted-class",
         "A box has a class that the loader does not know.",
-        "List the class, or rename or drop it with `dsguard convert --classes … --map … --drop-unlisted`.",
+        "List the class, or rename or drop it: a conversion does so with --classes, --map and --drop-unlisted.",
         confirm=f"{CHECK} --classes A,B,C",
         specific=("KeyError: DontCare", "DontCare is not in list"),
         ambiguous=(_NO_ARRAY,),
@@ -98,13 +98,13 @@ DATA_CAUSES = (
     _data_cause(
         "duplicate-id",
         "An annotation id is used twice.",
-        "Renumber the annotations; `dsguard convert coco coco` does.",
+        "Give each annotation an id of its own.",
         specific=("Annotation ids in…are not unique",),
     ),
     _data_cause(
         "unsafe-id",
         "Ids are text, and the loader or the evaluator needs whole numbers.",
-        "Number the images and annotations from 1; `dsguard convert coco coco` does.",
+        "Number the images and annotations from 1.",
         specific=("too many dimensions str", "in evaluateImg…could not convert string to float"),
         ambiguous=("could not convert string to float", "in loadImgs…KeyError", "in _load_image…KeyError"),
         regex=r"KeyError: '[a-z]'",  # pycocotools takes a text id for a list of its letters
@@ -112,7 +112,7 @@ DATA_CAUSES = (
     _data_cause(
         "missing-field",
         "The COCO file lacks `area`, `iscrowd` or `info`.",
-        "Add the field; `dsguard convert coco coco` writes all three.",
+        "Add the field.",
         specific=("KeyError: area", "KeyError: iscrowd", "KeyError: info"),
     ),
     _data_cause(

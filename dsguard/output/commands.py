@@ -1,0 +1,55 @@
+"""The commands that a report suggests, whole: with the dataset's path, a new folder, and the user's own flags."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dsguard.core.report import Report
+
+_READING = ("images", "labels_only", "voc_origin", "encoding", "config")
+_JUDGING = ("format", "classes", "map", "drop_unlisted", "target", "train_size", "num_classes", "select", "ignore")
+
+
+class Invocation(NamedTuple):
+    path: str
+    options: Mapping[str, Any]
+    """As the command line gave them."""
+
+    def _flags(self, names: Sequence[str]) -> Iterator[str]:
+        for name in names:
+            flag, value = name.replace("_", "-"), self.options.get(name)
+            if isinstance(value, bool):
+                yield f"--{'' if value else 'no-'}{flag}"
+            elif value is not None:
+                yield from chain.from_iterable(
+                    (f"--{flag}", str(v)) for v in (value if isinstance(value, list) else [value])
+                )
+        yield from ["--no-config"] if self.options.get("no_config") and "config" in names else ()
+
+    def _new_folder(self, root: str | None, ending: str) -> str:
+        """In the working directory, or beside the dataset if that would put it inside."""
+        source = os.path.realpath(root or self.path)
+        folder = os.path.relpath(os.path.dirname(source)) if Path.cwd().is_relative_to(source) else ""
+        name = re.sub(r"\.zip$|[^\w.-]+", "", os.path.basename(source)).lstrip("-.") or "dataset"
+        names = (os.path.join(folder, f"{name}-{ending}{f'-{n}' if n > 1 else ''}") for n in count(1))
+        return next(each for each in names if not os.path.lexists(each))
+
+    def _command(self, report: Report, *words: str, ending: str, flags: Sequence[str]) -> str:
+        path = f"./{self.path}" if self.path.startswith("-") else self.path
+        return shlex.join(["dsguard", *words, path, self._new_folder(report.root, ending), *flags])
+
+    def fix(self, report: Report) -> str:
+        """What is found depends on the flags, so `fix` needs the same ones."""
+        return self._command(report, "fix", ending="fixed", flags=list(self._flags([*_READING, *_JUDGING])))
+
+    def rewriting(self, report: Report) -> str | None:
+        if report.rewriting is None:
+            return None
+        own, flags = report.dataset.format, [*report.rewriting, *self._flags(_READING)]
+        return (
+            f"`{self._command(report, 'convert', own, own, ending='standard', flags=flags)}` writes the standard syntax"
+        )
