@@ -68,7 +68,7 @@ def test_only_formats_and_trainers_spell_their_names():
         ("smoke", dsguard.smoke_train, set()),
         ("fix", dsguard.fix, set()),
         ("stats", dsguard.stats, set()),
-        ("convert", dsguard.convert, {"to", "format"}),  # arguments on the command line
+        ("convert", dsguard.convert, {"to"}),  # an argument on the command line
     ],
 )
 def test_keywords_are_the_flags(command, function, only_in_python):

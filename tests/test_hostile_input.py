@@ -113,7 +113,7 @@ def test_the_xml_reader_fetches_nothing(tmp_path):
     assert (report.summary.by_rule, "secret" in report.to_json()) == ({"unreadable-file": 1}, False)
 
 
-def test_files_that_vanish_are_findings(tmp_path, monkeypatch):
+def test_files_that_vanish_stop_the_run(tmp_path, monkeypatch):
     walk = LocalStorage.walk
 
     def walk_then_remove(storage, *arguments):
@@ -124,7 +124,8 @@ def test_files_that_vanish_are_findings(tmp_path, monkeypatch):
 
     b.build("coco", tmp_path)
     monkeypatch.setattr(LocalStorage, "walk", walk_then_remove)
-    assert dsguard.check(tmp_path).summary.by_rule == {"unreadable-file": 1, "corrupt-image": 1}
+    with pytest.raises(dsguard.UsageError, match="changed during the run"):
+        dsguard.check(tmp_path)
 
 
 @linux_only

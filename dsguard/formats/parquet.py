@@ -160,8 +160,9 @@ def _annotation_facts(annotations: pa.Table, images: pa.Table, categories: pa.Ta
         is_known = columns.present(facts[name]) | (columns.flags(annotations["ignore_region"]) & (name == "category"))
         facts[f"unknown_{name}"] = columns.only_where(~is_known, written)
     extras = annotations["extra"].to_pylist()
-    fields = (_parsed(text, dict[str, msgspec.Raw]) if '"rotation"' in (text or "") else {} for text in extras)
-    facts["rotation"] = [rotation_in(bytes(each["attributes"])) if "attributes" in each else None for each in fields]
+    raw = dict[str, msgspec.Raw]
+    attributes = (_parsed(text, raw).get("attributes") if '"rotation"' in (text or "") else None for text in extras)
+    facts["rotation"] = [None if each is None else rotation_in(bytes(each)) for each in attributes]
     texts = zip(annotations["segmentation"].to_pylist(), annotations["keypoints"].to_pylist(), strict=True)
     shapes = [shape_columns(_parsed(mask), _parsed(points)) for mask, points in texts]
     derived = {name for each in shapes for name in each}.difference(annotations.schema.names)

@@ -1,9 +1,12 @@
 """Noticing that a source changed during the run, so that no verdict is given on files that are no longer there."""
 
+from functools import cache
+
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
-from dsguard.core.files import join, parent
+from dsguard.core.files import base_name, join, parent
+from dsguard.rules.records import unreadable_file
 
 
 def require_unchanged(data: Dataset) -> None:
@@ -11,7 +14,10 @@ def require_unchanged(data: Dataset) -> None:
     inventory, storage = data.inventory, data.source.storage
     if not inventory.listed_at:
         return
-    used = [*inventory.used, *columns.codes(data.images["path"])[1]]
+    listed = cache(lambda folder: set(inventory.listing.folders.get(folder, ())))
+    reported = {found.file or "" for found in data.source.diagnostics if found.case is unreadable_file}
+    absent = {path for path in reported if base_name(path) not in listed(parent(path))}
+    used = [*(path for path in inventory.used if path not in absent), *columns.codes(data.images["path"])[1]]
     path = storage.changed(used, inventory.listed_at)
     label_folders = (
         {} if inventory.only_file else {parent(path): path for path in columns.codes(data.images["file"])[1]}
@@ -19,7 +25,7 @@ def require_unchanged(data: Dataset) -> None:
     for folder in label_folders.keys() & inventory.listing.folders.keys():
         if path is None and storage.changed([folder], inventory.listed_at) is not None:  # a folder's time is cheap
             suffix = "." + label_folders[folder].rpartition(".")[2]
-            names = set(storage.walk(folder, depth=0).folders.get(folder, ())) - set(inventory.listing.folders[folder])
+            names = set(storage.walk(folder, depth=0).folders.get(folder, ())) - listed(folder)
             path = next((join(folder, name) for name in sorted(names) if name.endswith(suffix)), None)
     if path is not None:
         raise UsageError(f"{path} changed during the run: run again once nothing is writing to the dataset")

@@ -111,7 +111,10 @@ def test_smoke_without_the_extra(tmp_path):
 
 def test_fix_lists_its_changes_and_checks_the_copy(tmp_path):
     source = b.build("kitti", tmp_path / "in", b.kitti(box=(130, 63, 93, 96)), b.remove("val/image_2/img_006.png"))
-    assert "1 finding can be fixed by `dsguard fix`, and 1 more with --unsafe" in run("check", source).stdout
+    assert (
+        f"fixed by `dsguard fix {source} in-fixed`, and 1 more with --unsafe (1 by removal)"
+        in run("check", source).stdout
+    )
     done = run("fix", source, "--dry-run")
     assert (done.exit_code, done.stdout.splitlines()[0]) == (1, "fix[inverted-box] corners swapped: 1")
     done = run("fix", source, tmp_path / "out", "--unsafe", "--output", "json")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -65,7 +66,9 @@ def test_a_pipe_is_never_folded_and_coloured_only_by_force(data):
 def test_a_narrow_terminal_folds_between_words(on_screen, command):
     lines = on_screen(command, COLUMNS="40", NO_COLOR="1").splitlines()
     assert f"  {LONG_NAME}:2" in lines
-    assert [text for text in lines if cell_len(text) > 40 and " " in text.strip() and "error: " not in text] == []
+    assert [
+        text for text in lines if cell_len(text) > 40 and " " in text.strip() and not re.search("error: |^ *`", text)
+    ] == []
 
 
 @pytest.mark.parametrize("width", [40, 80])

@@ -77,7 +77,9 @@ main()
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize(("how", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGINT", 130), ("full", 2)])
+@pytest.mark.parametrize(
+    ("how", "status"), [("SIGKILL", -9), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGINT", 130), ("full", 2)]
+)
 @pytest.mark.parametrize("exists", [False, True])
 def test_output_appears_whole_or_not_at_all(how, status, exists, tmp_path):
     source, out = b.build("voc", tmp_path / "in"), tmp_path / "out"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -80,7 +81,10 @@ def test_a_newer_version_is_refused(stored):
     [
         (lambda path: path.unlink(), "cannot be opened"),
         (lambda path: path.write_bytes(path.read_bytes()[:900]), "not a table"),
-        (lambda path: edit_table(path, lambda table: table.replace_schema_metadata({})), "did not write it"),
+        (
+            lambda path: edit_table(path, lambda table: table.select([0]).replace_schema_metadata({})),
+            "did not write it",
+        ),
         (lambda path: edit_table(path, lambda table: table.drop_columns("key")), "not a table"),
         (lambda path: edit_table(path, lambda table: pa.concat_tables([table] * 2)), "same key"),
     ],
@@ -89,6 +93,15 @@ def test_a_damaged_table_is_a_finding(spoil, says, stored):
     spoil(stored / "images.parquet")
     [finding] = dsguard.check(stored, labels_only=True).findings
     assert (finding.rule, finding.file, says in finding.message) == ("unreadable-file", "images.parquet", True)
+
+
+@pytest.mark.parametrize("names", [["annotations"], ["images", "annotations", "categories"]])
+def test_tables_that_pandas_saved_again_open(names, stored):
+    before = b.boxes_of(dsguard.load(stored, labels_only=True))
+    for name in names:
+        pd.read_parquet(stored / f"{name}.parquet").to_parquet(stored / f"{name}.parquet")
+    assert b.boxes_of(dsguard.load(stored, labels_only=True)) == before
+    assert dsguard.check(stored, labels_only=True).ok
 
 
 def test_an_edited_table_is_judged_by_the_rules(stored):

@@ -134,7 +134,7 @@ def test_legacy_code_pages_are_read_with_a_warning(fmt, name, encoding, tmp_path
     b.build(fmt, tmp_path, b.rewrite(files, lambda text: text.replace("bicycle", name).encode(encoding)))
     report = dsguard.check(tmp_path)
     assert (report.dataset.classes[name], set(report.summary.by_rule)) == (6, {"nonstandard-syntax"})
-    assert "save it as UTF-8" in report.findings[0].message
+    assert "--encoding" in report.dataset.remarks[0]
 
 
 def test_a_list_with_a_byte_order_mark(tmp_path):

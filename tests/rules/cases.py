@@ -28,8 +28,9 @@ from tests.rules.changes import (
     text_image_ids,
     with_keypoints,
     with_piece,
+    with_yolo_copy,
 )
-from tests.rules.fires import classes, exports, images, shapes, structure, syntax
+from tests.rules.fires import accounting, classes, exports, images, shapes, structure, syntax
 
 __all__ = [
     "DEEP",
@@ -62,11 +63,14 @@ def named(table, mark=""):
     }
 
 
-FIRES = syntax.FIRES | structure.FIRES | classes.FIRES | shapes.FIRES | images.FIRES
+FIRES = syntax.FIRES | structure.FIRES | classes.FIRES | shapes.FIRES | images.FIRES | accounting.FIRES
 VARIANTS = syntax.VARIANTS | structure.VARIANTS | classes.VARIANTS | shapes.VARIANTS | images.VARIANTS
-FIRING_CASES = named(FIRES) | named(VARIANTS, "v") | named(exports.VARIANTS, "v")
+FIRING_CASES = named(FIRES) | named(VARIANTS, "v") | named(exports.VARIANTS, "v") | named(accounting.MORE, "m")
 
 QUIET = {
+    "unread-labels": [quiet("voc", b.add("train.csv", "filename,xmin,ymin,xmax,ymax\nimg_003.jpg,1,1,9,9\n"))],
+    "label-copies-differ": [quiet("voc", with_yolo_copy)],
+    "rotated-box": [quiet("coco", b.annotation(attributes={"rotation": 0.0}))],
     "unreadable-file": [quiet("coco", b.add("package.json", "{oops"), b.add("annotations/notes.json", {"a": 1}))],
     "malformed-record": [
         quiet("kitti", b.rewrite("*/label_2/*", lambda t: t.replace("\n", " 1.0\n"))),

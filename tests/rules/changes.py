@@ -140,3 +140,9 @@ def next_frame(root):
     ImageDraw.Draw(picture).rectangle([60, 5, 75, 25], fill="yellow")
     b.put(root / "images/val/img_006.jpg", picture)
     b.put(root / "labels/val/img_006.txt", b.yolo_file(5))
+
+
+def with_yolo_copy(root):
+    """Of a VOC dataset, as a conversion script leaves it."""
+    for i in range(8):
+        b.put(root / f"labels/img_{i:03d}.txt", b.yolo_file(i))

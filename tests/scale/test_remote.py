@@ -4,8 +4,12 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import pytest
+import s3fs
+from botocore.exceptions import ClientError
+from s3fs.errors import translate_boto_error
 
 import dsguard
 from dsguard.loading import scan
@@ -91,7 +95,8 @@ def test_reads_are_under_way_together(upload, tmp_path, monkeypatch, suffix):
     url, meeting, read = upload(b.build("kitti", tmp_path / "data")), threading.Barrier(8), remote.RemoteStorage.read
 
     def read_with_the_others(storage, path, *span):
-        if path.endswith(suffix) and threading.current_thread() is not threading.main_thread():
+        is_sample = span == (0, 4096)
+        if path.endswith(suffix) and not is_sample and threading.current_thread() is not threading.main_thread():
             met.append(meeting.wait(60))
         return read(storage, path, *span)
 
@@ -188,3 +193,22 @@ def test_other_file_systems(tmp_path, form):
     for path in root.rglob("*.*") if form.startswith("memory") else ():
         memory.pipe(f"{form}/{path.relative_to(root)}", path.read_bytes())
     assert json.loads(dsguard.check(form.format(root)).to_json()) == json.loads(dsguard.check(root).to_json())
+
+
+@pytest.mark.parametrize("code", ["ExpiredToken", "RequestTimeTooSkewed", "InvalidObjectState", "NoSuchBucket"])
+def test_an_outage_is_not_bad_data(code, upload, tmp_path, monkeypatch):
+    url = upload(b.build("coco", tmp_path / "data"))
+    cat_file = s3fs.S3FileSystem._cat_file
+
+    async def refuse_one(files, path, *arguments, **options):
+        if path.endswith(b.JPEG):
+            raise translate_boto_error(ClientError({"Error": {"Code": code, "Message": code}}, "GetObject"))
+        return await cat_file(files, path, *arguments, **options)
+
+    monkeypatch.setattr(s3fs.S3FileSystem, "_cat_file", refuse_one)
+    s3fs.S3FileSystem.clear_instance_cache()
+    for command in (dsguard.check, partial(dsguard.fix, destination=tmp_path / "out", unsafe=True)):
+        with pytest.raises(dsguard.UsageError, match=code):
+            command(url, cache=False, jobs=1)
+    s3fs.S3FileSystem.clear_instance_cache()
+    assert not (tmp_path / "out").exists()

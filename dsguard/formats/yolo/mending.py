@@ -135,7 +135,7 @@ def _with_keypoint_cause(context: Context, config: Config, found: Diagnostic) ->
         return found.mended_by(_drop_last, "The last column seems to be a confidence: remove it.")
     shape = _keypoint_shape(numbers) if numbers.size else None
     is_every_row = found.count == context.kept.sum()
-    has_own_line = sum(config.lines["kpt_shape"][0] in lines for lines in config.lines.values()) == 1
+    has_own_line = sum(config.lines["kpt_shape"].start == lines.start for lines in config.lines.values()) == 1
     if is_every_row and has_own_line and shape != stated and (shape or not numbers.size):
         hint = f"The rows fit kpt_shape: {list(shape)}. Write that in" if shape else "Remove kpt_shape from"
         return found.mended_by(partial(_set_shape, config, shape), f"{hint} {literal(config.path)}.")

@@ -58,7 +58,10 @@ VARIANTS = {
         error("labelme", b.add(LABELME, '{"shapes": ' + "[" * 100_000), at=LABELME, says="nested too deeply"),
         error("parquet", b.truncate("images.parquet"), at="images.parquet", says="is not a table"),
         error(
-            "parquet", parquet("images", lambda t: t.replace_schema_metadata()), at="images.parquet", says="metadata"
+            "parquet",
+            parquet("images", lambda t: t.drop_columns("extra").replace_schema_metadata()),
+            at="images.parquet",
+            says="metadata",
         ),
         error("parquet", stored_column("images", "split", None), at="images.parquet", says="has no split"),
         error("parquet", stored_column("categories", "key", 1), at="categories.parquet", says="same key"),

@@ -105,11 +105,10 @@ def test_a_repeat_with_another_mask_is_not_safe_to_drop(tmp_path):
     assert fix(tmp_path, "coco", every_mask([SQUARE[:6]]), twin).changes == {}
 
 
-def test_a_polygon_is_clipped_point_by_point(tmp_path):
+def test_a_polygon_is_cut_at_the_border(tmp_path):
     fix(tmp_path, "yolo", every_row("labels/*/*", as_polygon), b.yolo("2 0.5 0.5 1.2 0.5 0.9 0.9"))
-    assert (tmp_path / "out" / b.YOLO).read_text().splitlines()[
-        1
-    ] == "2 0.500000 0.500000 1.000000 0.500000 0.900000 0.900000"
+    row = (tmp_path / "out" / b.YOLO).read_text().splitlines()[1]
+    assert row == "2 0.500000 0.500000 1.000000 0.500000 1.000000 0.766667 0.900000 0.900000"
 
 
 def test_removing_the_only_zero_does_not_shift_the_other_boxes(tmp_path):

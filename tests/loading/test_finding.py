@@ -158,9 +158,8 @@ def test_other_coco_files_are_passed_over_by_name(tmp_path):
 
 
 def test_two_formats_are_both_named(tmp_path):
-    b.build("kitti", b.build("voc", tmp_path))
-    with pytest.raises(dsguard.UsageError, match="--format kitti or --format voc"):
-        dsguard.check(tmp_path)
+    dataset = dsguard.check(b.build("kitti", b.build("voc", tmp_path))).dataset
+    assert (dataset.format, "--format kitti" in dataset.passed_over["train/label_2"]) == ("voc", True)
     assert dsguard.check(tmp_path, format="voc").findings == []
 
 
@@ -224,7 +223,7 @@ def test_a_neighbouring_datasets_images_are_not_taken(tmp_path):
 
 def test_images_above_the_root_are_pointed_out(tmp_path, monkeypatch):
     monkeypatch.chdir(b.build("voc", tmp_path))
-    assert "--images JPEGImages" in dsguard.check("Annotations").dataset.remarks[0]
+    assert "--images JPEGImages" in dsguard.check("Annotations").findings[0].hint
 
 
 @pytest.mark.parametrize("base", ["../datasets/tiny", "{tmp}/datasets/tiny"])
