@@ -13,6 +13,8 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".pnm", ".jp2", ".avif", ".heic", ".heif", ".dng"),
 )
 
+ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
+
 
 @dataclass
 class Listing:

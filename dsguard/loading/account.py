@@ -120,7 +120,7 @@ def with_account(data: Dataset, tree: Tree, label_files: Collection[str], known:
         else:
             passed_over |= {entry.path: why.reason for entry in entries}
         if missed := [entry.path for entry in entries if entry.is_missed]:
-            more = f", and so {counted(len(missed) - 1, 'more here {is|are}')}" if missed[1:] else ""
+            more = f", nor {counted(len(missed) - 1, 'more {file|files} in its folder')}" if missed[1:] else ""
             faults.append(unread_labels.in_file(f"it is not read{more}: {why.reason}", missed[0]))
     lost = sum(len(entries) for (_, why), entries in groups.items() if why.holds_labels)
     data = data.with_inventory(

@@ -12,7 +12,7 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Floats
 from dsguard.core.dataset import Dataset
-from dsguard.core.files import parent, stem
+from dsguard.core.files import ARCHIVE_SUFFIXES, parent, stem
 from dsguard.core.options import PathLike, ReadOptions
 from dsguard.core.schemas import QUARTER_TURNS
 from dsguard.core.wording import counted, listed
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from dsguard.images.decoding import ImageFacts
 
 _NAMES_TO_TRY = 200
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".tar.xz", ".tar.bz2", ".7z", ".rar")
 
 
 def load_dataset(
@@ -117,6 +116,9 @@ def _drawn_before_rotation(data: Dataset) -> BoolArray:
 
 def _images_hint(data: Dataset, tree: Tree) -> str:
     """The root is the folder that was given, so images above it are pointed out and not used."""
+    otherwise = "--images DIR, or --labels-only to check without them."
+    if archives := [path for paths in tree.listing.paths(*ARCHIVE_SUFFIXES).values() for path in paths]:
+        return f"They may be in {listed(archives, 3)}: unpack {'them' if archives[1:] else 'it'}. Or pass {otherwise}"
     if not (tree.options.images or tree.only_file or tree.config_file) and os.path.isdir(data.root):
         by_stated_name = data.source.format.states_image_paths
         stated = filter(None, data.images["file_name" if by_stated_name else "file"][:_NAMES_TO_TRY].to_pylist())
@@ -125,10 +127,4 @@ def _images_hint(data: Dataset, tree: Tree) -> str:
         if nearby and nearby[0] != root:
             folder = shlex.quote(os.path.relpath(nearby[0].path / parent(nearby[2])))
             return f"Some of these names are in {folder}: pass --images {folder}"
-    archives = [path for paths in tree.listing.paths(*_ARCHIVES).values() for path in paths]
-    unpack = (
-        f"They may be in {listed(archives, 3)}: unpack {'them' if archives[1:] else 'it'}. Or pass"
-        if archives
-        else "Pass"
-    )
-    return f"{unpack} --images DIR, or --labels-only to check without them."
+    return f"Pass {otherwise}"

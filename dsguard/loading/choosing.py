@@ -1,8 +1,10 @@
 """Choosing the dataset, when a folder holds labels in several formats."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +12,14 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
-from dsguard.core.files import folded, parent, stem
+from dsguard.core.files import ARCHIVE_SUFFIXES, IMAGE_SUFFIXES, folded, parent, stem
 from dsguard.core.folders import Territory, demo_folder
 from dsguard.core.wording import listed
 from dsguard.formats import FORMATS
 from dsguard.formats.base import Evidence, Format, FormatMatch, PassedOver, Tree
+from dsguard.formats.common import foreign
 
+_FILES_FOR_A_LEAD = 20
 _MINOR = 4
 """Labels for this many times fewer images are a sample or a part, and no rival."""
 
@@ -102,7 +106,8 @@ def choose(path: str, readings: list[Reading], wanted: str) -> Choice:
     if not allowed:
         if shown:
             raise UsageError(f"the dataset is {shown[0].format.name}, not {wanted}")
-        seen = listed([f"{place or path} holds {why.reason}" for place, why in passed_over.items()], 3)
+        reasons = {place: why.reason for place, why in passed_over.items()} | _leads(readings[0].tree, passed_over)
+        seen = listed([f"{place or path} holds {why}" for place, why in reasons.items()], 3)
         kind = "" if wanted == "auto" else f"{wanted} "
         raise UsageError(f"no {kind}dataset was recognised in {path}{f': {seen}' if seen else ''}")
     candidates = [each for each in allowed if each in shown] or allowed
@@ -119,6 +124,20 @@ def choose(path: str, readings: list[Reading], wanted: str) -> Choice:
             why = PassedOver(f"the labels again as {name}, and compared. --format {name} reads those", False)
         passed_over |= dict.fromkeys(each.match.files, why)
     return Choice(chosen, copies, passed_over | dict(chosen.match.passed_over))
+
+
+def _leads(tree: Tree, known: Collection[str]) -> dict[str, str]:
+    """For a refusal: the first file of each folder that may hold the labels."""
+    images = {stem(path) for paths in tree.listing.paths(*IMAGE_SUFFIXES).values() for path in paths}
+    found: dict[str, str] = {}
+    for folder, paths in tree.candidates(*foreign.SUFFIXES).items():
+        unknown = [] if folder in known else [path for path in paths[:_FILES_FOR_A_LEAD] if path not in known]
+        kinds = (
+            (path, foreign.kind_of_labels(path, tree.head(path, 4096) or b"", stem(path) in images)) for path in unknown
+        )
+        found |= dict(islice(((path, kind) for path, kind in kinds if kind), 1))
+    archives = () if tree.only_file else tree.listing.paths(*ARCHIVE_SUFFIXES).values()
+    return found | {paths[0]: "an archive, which was not opened" for paths in archives}
 
 
 def _best(path: str, candidates: list[Reading]) -> Reading:

@@ -72,7 +72,9 @@ def print_conversion(console: Console, result: ConversionResult, seconds: float)
     for (title, colour), block in blocks.items():
         if block:
             lines += [Text(), line((title, f"bold {colour}")), *block]
-    verdict = f"wrote {result.destination}{'' if result.losses else ' with nothing lost'}"
+    has_passed_over = any(remark.startswith("passed over ") for remark in result.remarks)
+    claim = ", and lost nothing from the files that were read" if has_passed_over else " with nothing lost"
+    verdict = f"wrote {result.destination}{'' if result.losses else claim}"
     show(console, [*lines, Text(), line((verdict, "bold green"), (f" in {seconds:.1f} s", "dim"))])
 
 

@@ -144,7 +144,7 @@ class RemoteStorage(FlatStorage):
             try:
                 content: bytes = self._store.files.cat_file(self._key(path), start=start or (end and 0), end=end)
             except FileNotFoundError as error:
-                raise FileNotFoundError(errno.ENOENT, "No such file") from error
+                raise FileNotFoundError(errno.ENOENT, "No such file") from error.__cause__  # with the store's code
             except Exception:
                 if start >= self.size(path):  # a range past the end is refused, and in an empty file every range is
                     return b""

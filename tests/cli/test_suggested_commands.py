@@ -50,8 +50,8 @@ def test_on_each_fault(name, tmp_path):
 @pytest.mark.parametrize("flags", [(), ("--labels-only",), ("--target", "ultralytics")])
 def test_a_rewrite_keeps_the_masks(flags, tmp_path):
     b.build("yolo", tmp_path / "in", every_row("labels/*/*", as_polygon), saved_as("data.yaml", "utf-16"))
-    [command] = follow("in", *flags) or [None]
-    assert command is None if "--target" in flags else command[5:7] == ["--shapes", "obb"]
+    [command] = follow("in", *flags)
+    assert command[5:7] == ["--shapes", "obb"]
 
 
 def test_the_copy_is_put_beside_a_dataset_that_is_the_working_directory(tmp_path, monkeypatch):

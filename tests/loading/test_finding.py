@@ -159,7 +159,8 @@ def test_other_coco_files_are_passed_over_by_name(tmp_path):
 
 def test_two_formats_are_both_named(tmp_path):
     dataset = dsguard.check(b.build("kitti", b.build("voc", tmp_path))).dataset
-    assert (dataset.format, "--format kitti" in dataset.passed_over["train/label_2"]) == ("voc", True)
+    other = {"voc": "kitti", "kitti": "voc"}[dataset.format]
+    assert all(f"--format {other}" in why for why in dataset.passed_over.values() if why != "holds no labels")
     assert dsguard.check(tmp_path, format="voc").findings == []
 
 

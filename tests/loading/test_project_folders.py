@@ -34,7 +34,10 @@ def test_a_cloned_trainer_is_no_rival(tmp_path):
     b.put(tmp_path / "trainer/data/coco128.yaml", STOCK)
     b.put(tmp_path / "trainer/data.yaml", STOCK)
     b.put(tmp_path / "trainer/tests/data/demo.json", b.coco_file([20]))
+    b.put(tmp_path / "runs/results.csv", "epoch,box_loss,cls_loss,map50\n1,0.9,0.8,0.1\n2,0.8,0.7,0.2\n")
+    b.put(tmp_path / "runs/results.png", b.picture(20))
     report = dsguard.check(tmp_path)
+    assert report.dataset.passed_over["runs/results.csv"] == "holds no labels"
     assert (report.findings, list(report.dataset.classes)) == ([], b.NAMES)
     assert "trainer/tests/data/demo.json" in report.dataset.passed_over
 
@@ -92,6 +95,13 @@ def test_one_coco_file_covers_several_image_folders(tmp_path):
     for i in range(8):
         b.put(tmp_path / f"{'day' if i < 5 else 'night'}/img_{i:03d}.jpg", b.encoded(i, "JPEG"))
     assert dsguard.check(tmp_path).ok
+
+
+def test_a_refusal_names_what_may_hold_the_labels(tmp_path):
+    b.put(tmp_path / "data/boxes.csv", "file,xmin,ymin,xmax,ymax\na.jpg,1,2,30,40\n")
+    b.put(tmp_path / "export.zip", "PK")
+    with pytest.raises(dsguard.UsageError, match=r"data/boxes\.csv holds labels .* export\.zip holds an archive"):
+        dsguard.check(tmp_path)
 
 
 def test_no_image_at_all_is_said_once(tmp_path):

@@ -47,7 +47,8 @@ class _Kind(Enum):
 
 
 _PREFERENCE = list(_Kind)
-_HOLD_NO_LABELS = (_Kind.SCORED, _Kind.NO_BOXES, _Kind.NO_ANNOTATIONS)
+# A keypoints file is another task's, and repeats the boxes of the file beside it.
+_NO_LOSS_BESIDE_BOXES = (_Kind.KEYPOINTS, _Kind.SCORED, _Kind.NO_BOXES, _Kind.NO_ANNOTATIONS)
 _NEVER_READ = (_Kind.CAPTIONS, _Kind.PANOPTIC, _Kind.RESULTS, _Kind.PART, _Kind.OTHER)
 
 
@@ -160,7 +161,7 @@ def _choose(tree: Tree, files: list[_File], passed_over: dict[str, PassedOver]) 
         best = min((file.kind for file in group), key=_PREFERENCE.index)
         paths = [file.path for file in group if file.kind is best]
         for path, kind in (file for file in group if file.kind is not best):
-            passed_over[path] = PassedOver(f"{kind.value}, beside {paths[0]}", kind not in _HOLD_NO_LABELS)
+            passed_over[path] = PassedOver(f"{kind.value}, beside {paths[0]}", kind not in _NO_LOSS_BESIDE_BOXES)
         if len(paths) > 1 and all(roles.role_word(stem(path)) for path in paths):
             chosen |= {path: stem(path) for path in paths}  # train_part1, train_part2
         else:

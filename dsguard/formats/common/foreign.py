@@ -34,6 +34,8 @@ def kind_of_labels(path: str, head: bytes, is_about_an_image: bool) -> str | Non
         return None if kind is RowKind.CALIBRATION else str(kind)
     lines = [line for line in text.splitlines() if line.strip()][:8]
     rows = sum(sum(parse_number(field) is not None for field in _SEPARATORS.split(line)) >= 4 for line in lines)
+    if lines and "epoch" in lines[0].lower():  # a trainer's log, which may have a chart of the same name
+        return None
     has_header = any(_BOX_COLUMN.search(line) for line in lines[:3])
     is_table = rows * 2 >= len(lines) > 0 and (is_about_an_image or IMAGE_NAME.search(text))
     return UNKNOWN if is_table or (has_header and (rows or not name.endswith(".txt"))) else None

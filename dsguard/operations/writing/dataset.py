@@ -12,6 +12,7 @@ from dsguard.core.wording import counted
 from dsguard.formats import FORMATS, WRITERS
 from dsguard.formats.base import Ledger
 from dsguard.formats.manifest import Manifest, write_manifest
+from dsguard.loading.account import WRITTEN_BY_DSGUARD
 from dsguard.loading.changes import require_unchanged
 from dsguard.operations.writing import selection
 from dsguard.operations.writing.carrying import carried_over
@@ -19,6 +20,8 @@ from dsguard.operations.writing.destination import check_destination, check_link
 from dsguard.operations.writing.image_files import frame_files_of, write_frame_files, write_images
 from dsguard.operations.writing.verification import read_back
 from dsguard.parallel import Runner
+
+_NO_NEWS = NO_LABELS, WRITTEN_BY_DSGUARD.reason
 
 
 def write_dataset(
@@ -33,7 +36,7 @@ def write_dataset(
 
     writer, ledger = WRITERS[write.format], Ledger(remarks=list(remarks_on(inspection.context)))
     passed_over, source = data.inventory.passed_over.items(), data
-    ledger.remarks += [f"passed over {place}: {why}" for place, why in passed_over if why != NO_LABELS]
+    ledger.remarks += [f"passed over {place}: {why}" for place, why in passed_over if why not in _NO_NEWS]
     ledger.remarks += [] if data.source.has_images else ["labels only, so no image was written"]
     data = selection.select(inspection, writer, write, ledger)
     if not (~data.is_region).any() and (ledger.losses or not len(data.images)):
