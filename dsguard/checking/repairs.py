@@ -1,7 +1,7 @@
 """Which findings can be repaired, and which repairs are withheld because they could do harm."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from dsguard.rules.context import Context
 from dsguard.rules.records import UNREAD_RECORD
 
 _LEAST_FOR_A_CLASS, _LEAST_FOR_AN_UNKNOWN_CLASS = 2, 3
+_Protection = tuple[BoolArray, set[str], str]
 
 
 class Repair(NamedTuple):
@@ -49,7 +50,8 @@ def plan_repairs(context: Context, diagnostics: Iterable[Diagnostic]) -> list[Re
     removals = [each for each in repairs if each.fix.removes and not (each.fix.is_safe or each.withheld)]
     if not removals:
         return repairs
-    for rows, files, why in _emptied(context, removals):
+    after = _Aftermath(context, removals)
+    for rows, files, why in (*after.emptied_splits(), *after.emptied_classes()):
         repairs = [part for each in repairs for part in _withholding(context, each, rows, files, why)]
     return repairs
 
@@ -66,43 +68,58 @@ def _withholding(context: Context, repair: Repair, rows: BoolArray, files: set[s
         yield from (part for part in parts if part.findings)
 
 
-def _emptied(context: Context, removals: list[Repair]) -> Iterator[tuple[BoolArray, set[str], str]]:
-    """For splits, then for classes that these removals would leave with no box: their boxes, their files and why."""
-    data, in_files = context.data, {each.found[0].file for each in removals if each.found[0].key is not None}
-    gone = {name: columns.flags(data.table(name)["malformed"]) & bool(in_files) for name in TableName}
-    for found in (each.found[0] for each in removals if each.found[0].key is None):
-        rows = found.affected_rows
-        gone[found.table][rows if found.partners is None else rows[found.partners[rows] != rows]] = True
-    is_gone = gone[TableName.ANNOTATIONS] | context.of_images(gone[TableName.IMAGES])
-    is_box = ~data.is_region & (data.image_rows != NO_ROW)
-    is_left, (file_codes, file_names) = is_box & ~is_gone, columns.codes(data.images["file"])
-    has_unread = columns.lookup(np.array([name in in_files for name in file_names], bool), file_codes, False)
+class _Aftermath:
+    """What some removals would leave. Each public method gives the boxes and the files that must stay, and why."""
 
-    def files_of(images: BoolArray) -> set[str]:
-        return {file_names[code] for code in np.unique(file_codes[images]).tolist() if code != NO_ROW}
+    def __init__(self, context: Context, removals: list[Repair]) -> None:
+        data, firsts = context.data, [each.found[0] for each in removals]
+        self._context, self._data, self._removals = context, data, removals
+        self._files = {found.file for found in firsts if found.key is not None}
+        gone = {name: columns.flags(data.table(name)["malformed"]) & bool(self._files) for name in TableName}
+        for found in (found for found in firsts if found.key is None):
+            rows = found.affected_rows  # an image that is its own partner only leaves a list
+            gone[found.table][rows if found.partners is None else rows[found.partners[rows] != rows]] = True
+        self._is_gone = ~data.is_region & (gone[TableName.ANNOTATIONS] | context.of_images(gone[TableName.IMAGES]))
+        self._is_left = ~data.is_region & (data.image_rows != NO_ROW) & ~self._is_gone
 
-    left, lost = context.per_image(is_left), context.per_image(is_box & is_gone) + has_unread
-    if splits := [name for name, rows in data.splits.items() if lost[rows].any() and not left[rows].any()]:
-        images = columns.chosen(np.concatenate([data.splits[name] for name in splits]), len(left))
-        yield context.of_images(images), files_of(images), f"removal would leave no box in {_first_of(splits)}"
-    if not data.images or not (is_left.any() or left.any()):
-        yield ~data.is_region, files_of(np.ones(len(left), bool)), "removal would leave no box"
+    def _files_of(self, table: TableName, rows: BoolArray) -> set[str]:
+        codes, names = columns.codes(self._data.table(table)["file"])
+        return {names[code] for code in np.unique(codes[rows]).tolist() if code != NO_ROW}
 
-    codes, unknown = columns.codes(data.annotations["unknown_category"])
-    names = [*data.class_names, *unknown]
-    classes = np.where(codes == NO_ROW, data.class_rows, codes + len(data.class_names))
-    least = np.array([*[_LEAST_FOR_A_CLASS] * len(data.class_names), *map(_least_for_id, unknown)])
-    is_emptied: BoolArray = np.zeros(len(names), bool)
-    for among in (is_box, is_box & context.of_images(context.training_images)):
-        total, kept = (
-            np.bincount(classes[m & (classes != NO_ROW)], minlength=len(names)) for m in (among, among & is_left)
-        )
-        is_emptied |= (total >= least) & (kept == 0)
-    boxes = columns.lookup(is_emptied, classes, False)
-    unread = _classes_in_unread_rows(context, removals, is_left)
-    if emptied := [*(names[at] for at in np.flatnonzero(is_emptied)), *unread]:
-        files = files_of(context.per_image(boxes & is_gone) > 0).union(*unread.values())
-        yield boxes, files, f"removal would leave no box of the class {_first_of(emptied)}"
+    def _in_files(self, table: TableName, files: Collection[str | None]) -> BoolArray:
+        codes, names = columns.codes(self._data.table(table)["file"])
+        return columns.lookup(np.array([name in files for name in names], bool), codes, False)
+
+    def emptied_splits(self) -> Iterator[_Protection]:
+        context, data, is_orphan = self._context, self._data, self._is_gone & (self._data.image_rows == NO_ROW)
+        has_more = self._in_files(TableName.IMAGES, self._files | self._files_of(TableName.ANNOTATIONS, is_orphan))
+        left, lost = context.per_image(self._is_left), context.per_image(self._is_gone) + has_more
+        lists = {path: name for name, path in data.source.split_files if path in self._files}
+        splits = dict.fromkeys(lists.values(), np.empty(0, int)) | data.splits
+        emptied = [name for name, rows in splits.items() if lost[rows].any() or name in lists.values()]
+        if emptied := [name for name in emptied if not left[splits[name]].any()]:
+            images = columns.chosen(np.concatenate([splits[name] for name in emptied]), len(left))
+            files = self._files_of(TableName.IMAGES, images) | {path for path in lists if lists[path] in emptied}
+            boxes = context.of_images(images) | (is_orphan & self._in_files(TableName.ANNOTATIONS, files))
+            yield boxes, files, f"removal would leave no box in {_first_of(emptied)}"
+        if not self._is_left.any():
+            yield self._is_gone, {file or "" for file in self._files}, "removal would leave no box"
+
+    def emptied_classes(self) -> Iterator[_Protection]:
+        context, data = self._context, self._data
+        codes, unknown = columns.codes(data.annotations["unknown_category"])
+        names = [*data.class_names, *unknown]
+        classes = np.where(codes == NO_ROW, data.class_rows, codes + len(data.class_names))
+        least = np.array([*[_LEAST_FOR_A_CLASS] * len(data.class_names), *map(_least_for_id, unknown)])
+        is_emptied: BoolArray = np.zeros(len(names), bool)
+        for among in (classes != NO_ROW, (classes != NO_ROW) & context.of_images(context.training_images)):
+            gone, left = (np.bincount(classes[among & m], minlength=len(names)) for m in (self._is_gone, self._is_left))
+            is_emptied |= (gone >= least) & (left == 0)
+        boxes = columns.lookup(is_emptied, classes, False) & self._is_gone
+        unread = _classes_in_unread_rows(context, self._removals, self._is_left)
+        if emptied := [*(names[at] for at in np.flatnonzero(is_emptied)), *unread]:
+            files = self._files_of(TableName.ANNOTATIONS, boxes).union(*unread.values())
+            yield boxes, files, f"removal would leave no box of the class {_first_of(emptied)}"
 
 
 def _least_for_id(written: str) -> float:

@@ -76,6 +76,7 @@ class Doubts:
         past, crossing = self._in_group(is_past), self._in_image(is_past & boxes.crossing)
         is_one_sided = self._in_group(is_before) <= 0.1 * past
         in_many = (past >= _SEVERAL) & (past >= 0.2 * self._in_group(boxes.known))
+        in_many = (in_many & is_one_sided).any() & (past >= 0.2 * self._in_group(boxes.known))  # a small split too
         in_one = (crossing > 0) & (self._in_image(is_past) >= np.maximum(2, self._in_image(boxes.known) / 2))
         sizes, counts = np.unique(np.column_stack(context.image_sizes("actual")), axis=0, return_counts=True)
         usual_width, usual_height = sizes[counts.argmax()] if counts.max() * 2 > len(images) else (0, 0)
@@ -89,7 +90,9 @@ class Doubts:
         is_oriented |= columns.present(self._data.annotations["rotation"])
         is_far = self._boxes.crossing & (self._boxes.overshoot > self._margin)
         doubts = (is_oriented, "clipping would bend a rotated box"), *self._other_layouts(is_far, 1)
-        return _split(found, *doubts, *self._other_frames())
+        far, total = self._in_group(is_far), self._in_group(self._boxes.known)
+        in_most = (far > total / 2) & ((far > total / 2) & (far >= _SEVERAL)).any()
+        return _split(found, *doubts, *self._other_frames(), (in_most, "most boxes there pass the border"))
 
     def outside(self, found: Diagnostic) -> Diagnostics:
         return _split(found, *self._other_frames())

@@ -16,6 +16,12 @@ def joined(files, separator):
     return b.rewrite(files, lambda text: text.replace("\n", separator))
 
 
+def in_pixels(fields):
+    return " ".join(
+        [fields[0], *(f"{float(v) * side:.1f}" for v, side in zip(fields[1:], (b.W, b.H) * 2, strict=True))]
+    )
+
+
 def from_one(files):
     return every_row(files, lambda fields: " ".join([str(int(fields[0]) + 1), *fields[1:]]))
 
@@ -33,6 +39,8 @@ def from_one(files):
         ("yolo", [b.config("nc: 3", "nc: 3\nkpt_shape: [17, 3]")]),
         *(("yolo", [joined(ALL, separator)]) for separator in ("", " ", "\\n")),
         *(("kitti", [joined("*/label_2/*", separator)]) for separator in ("", " ")),
+        ("yolo", [CONFIDENCE, joined(ALL, " ")]),
+        ("yolo", [every_row(ALL, in_pixels), CONFIDENCE]),
         ("yolo", [from_one(ALL)]),
         ("yolo", [from_one("labels/train/*")]),
         ("yolo", [from_one(ALL), CONFIDENCE]),

@@ -26,6 +26,11 @@ def oriented(fields):
     return f"{fields[0]} {x - 0.1} {y} {x} {y - 0.1} {x + 0.1} {y} {x} {y + 0.1}"
 
 
+def every_image_shrunk(root):
+    for i, path in enumerate(root.rglob("*.png")):
+        b.put(path, b.picture(i).resize((100, 75)))
+
+
 def labels(root):
     return {path: text for path, text in b.snapshot(root).items() if path.endswith((".txt", ".xml", "train.json"))}
 
@@ -54,6 +59,10 @@ def labels(root):
             "empty-box",
             "class car",
         ),
+        ("kitti", [every_image_shrunk], "box-crosses-border", "resized"),
+        ("yolo", [every_row("labels/*/*", lambda f: " ".join([*f, "0.5", "3"]))], "box-crosses-border", "most boxes"),
+        ("coco", [each_annotation(lambda a: a.update(image_id=7), ("val",))], "orphan-annotation", "no box in val"),
+        ("voc", [b.add("ImageSets/Main/val.txt", "a\nb\n")], "missing-label-file", "no box in val"),
         ("coco", [b.remove("images/val")], "missing-image", "no box in val"),
     ],
 )

@@ -35,7 +35,11 @@ def _fit_image(boxes: Floats) -> BoolArray:
 def spare_column(rows: Floats) -> int | None:
     """In rows of six numbers. Ultralytics writes a confidence or a track last, and mAP tools a confidence second."""
     last, second = (_fit_image(rows[:, first:]).mean() for first in (1, 2))
-    return BOX_COLUMNS if last >= max(_MOST, second) else 1 if second >= _MOST else None
+    if max(last, second) >= _MOST:
+        return BOX_COLUMNS if last >= second else 1
+    # The boxes have a fault of their own. If they are in pixels, the confidence is the only fraction.
+    fractions = np.flatnonzero((np.abs(rows[:, 1:] - 0.5) <= 0.5).all(axis=0)) + 1
+    return int(fractions[0]) if fractions.tolist() in ([1], [BOX_COLUMNS]) else None
 
 
 def _drop_column(column: int, context: Context, found: Diagnostic) -> Fix:
@@ -58,7 +62,7 @@ def joined_rows(text: TextRows, values: Floats, has_word: BoolArray, width: int)
     suspects = rows[is_spaced | is_glued | has_word[rows]].tolist()
     found = {row: parts for row in suspects if (parts := _split(text.text[row].as_py(), width))}
     # A polygon can look like this by chance, though not most of the polygons.
-    is_polygon = (text.count % 2 == 1) & ~has_word & (width == BOX_COLUMNS)
+    is_polygon = (text.count % 2 == 1) & ~has_word & (width <= BOX_COLUMNS + 1)
     return found if len(found) * 2 > len(rows) else {row: found[row] for row in found if not is_polygon[row]}
 
 
@@ -67,7 +71,7 @@ def _split(line: str, width: int) -> list[str] | None:
     for attempt in (fields, _unglued(fields, width)):
         numbers = np.array([parse_number(field) for field in attempt], float)
         is_whole = len(attempt) % width == 0 and all(map(str.isdigit, attempt[::width]))
-        if attempt and is_whole and _fit_image(numbers.reshape(-1, width)[:, 1:]).mean() >= _MOST:
+        if attempt and is_whole and _fit_image(numbers.reshape(-1, width)[:, 1:]).mean() >= _MOST and attempt[width:]:
             return [" ".join(attempt[at : at + width]) for at in range(0, len(attempt), width)]
     return None
 

@@ -61,7 +61,8 @@ def _valid_rows(
         is_whole = (classes == np.floor(classes)) & (np.abs(classes) < _LARGEST_CLASS)
     has_word = np.bincount(owners[is_word], minlength=len(classes)) > 0
     is_valid = is_whole & ~has_word & (text.count >= BOX_COLUMNS) & (text.count != BOX_COLUMNS + 1)
-    joined = mending.joined_rows(text, values, has_word, BOX_COLUMNS + int(np.prod(keypoint_shape or 0)))
+    widths = [BOX_COLUMNS + int(np.prod(keypoint_shape))] if keypoint_shape else [BOX_COLUMNS + 1, BOX_COLUMNS]
+    joined = dict(item for width in widths for item in mending.joined_rows(text, values, has_word, width).items())
     for row, parts in joined.items():
         text.report_joined(row, f"the line holds {len(parts):,} rows: line breaks are missing", parts)
         is_valid[row] = False
