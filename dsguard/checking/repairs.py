@@ -64,6 +64,7 @@ def _withholding(context: Context, repair: Repair, rows: BoolArray, files: set[s
         yield repair._replace(withheld=why if found.file in files else None)
     else:
         is_kept = (context.per_image(rows) > 0 if found.table is TableName.IMAGES else rows)[found.rows]
+        is_kept |= is_kept.mean() > 0.5  # the few others have the same cause
         parts = (Repair([found.only(is_kept)], repair.fix, why), Repair([found.only(~is_kept)], repair.fix))
         yield from (part for part in parts if part.findings)
 

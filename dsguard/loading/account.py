@@ -104,7 +104,7 @@ def with_account(data: Dataset, tree: Tree, label_files: Collection[str], known:
     data = data.with_inventory(used=used)
     if tree.only_file:
         return data
-    territory, reported = Territory(label_files), {found.file for found in data.source.diagnostics}
+    territory, reported = Territory(label_files or [""]), {found.file for found in data.source.diagnostics}
     by_folder = tree.listing.paths(*foreign.SUFFIXES)
     unread = [path for paths in by_folder.values() for path in paths if path not in used and path not in reported]
     groups: defaultdict[tuple[str, PassedOver], list[_Entry]] = defaultdict(list)
