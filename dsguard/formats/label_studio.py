@@ -115,11 +115,13 @@ def _read_task(
     for position, result in enumerate(results):
         inner = place._replace(pointer=f"{place.pointer}/{key}/{chosen}/result/{position}")
         try:
-            if drawn := _DRAWN.fullmatch(result["type"]):
-                name, *others = result["value"].get(result["type"]) or labels.get(result.get("id")) or [None]
+            if not (kind := str(result["type"] or "").strip().lower()):
+                raise ValueError("it has no type")
+            if drawn := _DRAWN.fullmatch(kind):
+                name, *others = result["value"].get(kind) or labels.get(result.get("id")) or [None]
                 gathered.add_object(inner, name, _shape(drawn[1], result), {"other_labels": others})
-            elif result["type"] != "labels":
-                gathered.unread[f"{result['type']}-results"] += 1
+            elif kind != "labels":
+                gathered.unread[f"{kind}-results"] += 1
         except MALFORMED as error:
             gathered.reject(inner, "result", error, result)
 

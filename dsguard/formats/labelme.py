@@ -68,7 +68,7 @@ def _read_file(gathered: Collector, path: str, document: Any) -> None:
     for position, record in enumerate(shapes):
         place = SourceLocation(path, None, f"/shapes/{position}")
         try:
-            kind = record.get("shape_type") or "polygon"
+            kind = str(record.get("shape_type") or "polygon").strip().lower()
             if shape := _shape(kind, record, size):
                 attributes = {key: value for key, value in record.items() if key not in _GEOMETRY}
                 gathered.add_object(place, record.get("label"), shape, attributes, record.get("group_id"))

@@ -19,13 +19,16 @@ def require_unchanged(data: Dataset) -> None:
     absent = {path for path in reported if base_name(path) not in listed(parent(path))}
     used = [*(path for path in inventory.used if path not in absent), *columns.codes(data.images["path"])[1]]
     path = storage.changed(used, inventory.listed_at)
-    label_folders = (
-        {} if inventory.only_file else {parent(path): path for path in columns.codes(data.images["file"])[1]}
-    )
-    for folder in label_folders.keys() & inventory.listing.folders.keys():
-        if path is None and storage.changed([folder], inventory.listed_at) is not None:  # a folder's time is cheap
+    # A folder's time is cheap to ask for, and seldom new.
+    if (
+        path is None
+        and not inventory.only_file
+        and storage.changed(inventory.listing.folders, inventory.listed_at) is not None
+    ):
+        label_folders = {parent(path): path for path in columns.codes(data.images["file"])[1]}
+        for folder in sorted(label_folders.keys() & inventory.listing.folders.keys()):
             suffix = "." + label_folders[folder].rpartition(".")[2]
             names = set(storage.walk(folder, depth=0).folders.get(folder, ())) - listed(folder)
-            path = next((join(folder, name) for name in sorted(names) if name.endswith(suffix)), None)
+            path = path or next((join(folder, name) for name in sorted(names) if name.endswith(suffix)), None)
     if path is not None:
         raise UsageError(f"{path} changed during the run: run again once nothing is writing to the dataset")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from dsguard.core import roles
@@ -70,11 +71,18 @@ class _Frames:
 
     def __init__(self, paths: Sequence[str]) -> None:
         self.paths = paths
-        self._by_stem: defaultdict[str, list[int]] = defaultdict(list)
-        for position, path in enumerate(paths):
-            self._by_stem[folded(stem(path))].append(position)
-        self._folders = set(map(parent, paths))
         self._keeps_folders: dict[str, bool] = {}
+
+    @cached_property
+    def _by_stem(self) -> defaultdict[str, list[int]]:
+        found = defaultdict(list)
+        for position, path in enumerate(self.paths):
+            found[folded(stem(path))].append(position)
+        return found
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        return set(map(parent, self.paths))
 
     def find_all(self, entries: Sequence[str], list_path: str, role: roles.Role | None) -> list[int | None]:
         """Where some entries' folders are the labels' own, a namesake does not stand in for one in another folder."""
