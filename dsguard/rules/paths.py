@@ -50,6 +50,7 @@ unread_labels = rule(
     Fix: Bring them into the dataset's format, or move them out of its folder. If they are a dataset of their own, give
     their path.
     """,
+    fixed_on_write=True,  # the output lacks those files, which is counted as a loss
 )
 
 label_copies_differ = rule(
@@ -63,6 +64,7 @@ label_copies_differ = rule(
 
     Fix: Make the copy again from the labels that are right.
     """,
+    fixed_on_write=True,
 )
 
 unlisted_file = rule(

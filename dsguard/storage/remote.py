@@ -50,15 +50,16 @@ class Store:
             raise
         except (FileNotFoundError, PermissionError) as error:
             # s3fs raises these for an expired token, a skewed clock, an archived object and a lost bucket too.
-            code = getattr(error.__cause__, "response", None)
-            code = code.get("Error", {}).get("Code") if isinstance(code, dict) else None
+            cause = error.__cause__ or error
+            response = getattr(cause, "response", None)
+            code = response.get("Error", {}).get("Code") if isinstance(response, dict) else None
             if code not in (None, "404", "NoSuchKey", "AccessDenied"):
-                raise self.failure(error) from error
+                raise self.failure(cause) from error
             raise
         except Exception as error:  # each file system has exceptions of its own
             raise self.failure(error) from error
 
-    def failure(self, error: Exception) -> UsageError:
+    def failure(self, error: BaseException) -> UsageError:
         why = shown_path(str(error)) or type(error).__name__
         advice = " (for a public bucket, set FSSPEC_S3_ANON=true)" if "credentials" in why.lower() else ""
         return UsageError(f"cannot read {self.url}: {why}{advice}")

@@ -7,7 +7,12 @@ from tests.rules.changes import ANNOTATION, with_yolo_copy
 
 FIRES = {
     "unread-labels": [
-        warning("kitti", b.rewrite("val/label_2/*", lambda _: "0 0.5 0.5 0.2 0.2\n"), at="val/label_2/img_006.txt")
+        warning(
+            "kitti",
+            b.rewrite("val/label_2/*", lambda _: "0 0.5 0.5 0.2 0.2\n"),
+            at="val/label_2/img_006.txt",
+            also=("missing-label-file",),
+        )
     ],
     "label-copies-differ": [
         warning("voc", with_yolo_copy, b.line("labels/img_003.txt", 2, ""), at=XML, says="1 box is not in the copy")
