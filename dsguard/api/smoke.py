@@ -29,6 +29,7 @@ def smoke_train(
     timeout: float = DEFAULT_TIMEOUT,
     seed: int = 0,
     raw: bool = False,
+    python: PathLike | None = None,
     format: str | None = None,
     images: PathLike | None = None,
     labels_only: bool | None = None,
@@ -52,12 +53,13 @@ def smoke_train(
     config: PathLike | bool = True,
     progress: bool = False,
 ) -> Report:
-    """Check the dataset at `path`, then train for a few steps on its riskiest images, in other processes.
+    """Check the dataset at `path`, then train on its riskiest images, in other processes.
 
     What trains is the built-in detector; or the module that `model(num_classes)` returns, called through
     `step(model, images, targets)` if that is given; or the training `command`. `model` and `step` are
-    functions, or names such as `"net.py:build"`. A failure is described in the report's `smoke`, and is also
-    a finding. The other keywords are those of `check`. Raises `UsageError` if the run cannot be made.
+    functions, or names such as `"net.py:build"`, which the interpreter `python` can run. A failure is described
+    in the report's `smoke`, and is also a finding. The other keywords are those of `check`. Raises `UsageError`
+    if the run cannot be made.
     """
     defaults = Defaults(config)
     read = defaults.reading(format, images, labels_only, voc_origin, encoding, cache)
@@ -78,6 +80,7 @@ def smoke_train(
         timeout=timeout,
         seed=seed,
         raw=raw,
+        python=None if python is None else os.fspath(python),
     )
 
     return run_check(path, read, options, workers, smoke, html)

@@ -21,9 +21,10 @@ _SMOKE = [
         str, "--model", "FILE.py:NAME", "A function that takes num_classes (with background) and returns your model."
     ),
     option(str, "--step", "FILE.py:NAME", "A function of (model, images, targets) that returns the loss."),
+    option(str, "--python", "EXE", "The interpreter for --model. It needs torch, and no dsguard."),
     choice("--device", "auto|cpu|cuda", "Where to train.", "auto"),
     option(int, "--ranks", "N", "Processes that train together.", DEFAULT_RANKS),
-    option(int, "--steps", "N", "At least 2.  [default: what the riskiest images need; 4 for a command]"),
+    option(int, "--steps", "N", "At least 2.  [default: what the riskiest images need; with {data}, an epoch]"),
     option(int, "--batch-size", "N", "Images for each rank.", DEFAULT_BATCH_SIZE),
     switch("--drop-last", "Your loader drops an epoch's short batch."),
     switch("--amp", "Train in mixed precision."),
@@ -36,7 +37,7 @@ _SMOKE = [
 
 @options.with_options(_SMOKE, options.CHECKING)
 def smoke(path: options.DatasetPath, command: Command = None, *, output: options.ReportKind, **given: Any) -> None:
-    """Check, then train a few steps on the riskiest images.
+    """Check, then train on the riskiest images.
 
     \b
     The built-in detector:

@@ -21,7 +21,7 @@ class SmokeResult(msgspec.Struct, frozen=True, kw_only=True):
     """Backward passes that every rank completed."""
     images: int = 0
     boxes: int
-    """With `images`, what was chosen for the run. Both are 0 for a command that reads its own data."""
+    """With `images`, what was really read. Both are 0 for a command that reads its own data."""
     peak_memory: int | None = None
     """Bytes of tensors on a GPU, in the rank that held most."""
     ground_truth_ap: float | None = None
@@ -34,6 +34,8 @@ class SmokeResult(msgspec.Struct, frozen=True, kw_only=True):
     trace: list[str] = []
     """The last frames before the failure, or the last lines of output when there are none."""
     remarks: list[str] = []
+    reached: list[str] = []
+    """What ran without a fault, of `backward`, `optimizer-step`, `epoch-end`, `evaluation` and `checkpoint`."""
 
 
 class _Document(msgspec.Struct, frozen=True):

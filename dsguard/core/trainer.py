@@ -67,6 +67,14 @@ class Trainer:
     drops_difficult_in: tuple[FormatTraits, ...] = ()
     needs_both_splits: bool = False
     """Its config must name a training split and a validation split."""
+    package: str = ""
+    """What a training command imports to use it."""
+    stops_on_spare_classes_in: tuple[FormatTraits, ...] = ()
+    """Where its evaluation stops when the model predicts a class that the dataset lacks."""
+    passing_data: str = ""
+    """How a training command is made to read `{data}`."""
+    shortening: str = ""
+    """How it is made to evaluate and save within a few steps."""
 
     def effect(self, dataset_format: FormatTraits, case: Case[Any]) -> Effect | None:
         """That of the case, or else of the nearest wider one."""

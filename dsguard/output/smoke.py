@@ -22,6 +22,8 @@ def smoke_lines(result: SmokeResult) -> list[Text]:
     """A failure's fix is shown with its finding, not here."""
     title = (f"smoke {result.status}", f"bold {_COLOURS[result.status]}")
     lines = [line(title) if result.status == "skipped" else line(title, " · ", " · ".join(_facts(result)))]
+    if result.reached:
+        lines.append(line((f"  reached: {', '.join(result.reached)}", "dim")))
     for entry in result.trace:
         is_blamed = result.source is not None and entry.startswith(f"{result.source} ")
         lines.append(line(("  → ", "red"), (entry, "bold")) if is_blamed else line((f"    {entry}", "dim")))

@@ -3,11 +3,13 @@
 import importlib.util
 import math
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from dsguard.core.errors import UsageError
+from dsguard.smoke.planning.plan import names_a_file
 
 Code = str | Callable[..., Any]
 """A function, or its name: `file.py:build` or `package.module:build`."""
@@ -37,6 +39,8 @@ class SmokeOptions:
     timeout: float = DEFAULT_TIMEOUT
     seed: int = 0
     raw: bool = False
+    python: str | None = None
+    """The interpreter for `model`, if it is not dsguard's."""
 
     def __post_init__(self) -> None:
         from dsguard.core.options import at_least, one_of
@@ -57,16 +61,28 @@ class SmokeOptions:
         for flag, code in (("--model", self.model), ("--step", self.step)):
             if code is not None and not callable(code):
                 _check_name(flag, code)
+        if self.python is not None:
+            self._check_python(self.python)
+
+    def _check_python(self, python: str) -> None:
+        if self.model is None:
+            other = ": a training command names its own" if self.command else ""
+            raise UsageError(f"--python is the interpreter for --model{other or ': pass both'}")
+        if callable(self.model) or callable(self.step):
+            raise UsageError('a function cannot be sent to another interpreter: name it, as model="file.py:name"')
+        if (found := shutil.which(os.path.expanduser(python))) is None:
+            raise UsageError(f"--python {python}: there is no such program")
+        object.__setattr__(self, "python", found)
 
     @property
     def mode(self) -> Literal["built-in", "model", "command"]:
         return "command" if self.command else "built-in" if self.model is None else "model"
 
     def require_packages(self) -> None:
-        """Without importing them. A command has an interpreter of its own, and torch need only be there."""
+        """Without importing them. With a command or `python`, torch need only be in that interpreter."""
         if os.name != "posix":
             raise UsageError("the smoke stage needs Linux or macOS: on Windows, run it under WSL")
-        if not self.command and (missing := missing_packages()):
+        if not (self.command or self.python) and (missing := missing_packages()):
             raise UsageError(f"the smoke stage needs {' and '.join(missing)}: run {HOW_TO_GET_TORCH}")
 
     def mentions(self, placeholder: str) -> bool:
@@ -79,10 +95,6 @@ def _check_name(flag: str, name: object) -> None:
         raise UsageError(f"{flag} must name a function, as file.py:name or package.module:name, not {name!r}")
     if names_a_file(source) and not os.path.isfile(os.path.expanduser(source)):
         raise UsageError(f"{flag} {name}: there is no file {source}")
-
-
-def names_a_file(source: str) -> bool:
-    return source.endswith(".py") or not all(part.isidentifier() for part in source.split("."))
 
 
 def missing_packages() -> list[str]:

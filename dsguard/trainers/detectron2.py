@@ -31,4 +31,9 @@ DETECTRON2 = Trainer(
     TrainSize(800, 1333),
     effects=_EFFECTS,
     drops_empty_images=True,
+    package="detectron2",
+    stops_on_spare_classes_in=(COCO,),
+    passing_data="detectron2 reads the paths given to register_coco_instances: have your script take {data} for them. "
+    "Its built-in datasets are found under DETECTRON2_DATASETS, which `env` can set.",
+    shortening="For this run, add `TEST.EVAL_PERIOD 10 SOLVER.CHECKPOINT_PERIOD 10`.",
 )

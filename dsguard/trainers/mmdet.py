@@ -45,4 +45,11 @@ MMDET = Trainer(
     min_image_side=32,
     drops_empty_images=True,
     drops_difficult_in=(VOC,),
+    package="mmdet",
+    stops_on_spare_classes_in=(COCO,),
+    passing_data="In MMDetection, data_root alone has no effect. Pass --cfg-options "
+    "train_dataloader.dataset.data_root={data} val_dataloader.dataset.data_root={data} "
+    "val_evaluator.ann_file={data}/…",
+    shortening="For this run, add `--cfg-options train_cfg.val_interval=1 default_hooks.checkpoint.interval=1`, "
+    "or 10 where they count iterations.",
 )

@@ -45,4 +45,8 @@ ULTRALYTICS = Trainer(
     min_resized_side=2,
     min_image_side=10,
     needs_both_splits=True,
+    package="ultralytics",
+    stops_on_spare_classes_in=(YOLO,),
+    passing_data="Give Ultralytics data={data}/data.yaml, or data={data} if you gave dsguard that file.",
+    shortening="For this run, pass `val=True save=True`.",
 )

@@ -34,4 +34,7 @@ YOLOX = Trainer(
     effects=_EFFECTS,
     min_resized_side=1,
     max_boxes=120,
+    package="yolox",
+    passing_data="Add `data_dir {data}` after YOLOX's other options.",
+    shortening="For this run, add `eval_interval 1` after YOLOX's other options.",
 )

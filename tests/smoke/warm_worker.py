@@ -9,7 +9,6 @@ import os
 import signal
 import socket
 import sys
-from pathlib import Path
 
 
 def ask(address, job):
@@ -25,6 +24,7 @@ def serve(address):
     from dsguard.smoke.worker import launcher
 
     reporter = launcher._session().reporter
+    import dsguard.smoke.worker.detector
     import dsguard.smoke.worker.training  # noqa: F401
 
     listener = socket.create_server(address, family=socket.AF_UNIX)
@@ -33,14 +33,14 @@ def serve(address):
         connection = listener.accept()[0]
         (log,) = socket.recv_fds(connection, 1, 1)[1]
         job, folder, environment = json.loads(connection.makefile().readline())
-        reporter._folder = environment[FOLDER_VARIABLE]
+        reporter.folder = environment[FOLDER_VARIABLE]
         if (worker := os.fork()) == 0:
             os.setsid()
             os.chdir(folder)
             os.environ.update(environment)
             os.dup2(log, 1)
             os.dup2(log, 2)
-            launcher.launch(Path(job))
+            launcher.launch(job)
         os.close(log)
         connection.recv(1)
         os.killpg(worker, signal.SIGKILL)

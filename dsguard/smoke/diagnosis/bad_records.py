@@ -23,38 +23,53 @@ def unloadable_record(eligible: EligibleRows, image: int) -> BadRecord:
     return BadRecord(TableName.IMAGES, image)
 
 
-def with_bad_record(failure: Failure, eligible: EligibleRows, images: list[int], uses_our_labels: bool) -> Failure:
-    """`images` are those that the failed rank had. A training command numbers its classes in its own way."""
+def with_bad_record(
+    failure: Failure, eligible: EligibleRows, images: list[int], numberings: list[Rows] | None = None
+) -> Failure:
+    """`images` are those that the failed rank had. `numberings` are a command's, which does not use our labels."""
     rows, cause = eligible.boxes_in(images), failure.cause.name
     if not len(rows):
         return failure
     if cause == "backward-shape-mismatch" and (eligible.labels[rows] < 0).any():
         # A head that samples by `label != 0` and assigns by `label > 0` fails only here.
-        record = _bad_label(eligible, rows, -1, uses_our_labels)
+        record = _unlisted(eligible, rows)
         return replace(failure, cause=cause_named("label-out-of-range"), record=record)
     if cause == "label-out-of-range":
         stated = _BAD_INDEX.search(failure.error)
-        return replace(failure, record=_bad_label(eligible, rows, int(stated[1]) if stated else None, uses_our_labels))
+        label = int(stated[1]) if stated and failure.label is None else failure.label
+        if label is not None and label >= 0 and numberings is not None:
+            return replace(failure, record=_with_their_label(eligible, rows, label, numberings))
+        record = _unlisted(eligible, rows) if label is None or label < 0 else None
+        return replace(failure, record=record or (_highest(eligible, rows, label) if numberings is None else None))
     if cause in ("degenerate-box", "non-finite-loss", "non-finite-box", "killed"):
         return replace(failure, record=_bad_box(eligible, rows, cause))
     return failure
 
 
-def _bad_label(eligible: EligibleRows, rows: Rows, stated: int | None, uses_our_labels: bool) -> BadRecord | None:
+def _unlisted(eligible: EligibleRows, rows: Rows) -> BadRecord | None:
+    row = int(rows[eligible.labels[rows].argmin()])
+    is_unlisted = eligible.labels[row] < 0
+    return BadRecord(TableName.ANNOTATIONS, row, f"{_class_of(eligible, row)} is not listed") if is_unlisted else None
+
+
+def _highest(eligible: EligibleRows, rows: Rows, stated: int | None) -> BadRecord | None:
     labels = eligible.labels[rows]
-    if labels.min() < 0 and (stated is None or stated < 0 or not uses_our_labels):
-        row = int(rows[labels.argmin()])
-        return BadRecord(TableName.ANNOTATIONS, row, f"{_class_of(eligible, row)} is not listed")
-    row = int(rows[labels.argmax()])
     # An adapter may count from 0. Any other index that is out of bounds is no label of this batch.
-    if uses_our_labels and (stated is None or np.isin(labels - stated, (0, 1)).any()):
-        return BadRecord(TableName.ANNOTATIONS, row, f"{_class_of(eligible, row)} has label {labels.max()}")
-    if not uses_our_labels and stated is not None:
-        ids = eligible.data.categories["id"].to_pylist()  # many loaders use the category's id as the label
-        for row, category in zip(rows.tolist(), eligible.data.category_rows[rows].tolist(), strict=True):
-            if category >= 0 and ids[category] == stated:
-                return BadRecord(TableName.ANNOTATIONS, row, f"{_class_of(eligible, row)} has id {stated}")
-    return None
+    if stated is not None and not np.isin(labels - stated, (0, 1)).any():
+        return None
+    row = int(rows[labels.argmax()])
+    return BadRecord(TableName.ANNOTATIONS, row, f"{_class_of(eligible, row)} has label {labels.max()}")
+
+
+def _with_their_label(eligible: EligibleRows, rows: Rows, label: int, numberings: list[Rows]) -> BadRecord | None:
+    """A box of the one class in these rows that could have the label."""
+    suspects = rows[np.any([labels[rows] == label for labels in numberings], axis=0)] if numberings else rows
+    if not len(suspects):
+        return _unlisted(eligible, rows)
+    if len(np.unique(eligible.labels[suspects])) > 1:
+        return None
+    row = int(suspects[0])
+    return BadRecord(TableName.ANNOTATIONS, row, f"{_class_of(eligible, row)} has label {label}")
 
 
 def _class_of(eligible: EligibleRows, row: int) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from dsguard.smoke.diagnosis.causes import Cause, cause_named, matches
-from dsguard.smoke.diagnosis.causes.training import BAD_INDEX, DEVICE_ASSERT
+from dsguard.smoke.diagnosis.causes.training import BAD_INDEX, DEVICE_ASSERT, EMPTY_RANK_HINT, KERNEL_ASSERTION
 from dsguard.smoke.diagnosis.desync import FROM_A_COLLECTIVE
 from dsguard.smoke.diagnosis.tracebacks import clean_log, tracebacks_in
-from dsguard.smoke.probe.status import NONE_IN_OUTPUT, Frame, Incident
+from dsguard.smoke.probe.status import EMPTY_HALF_BATCH, NONE_IN_OUTPUT, Frame, Incident
 from dsguard.smoke.running.state import Process, RunState
 
 if TYPE_CHECKING:  # `dsguard doctor` must run even if Arrow does not load
@@ -18,6 +18,7 @@ _BROKEN_LIBRARY = re.compile(r"^.*(?:undefined symbol:|Symbol not found: _).*$",
 # What code raises when it uses an extension whose import failed.
 _MISSING_NAME = re.compile(r"NameError|ImportError|NotImplementedError|AttributeError|NoneType")
 _IN_ANY_PHASE = ("out-of-memory", "broken-extension", "rank-desync")
+_EVALUATES = re.compile(r"(?:^|_)(?:val|validat[a-z]+|eval[a-z]*|test|inference)(?:_|$)")
 
 
 class BadRecord(NamedTuple):
@@ -37,10 +38,16 @@ class Failure:
     """The one that failed, if that is known."""
     record: BadRecord | None = None
     """The annotation or image that caused it, if the data is at fault."""
+    label: int | None = None
+    """The label that the head cannot take, if that was seen and not only read from the error."""
+    images: list[str] = field(default_factory=list)
+    """The files of the batch that held it."""
 
     @classmethod
     def of(cls, cause: str, incident: Incident, process: Process | None) -> Self:
-        return cls(cause_named(cause), incident.error, incident.module, incident.frames, process)
+        is_empty_rank = cause == EMPTY_HALF_BATCH
+        known = replace(cause_named("rank-desync"), hint=EMPTY_RANK_HINT) if is_empty_rank else cause_named(cause)
+        return cls(known, incident.error, incident.module, incident.frames, process)
 
 
 def broken_extension(run: RunState) -> Incident | None:
@@ -54,8 +61,12 @@ def classify(incident: Incident, process: Process | None, run: RunState) -> Fail
     for quoted in tracebacks_in(incident.error + "\n")[-1:]:  # from a replica, a loader or a spawned rank
         incident = replace(quoted, module=incident.module, frames=incident.frames + quoted.frames)
     known = process or Process(pid=0)
-    # CUDA prints the reason for an assert, and raises only that there was one.
+    # CUDA prints the reason for an assert. It raises only that there was one, or whatever call failed next.
+    assertions = [found[0] for found in KERNEL_ASSERTION.finditer(run.log)]
     text = run.log + incident.error if DEVICE_ASSERT in incident.error else incident.error
+    if assertions and re.search("CUDA|cuDNN|CUBLAS|NCCL", incident.error):
+        text = "\n".join(dict.fromkeys(assertions))
+        incident = replace(incident, error=f"{assertions[0]}, then {incident.error}")
     cause = incident.cause or _cause_of(text, known)
     failure = Failure.of(cause, incident, process)
     clue = known.clues.get(cause) or (known.clues.get(NONE_IN_OUTPUT) if cause == "none-output" else None)
@@ -66,7 +77,16 @@ def classify(incident: Incident, process: Process | None, run: RunState) -> Fail
         failure = replace(failure, cause=cause_named("broken-extension"))
     if known.phase == "evaluate" and failure.cause.name not in _IN_ANY_PHASE:
         return replace(failure, cause=cause_named("broken-evaluation"))
+    if failure.cause.name == "unknown" and _was_evaluating(known, incident):
+        return replace(failure, cause=cause_named("broken-evaluation"))
     return failure
+
+
+def _was_evaluating(process: Process, incident: Incident) -> bool:
+    """A command has no phases, so outside the model this goes by the functions that training is not inside."""
+    training = {(frame.file, frame.function) for frame in process.training_stack}
+    others = (frame.function for frame in incident.frames if (frame.file, frame.function) not in training)
+    return process.is_evaluating or (process.steps > 0 and any(map(_EVALUATES.search, others)))
 
 
 def _cause_of(error: str, process: Process) -> str:

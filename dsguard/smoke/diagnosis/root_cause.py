@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dsguard.smoke.diagnosis.causes import cause_named, matches
-from dsguard.smoke.diagnosis.desync import find_desynced_rank, last_position
+from dsguard.smoke.diagnosis.desync import find_desynced_rank, find_odd_collective, last_position
 from dsguard.smoke.diagnosis.failure import Failure, classify
 from dsguard.smoke.diagnosis.tracebacks import clean_log, tracebacks_in
 from dsguard.smoke.probe.status import Incident
@@ -15,6 +15,7 @@ from dsguard.smoke.running.state import Process, RunState
 # How torchrun and torch.multiprocessing report a child's death. They send SIGTERM themselves.
 _NAMED_SIGNAL = re.compile(r"(?:Signal \d+ \(|with signal )(SIG(?!TERM|INT)[A-Z]+)")
 _LAUNCHER_ERROR = "ChildFailedError"
+_IGNORED_AT_EXIT = re.compile(r"Exception ignored .*\n.*Traceback")
 
 
 def diagnose(run: RunState) -> Failure | None:
@@ -38,7 +39,13 @@ def _passed(run: RunState) -> bool:
     if any(process.has_failed for process in run.processes):
         return False
     caught_an_error = any(process.raised for process in run.ranks)
-    return run.trained_enough or (run.exit_status == 0 and run.steps > 0 and not caught_an_error)
+    ended_well = run.exit_status == 0 and run.steps > 0 and not (caught_an_error or _printed_at_the_end(run))
+    return run.trained_enough or ended_well
+
+
+def _printed_at_the_end(run: RunState) -> list[Incident]:
+    """Some trainers print their error and exit 0. A traceback that training went on after was harmless."""
+    return tracebacks_in(_IGNORED_AT_EXIT.sub("", clean_log(run.log_since_last_step)) + "\n")
 
 
 def _order(failure: Failure) -> tuple[int, int]:
@@ -122,8 +129,11 @@ def _from_clue(cause: str, run: RunState) -> Failure | None:
 
 
 def _desync(run: RunState, error: str) -> Failure:
-    suspect = find_desynced_rank(run.ranks)[0] if run.ranks else None
-    return _from_clue("unused-parameters", run) or _failure_at(suspect, "rank-desync", error)
+    if unused := _from_clue("unused-parameters", run):
+        return unused
+    if odd := find_odd_collective(run.ranks):
+        return Failure.of("rank-desync", Incident(error, odd[1].module, odd[1].frames or []), odd[0])
+    return _failure_at(find_desynced_rank(run.ranks)[0] if run.ranks else None, "rank-desync", error)
 
 
 def _timed_out(run: RunState) -> Failure | None:
@@ -131,7 +141,8 @@ def _timed_out(run: RunState) -> Failure | None:
         return None
     error = f"no progress for {run.timed_out_after:g} s"
     if len(run.ranks) > 1:
-        suspect, alike = find_desynced_rank(run.ranks)
+        odd = find_odd_collective(run.ranks)
+        suspect, alike = (odd[0], False) if odd else find_desynced_rank(run.ranks)
         if not alike:
             return _desync(run, f"{error}: {suspect.name} is out of step with the others")
     # With no rank to look at, the newest process is the one that its launchers wait for.
@@ -151,7 +162,7 @@ def _error_outside_ranks(run: RunState) -> Failure | None:
         crash, process = min(shown or crashes[:1], key=lambda pair: pair[0].time)
         if _LAUNCHER_ERROR not in crash.error:
             return classify(crash, process, run)
-    for printed in _printed(run)[-1:]:
+    for printed in (_printed_at_the_end(run) if run.exit_status == 0 else [])[-1:] or _printed(run)[-1:]:
         return classify(printed, next(iter(run.ranks), None), run)
     return next((classify(rank.raised, rank, run) for rank in run.ranks if rank.raised), None)
 

@@ -13,10 +13,12 @@ from dsguard.smoke.diagnosis.failure import Failure, broken_extension
 from dsguard.smoke.diagnosis.tracebacks import blamed_frame, clean_log, excerpt, location_of, one_line
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
+from dsguard.smoke.probe.events import MILESTONES
 from dsguard.smoke.running.state import RunState
 
 _LINES_OF_OUTPUT = 6
 _LONGEST_SUMMARY = 160
+_NOT_IN_THE_OUTPUT = ("broken-evaluation", "data-not-read")
 
 
 def skipped(options: SmokeOptions) -> SmokeResult:
@@ -32,6 +34,7 @@ class RunSummary:
     images: list[int] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     ground_truth_ap: float | None = None
+    reached: set[str] = field(default_factory=set)
 
     @property
     def device(self) -> str:
@@ -54,6 +57,7 @@ class RunSummary:
             ranks=self.run.world_size if options.command else options.ranks,
             sync_bn=cast(SyncBn, next((rank.sync_bn for rank in ranks if rank.sync_bn != "none"), "none")),
             steps=self.run.steps,
+            reached=[name for name in MILESTONES if name in self.reached],
             images=len(self.images),
             boxes=len(eligible.boxes_in(self.images)),
             peak_memory=max((rank.peak_memory for rank in ranks if rank.peak_memory), default=None),
@@ -82,7 +86,7 @@ class RunSummary:
 
     def _trace(self, failure: Failure) -> list[str]:
         lines = excerpt(failure.frames)
-        if not failure.frames and failure.module is None and failure.cause.name != "broken-evaluation":
+        if not failure.frames and failure.module is None and failure.cause.name not in _NOT_IN_THE_OUTPUT:
             lines = [line for line in clean_log(self.run.log).splitlines() if line.strip()][-_LINES_OF_OUTPUT:]
         return list(map(one_line, lines))
 

@@ -18,7 +18,10 @@ _INTERNAL = re.compile(
 _RANK_PREFIX = re.compile(r"^(?:\[(?:rank|default)\d+\]: ?)+", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TRACEBACK_START = "Traceback (most recent call last):\n"
-_TRACEBACK = re.compile(r"((?:[ \t].*\n)+)(\S.*(?:\n.+){0,8})")
+# Loguru puts an empty line after each frame, and `>` before one of them.
+_TRACEBACK = re.compile(r"((?:[ \t>].*\n|\n)++)(\S.*(?:\n.+){0,8})")
+_RICH_START = re.compile(r"^╭─+ Traceback \(most recent call last\) ─+╮$", re.MULTILINE)
+_RICH_FRAME = re.compile(r"^│ (\S+):(\d+) in (\S+) +│$", re.MULTILINE)
 _GENERATED = "<string>"  # `python -c`, which is also how multiprocessing starts a child
 _FRAMES_SHOWN = 4
 _LONGEST_LINE = 500
@@ -35,9 +38,15 @@ def one_line(text: str) -> str:
 
 def tracebacks_in(text: str) -> list[Incident]:
     """The tracebacks in a log, or quoted in an error, in order."""
-    pieces = clean_log(text).split(_TRACEBACK_START)[1:]
+    pieces = _as_python_prints(clean_log(text)).split(_TRACEBACK_START)[1:]
     found = filter(None, map(_TRACEBACK.match, pieces))
-    return [Incident(match[2].strip(), frames=frames_in(match[1])) for match in found]
+    return [Incident(match[2].strip(), frames=frames_in(match[1].replace("\n>", "\n "))) for match in found]
+
+
+def _as_python_prints(log: str) -> str:
+    """With Rich's boxed tracebacks in the usual form."""
+    log, boxes = _RICH_START.subn(_TRACEBACK_START.strip(), log)
+    return re.sub("(?m)^[│╰]", " ", _RICH_FRAME.sub(r'  File "\1", line \2, in \3', log)) if boxes else log
 
 
 def is_internal(frame: Frame) -> bool:

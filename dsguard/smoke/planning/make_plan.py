@@ -17,7 +17,7 @@ from dsguard.core.errors import UsageError
 from dsguard.core.schemas import MaskType
 from dsguard.smoke.options import Code, SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
-from dsguard.smoke.planning.plan import Plan, Sample
+from dsguard.smoke.planning.plan import WORKER_SCRIPT, Plan, Sample
 from dsguard.smoke.planning.selection import Schedule
 
 
@@ -36,17 +36,18 @@ def make_plan(eligible: EligibleRows, schedule: Schedule, options: SmokeOptions)
         train_size=(round(checking.train_size.short), round(checking.train_size.long)),
         model=_serialised("model", options.model),
         step=_serialised("step", options.step),
-        amp=options.amp,
+        amp="bfloat16" if options.amp else None,
         find_unused_parameters=options.find_unused_parameters,
         seed=options.seed,
-        import_path=[os.getcwd(), *map(str, sys.path)],
+        import_path=[os.getcwd(), *map(str, () if options.python else sys.path)],
+        decoder=[sys.executable, WORKER_SCRIPT, "--decode"] if options.python else None,
     )
 
 
 def _samples(eligible: EligibleRows, image_rows: list[int]) -> dict[int, Sample]:
     data = eligible.data.select(image_rows, eligible.boxes).with_details()
     rows = eligible.boxes_in(image_rows)
-    labels = eligible.labels[rows].astype(np.int64)
+    labels = eligible.labels[rows]
     corners = np.stack([side[rows] for side in eligible.corners], axis=1)
     segmentations, keypoints = (data.annotations[name].to_pylist() for name in ("segmentation", "keypoints"))
     images = data.images.select(["path", "file_name", "width", "height"]).to_pylist()
@@ -58,8 +59,8 @@ def _samples(eligible: EligibleRows, image_rows: list[int]) -> dict[int, Sample]
             path if data.source.has_images else None,
             _side(image["width"]),
             _side(image["height"]),
-            corners[own],
-            labels[own],
+            corners[own].tolist(),
+            labels[own].tolist(),
             [segmentations[index] for index in own],
             [keypoints[index] for index in own],
         )

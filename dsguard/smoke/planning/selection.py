@@ -18,8 +18,6 @@ from dsguard.smoke.planning.plan import Step
 
 _FEWEST_STEPS = 2
 _FLAGGED_IMAGES = 12
-_TRAINING_IMAGES_COPIED = 16  # enough for a loader that drops its last, short batch
-_OTHER_IMAGES_COPIED = 4
 
 
 @dataclass(frozen=True)
@@ -33,12 +31,14 @@ class Schedule:
         return sorted({row for step in self.steps for batch in step for row in batch})
 
 
-def riskiest(eligible: EligibleRows) -> list[int]:
+def riskiest(eligible: EligibleRows, among: BoolArray | None = None) -> list[int]:
     """Image rows, the likeliest to break a model first."""
+    among = eligible.images if among is None else among
     candidates = (eligible.box_counts > 0) | eligible.backgrounds
     if eligible.raw:
         candidates |= eligible.inspection.invalid(TableName.IMAGES)
-    rows = itertools.chain(_with_findings(eligible, candidates), _by_boxes(eligible), _by_images(eligible))
+    flagged = _with_findings(eligible, candidates & among)
+    rows = itertools.chain(flagged, _by_boxes(eligible, among), _by_images(eligible, among))
     return list(dict.fromkeys(map(int, rows)))
 
 
@@ -65,34 +65,35 @@ def _one_of_each(kinds: Rows, among: BoolArray) -> list[int]:
 
 
 @np.errstate(all="ignore")
-def _by_boxes(eligible: EligibleRows) -> list[int]:
+def _by_boxes(eligible: EligibleRows, among: BoolArray) -> list[int]:
     data, boxes = eligible.data, eligible.data.boxes
+    fed = eligible.boxes & eligible.inspection.context.of_images(among)
     x0, y0, x1, y1 = boxes.corners
     scale = eligible.inspection.options.train_size.scale(boxes.image_width, boxes.image_height)
     shortest_side = np.minimum(x1 - x0, y1 - y0) * np.nan_to_num(scale, nan=1)
-    labels = _extremes(eligible.labels, eligible.boxes)
+    labels = _extremes(eligible.labels, fed)
     others = [
-        *_extremes(shortest_side, eligible.boxes)[1:],
-        *_extremes((x1 - x0) / (y1 - y0), eligible.boxes),
-        *_one_of_each(columns.integers(data.annotations["mask_type"]), eligible.boxes),
-        *_extremes(columns.floats(data.annotations["keypoint_numbers"]), eligible.boxes)[:1],
+        *_extremes(shortest_side, fed)[1:],
+        *_extremes((x1 - x0) / (y1 - y0), fed),
+        *_one_of_each(columns.integers(data.annotations["mask_type"]), fed),
+        *_extremes(columns.floats(data.annotations["keypoint_numbers"]), fed)[:1],
     ]
-    most_crowded = _extremes(eligible.box_counts, eligible.box_counts > 0)[:1]
+    most_crowded = _extremes(eligible.box_counts, among & (eligible.box_counts > 0))[:1]
     return [*data.image_rows[labels], *most_crowded, *data.image_rows[others]]
 
 
 @np.errstate(all="ignore")
-def _by_images(eligible: EligibleRows) -> list[int]:
+def _by_images(eligible: EligibleRows, among: BoolArray) -> list[int]:
     images = eligible.data.images
     width, height = columns.floats(images["width"]), columns.floats(images["height"])
-    labelled = eligible.box_counts > 0
+    labelled = among & (eligible.box_counts > 0)
     modes = columns.codes(images["mode"])[0]
-    only_in_backgrounds = eligible.backgrounds & ~np.isin(modes, modes[labelled])
+    only_in_backgrounds = among & eligible.backgrounds & ~np.isin(modes, modes[labelled])
     return [*_extremes(width / height, labelled), *_one_of_each(modes, labelled | only_in_backgrounds)]
 
 
-def _shuffled(among: BoolArray, seed: int) -> list[int]:
-    return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:1000]))
+def shuffled(among: BoolArray, seed: int, count: int = 1000) -> list[int]:
+    return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:count]))
 
 
 def _last_batch_size(eligible: EligibleRows, options: SmokeOptions) -> int:
@@ -106,7 +107,7 @@ def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
     risky = riskiest(eligible)
     labelled = [row for row in risky if eligible.box_counts[row]]
     empty = [row for row in risky if not eligible.box_counts[row]]
-    empty = empty or _shuffled(eligible.backgrounds, options.seed)[:size]
+    empty = empty or shuffled(eligible.backgrounds, options.seed)[:size]
 
     # Each entry: the size of a rank's batch, and the last rank's images if it has no boxes.
     special = [(size, empty[start : start + size]) for start in range(0, len(empty), size)]
@@ -118,7 +119,7 @@ def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
     special = special[-(total - 1) :]
     shapes: list[tuple[int, list[int]]] = [(size, [])] * (total - len(special)) + special
 
-    filling = _shuffled(eligible.box_counts > 0, options.seed)
+    filling = shuffled(eligible.box_counts > 0, options.seed)
     supply = itertools.cycle(dict.fromkeys(labelled + filling))
     steps = []
     for count, fixed in shapes:
@@ -126,17 +127,3 @@ def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
         steps.append([*step, list(itertools.islice(itertools.cycle(fixed), count))] if fixed else step)
     fed = {row for step in steps for batch in step for row in batch}
     return Schedule(steps, left_out=len({*risky, *empty} - fed))
-
-
-def images_to_copy(eligible: EligibleRows, options: SmokeOptions) -> list[int]:
-    """The riskiest images, with enough others that every split can still fill a batch."""
-    chosen = set(riskiest(eligible)) | set(_shuffled(eligible.backgrounds, options.seed)[:1])
-    for rows in eligible.data.splits.values():
-        members = columns.chosen(rows, len(eligible.images)) & eligible.images
-        wanted = _OTHER_IMAGES_COPIED
-        if (members & eligible.training).any():
-            wanted = max(_TRAINING_IMAGES_COPIED, options.ranks * options.batch_size)
-        labelled = members & (eligible.box_counts > 0)
-        spare = [row for row in _shuffled(labelled if labelled.any() else members, options.seed) if row not in chosen]
-        chosen.update(spare[: max(0, wanted - int(members[list(chosen)].sum()))])
-    return sorted(chosen)

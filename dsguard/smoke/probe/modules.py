@@ -10,9 +10,9 @@ import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
 from types import FrameType
-from typing import Any
+from typing import Any, Protocol
 
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from .operations import OperationTracer
@@ -30,17 +30,26 @@ class _Thread(threading.local):
         self.is_watched = False
 
 
+class Observer(Protocol):
+    def model_called(self, model: nn.Module, part: nn.Module, inputs: object) -> None:
+        """Before an outermost call, which is of `part`."""
+
+    def model_returned(self, output: object) -> None: ...
+
+    def layer_called(self, layer: nn.Module, inputs: object) -> None: ...
+
+    def layer_returned(self, layer: nn.Module, output: object) -> None: ...
+
+    def saw_operation(self, name: str, operands: list[Tensor], result: object) -> None: ...
+
+
 class ModuleCalls:
-    def __init__(
-        self, reporter: Reporter, on_call: Callable[[nn.Module], None], on_return: Callable[[object], None]
-    ) -> None:
-        """`on_call(model)` and `on_return(output)` come before and after each outermost call."""
+    def __init__(self, reporter: Reporter, observer: Observer) -> None:
         self._reporter = reporter
-        self._on_call = on_call
-        self._on_return = on_return
+        self._observer = observer
         self._thread = _Thread()
         self._called_this_step: set[tuple[type, str | None]] = set()
-        self.operations = OperationTracer(self.current, reporter)
+        self.operations = OperationTracer(self.current, reporter, observer.saw_operation)
 
     def current(self) -> str | None:
         return self._thread.running[-1][0] if self._thread.running else None
@@ -60,14 +69,14 @@ class ModuleCalls:
         model = whole_model(module, sys._getframe())
         thread.names = {id(layer): name.replace("_orig_mod.", "") for name, layer in model.named_modules()}
         thread.raised = None
-        self._on_call(model)
+        self._observer.model_called(model, module, (args, kwargs))
         try:
             with nullcontext() if thread.is_watched else self.operations.watching():
                 output = self._call(forward, module, args, kwargs)
         except Exception:
             self._reporter.record_raised(thread.raised)
             raise
-        self._on_return(output)
+        self._observer.model_returned(output)
         return output
 
     def _call(self, forward: Callable[..., Any], module: nn.Module, args: Any, kwargs: Any) -> Any:
@@ -79,6 +88,7 @@ class ModuleCalls:
         thread.running.append((name, start_of_forward(module)))
         thread.returned_none = False
         self._reporter.enter_module(*thread.running[-1])
+        self._observer.layer_called(module, (args, kwargs))
         try:
             output = forward(module, *args, **kwargs)
         except Exception as error:
@@ -88,6 +98,7 @@ class ModuleCalls:
         finally:
             thread.running.pop()
             self._reporter.enter_module(*(thread.running[-1] if thread.running else (None, [])))
+        self._observer.layer_returned(module, output)
         passed_on = thread.returned_none or any(map(_has_none, args[:1]))
         thread.returned_none = _has_none(output) and not _result_is_discarded(sys._getframe())
         if thread.returned_none and not passed_on:

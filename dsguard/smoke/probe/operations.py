@@ -71,8 +71,15 @@ def is_finite(tensor: Tensor) -> bool:
 
 
 class OperationTracer:
-    def __init__(self, current_module: Callable[[], str | None], reporter: Reporter) -> None:
+    def __init__(
+        self,
+        current_module: Callable[[], str | None],
+        reporter: Reporter,
+        on_operation: Callable[[str, list[Tensor], object], None],
+    ) -> None:
+        """`on_operation(name, operands, result)` comes after each one."""
         self._reporter = reporter
+        self._on_operation = on_operation
         self._current_module = current_module
         self._order = itertools.count()
         self._writes: deque[tuple[TensorVersion, Operation]] = deque(maxlen=_MOST_WRITES)
@@ -114,6 +121,8 @@ class OperationTracer:
             is_integer = (tensor.dtype in (torch.int64, torch.int32) for tensor, _ in operands)
             self._reporter.status.failed_without_integers = not any(is_integer)
             raise
+        with suppress(Exception):
+            self._on_operation(name, list(tensors_in((args, kwargs))), result)
         with suppress(Exception):
             self._record(name, operands, result)
         return result

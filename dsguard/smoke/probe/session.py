@@ -8,10 +8,13 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from functools import partial
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from .events import Imported
+from .opened_files import OpenedFiles
 from .patching import wrap
 from .status import FOLDER_VARIABLE, STEPS_VARIABLE, Incident, Reporter, describe, frames_of
 
@@ -25,7 +28,13 @@ class Session:
         self.reporter = Reporter(os.environ[FOLDER_VARIABLE])
         self._measure_memory: Callable[[], None] = lambda: None  # until torch has loaded
         self._imported: set[str] = set()
-        self._finding_torch = False
+        self._files = OpenedFiles(self.reporter)
+        self._finding: set[str] = set()
+        self._loaders: dict[str, Callable[..., None]] = {
+            "torch": self._load_torch,
+            "cv2": partial(self._load_reader, "imread"),
+            "torchvision.io.image": partial(self._load_reader, "read_file"),
+        }
         sys.meta_path.insert(0, self)
         wrap(ExtensionFileLoader, "create_module", self._load_extension)
         wrap(sys, "excepthook", self._uncaught)
@@ -36,16 +45,21 @@ class Session:
         if name not in self._imported:  # a stuck loop may try the same absent module for ever
             self._imported.add(name)
             self.reporter.heartbeat()
-        if name != "torch" or self._finding_torch:
+        if name not in self._loaders or name in self._finding:
             return None
-        self._finding_torch = True
+        self._finding.add(name)
         try:
             spec = importlib.util.find_spec(name)
         finally:
-            self._finding_torch = False
+            self._finding.remove(name)
         if spec is not None and spec.loader is not None:
-            wrap(spec.loader, "exec_module", self._load_torch)
+            wrap(spec.loader, "exec_module", self._loaders[name])
         return spec
+
+    def _load_reader(self, function: str, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        execute(module)
+        if hasattr(module, function):
+            wrap(module, function, self._files.read_natively)
 
     def _load_torch(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
         self._set_loading(True)
@@ -56,7 +70,7 @@ class Session:
         from .tracer import Tracer
 
         steps = os.environ.get(STEPS_VARIABLE)
-        tracer = Tracer(self.reporter, int(steps) if steps else None)
+        tracer = Tracer(self.reporter, self._files, int(steps) if steps else None)
         self._measure_memory = tracer.measure_memory
         tracer.attach()
 
@@ -82,6 +96,7 @@ class Session:
         text = "\n".join(map(describe, reversed(chain)))
         self.reporter.status.crash = Incident(text, frames=frames_of(chain[-1]) or frames_of(error))
         self._measure_memory()
+        self.reporter.record(Imported.so_far())
         self.reporter.save()
 
     def _uncaught(self, excepthook: Callable[..., None], kind: type, error: BaseException, trace: object) -> None:
@@ -92,5 +107,6 @@ class Session:
         uncaught = getattr(sys, "last_value", None)  # set even when the program has its own excepthook
         if uncaught is not None and self.reporter.status.crash is None:
             self.record_crash(uncaught)
+        self.reporter.record(Imported.so_far())
         self.reporter.status.exited = True
         self.reporter.save()

@@ -14,14 +14,20 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from types import FrameType
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 FOLDER_VARIABLE = "DSGUARD_STATUS_FOLDER"
+OUTPUT_VARIABLE = "DSGUARD_OUTPUT_FILE"
 STEPS_VARIABLE = "DSGUARD_STEPS"
+COPY_VARIABLE = "DSGUARD_COPY"
+IMAGE_SUFFIXES_VARIABLE = "DSGUARD_IMAGE_SUFFIXES"
+LARGEST_HEAD_VARIABLE = "DSGUARD_LARGEST_HEAD"
 # Ignored by default, so it is safe to send to any process. Trainers checkpoint on SIGUSR1 and SIGUSR2.
 STACK_SIGNAL = "SIGURG"
 NONE_IN_OUTPUT = "none-in-output"
 """A weaker clue to `none-output`, since many valid layers leave a part of their output empty."""
+EMPTY_HALF_BATCH = "empty-half-batch"
+"""A kind of `rank-desync` with a remedy of its own."""
 _SECONDS_BETWEEN_HEARTBEATS = 0.1
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+),? in (.*)$', re.MULTILINE)
 
@@ -45,6 +51,15 @@ class Incident:
 
 
 @dataclass
+class Head:
+    package: str
+    module: str
+    size: int
+    """Its `num_classes`."""
+    counts_background: bool = False
+
+
+@dataclass
 class Status:
     pid: int
     started: float = field(default_factory=time.time)
@@ -59,9 +74,24 @@ class Status:
     sync_bn: str = "none"
     peak_memory: int | None = None
     steps: int = 0
+    updates: int = 0
+    """The optimizer's steps."""
     batch: int | None = None
     image: int | None = None
     """The row of the image that is being loaded."""
+    images_in_use: list[str] = field(default_factory=list)
+    """The files of the batch that a command's model was last given."""
+    heads: list[Head] = field(default_factory=list)
+    labels: dict[int, list[str]] | None = None
+    """The lowest and the highest label given to a known head, each with its batch's files. None if unseen."""
+    widest_logits: int = 0
+    """The most classes that `cross_entropy` was given."""
+    training_stack: list[Frame] = field(default_factory=list)
+    """Where the first backward pass was called."""
+    is_evaluating: bool = False
+    """A model is being called without learning, after some training."""
+    output_at_last_step: int = 0
+    """How many bytes the run had printed by then."""
     done: bool = False
     exited: bool = False
     raised: Incident | None = None
@@ -85,18 +115,19 @@ class Status:
 
 
 class Reporter:
-    """Keeps this process's files up to date: PID.json, PID.module and PID.stack."""
+    """Keeps this process's files up to date: PID.json, PID.journal, PID.module and PID.stack."""
 
     def __init__(self, folder: str) -> None:
-        self._folder = folder
+        self.folder = folder
         self._start()
         os.register_at_fork(after_in_child=self._start_in_child)
 
     def _start(self) -> None:
         self.status = Status(os.getpid())
         self._lock = threading.RLock()
-        self._path = os.path.join(self._folder, str(self.status.pid))
+        self._path = os.path.join(self.folder, str(self.status.pid))
         self._module_file = os.open(f"{self._path}.module", os.O_WRONLY | os.O_CREAT)
+        self._journal = os.open(f"{self._path}.journal", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         stack_file = os.open(f"{self._path}.stack", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
         faulthandler.enable(stack_file)
         faulthandler.register(getattr(signal, STACK_SIGNAL), stack_file)
@@ -124,6 +155,10 @@ class Reporter:
         if time.monotonic() - self._advanced > _SECONDS_BETWEEN_HEARTBEATS:
             self.advance()
 
+    def record(self, event: Any) -> None:
+        with suppress(OSError):
+            os.write(self._journal, json.dumps([type(event).__name__, asdict(event)]).encode() + b"\n")
+
     def record_raised(self, incident: Incident | None) -> None:
         self.status.raised = incident
         self.status.times_raised += 1
@@ -139,9 +174,14 @@ class Reporter:
         with suppress(OSError):
             os.pwrite(self._module_file, json.dumps([name, forward]).encode() + b"\n", 0)
 
-    def fail(self, cause: str, incident: Incident) -> NoReturn:
+    def fail(self, cause: str | None, incident: Incident) -> NoReturn:
         """End the run for a fault that raises no exception."""
         self.status.crash = replace(incident, cause=cause)
+        self.halt()
+
+    def refuse(self, reason: str) -> NoReturn:
+        """End a run that cannot be made with the options given."""
+        self.status.usage_error = reason
         self.halt()
 
     def halt(self) -> NoReturn:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -38,8 +39,9 @@ def kind_of_sync(model: nn.Module, device: str) -> str:
     return "substitute" if device == "cpu" else "native"
 
 
-def allow_on_cpu() -> None:
-    wrap(nn.SyncBatchNorm, "forward", _forward)
+def allow_on_cpu(on_mismatch: Callable[[str], None]) -> None:
+    """`on_mismatch(error)` is called where the native layer's ranks would send each other different types."""
+    wrap(nn.SyncBatchNorm, "forward", partial(_forward, on_mismatch))
     if hasattr(DistributedDataParallel, _DDP_REFUSAL):
         wrap(DistributedDataParallel, _DDP_REFUSAL, _accept_cpu)
 
@@ -49,10 +51,20 @@ def _accept_cpu(check: Callable[..., None], parallel: DistributedDataParallel, m
         check(parallel, module)
 
 
-def _forward(stock: Callable[..., Tensor], norm: nn.SyncBatchNorm, input: Tensor) -> Tensor:
-    if norm.training and input.device.type == "cpu" and world_size(norm.process_group) > 1:
-        return synchronised_batch_norm(norm, input)
-    return stock(norm, input)
+def _forward(
+    on_mismatch: Callable[[str], None], stock: Callable[..., Tensor], norm: nn.SyncBatchNorm, input: Tensor
+) -> Tensor:
+    if not norm.training or world_size(norm.process_group) == 1:
+        return stock(norm, input)
+    if input.dtype in (torch.float16, torch.bfloat16):
+        # The native layer's statistics are float32, but for an empty input it sends zeros of the input's type.
+        filled_ranks = torch.tensor([float(input.numel() > 0)], device=input.device)
+        dist.all_reduce(filled_ranks, group=norm.process_group)
+        if not input.numel() and filled_ranks.item():
+            on_mismatch(
+                "SyncBatchNorm has an empty input on this rank, so it sends float16 where the others send float32"
+            )
+    return synchronised_batch_norm(norm, input) if input.device.type == "cpu" else stock(norm, input)
 
 
 class _SumOverRanks(torch.autograd.Function):

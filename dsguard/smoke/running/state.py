@@ -10,7 +10,9 @@ from pathlib import Path
 
 import msgspec
 
+from dsguard.smoke.probe.events import BACKWARD
 from dsguard.smoke.probe.status import Frame, Status, frames_in
+from dsguard.smoke.running.history import History
 
 _THREAD = re.compile(r"^(?=Current thread|Thread 0x|Stack \()", re.MULTILINE)
 _SIGNALS = {
@@ -32,6 +34,7 @@ class Process(Status):
     stack: list[Frame] = field(default_factory=list)
     """Its stack at the end, or failing that the start of the module's `forward`."""
     fatal_signal: str | None = None
+    history: History = field(default_factory=History)
 
     @property
     def is_alive(self) -> bool:
@@ -57,6 +60,9 @@ class RunState:
     timed_out_after: float | None = None
     log: str = ""
     oom_killed: bool = False
+    was_stopped: bool = False
+    """dsguard had seen enough."""
+    log_since_last_step: str = ""
 
     @property
     def ranks(self) -> list[Process]:
@@ -79,7 +85,18 @@ class RunState:
 
     @property
     def trained_enough(self) -> bool:
-        return sum(process.done for process in self.processes) >= self.world_size
+        return self.was_stopped or sum(process.done for process in self.processes) >= self.world_size
+
+    @property
+    def packages(self) -> set[str]:
+        return {name for process in self.processes for name in process.history.packages}
+
+    def milestones(self, ended_well: bool) -> set[str]:
+        """Those that any rank got past. The end of an epoch is not among them, since it takes the data to tell."""
+        histories = [rank.history for rank in self.ranks]
+        is_over = ended_well and not self.was_stopped
+        names = {name for each in histories for name in each.reached | (each.begun if is_over else set())}
+        return names | {BACKWARD} if self.steps else set()
 
     @property
     def every_rank_failed(self) -> bool:
@@ -90,6 +107,7 @@ class ProcessFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._known: dict[str, Process] = {}
+        self._bytes_read: dict[int, int] = {}
 
     def poll(self) -> list[Process]:
         for path in self._folder.glob("*.json"):
@@ -99,8 +117,18 @@ class ProcessFiles:
                 with suppress(OSError, ValueError):
                     # Not msgspec's parser, which refuses the lone surrogates that a message may hold.
                     status = json.loads(path.read_text()) | {"gone_at": gone_at}
-                    self._known[path.stem] = msgspec.convert(status, Process, str_keys=True)
+                    process = self._known[path.stem] = msgspec.convert(status, Process, str_keys=True)
+                    process.history = known.history if known else process.history
+                    self._read_journal(process)
         return sorted(self._known.values(), key=lambda process: process.started)
+
+    def _read_journal(self, process: Process) -> None:
+        with open(self._folder / f"{process.pid}.journal", "rb") as file:
+            file.seek(self._bytes_read.get(process.pid, 0))
+            for line in file:
+                if line.endswith(b"\n"):  # or else it is still being written
+                    self._bytes_read[process.pid] = file.tell()
+                    process.history.read(line)
 
     def with_final_stack(self, process: Process) -> Process:
         module, forward = None, []

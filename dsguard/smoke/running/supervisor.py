@@ -8,11 +8,12 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke.probe.status import FOLDER_VARIABLE, STACK_SIGNAL
+from dsguard.smoke.probe.status import FOLDER_VARIABLE, OUTPUT_VARIABLE, STACK_SIGNAL
 from dsguard.smoke.running import reaper
 from dsguard.smoke.running.state import Process, ProcessFiles, RunState
 
@@ -25,7 +26,7 @@ _SECONDS_TO_LOAD_TORCH = 600.0
 _LOG_END = 1 << 18
 
 _ENVIRONMENT = {
-    "TORCH_NCCL_BLOCKING_WAIT": "1",  # so that a rank which waits shows its collective in its stack
+    "TORCH_NCCL_BLOCKING_WAIT": "1",  # before torch 2.8, a rank that waits then shows its collective in its stack
     "PYTHONUNBUFFERED": "1",
     "TORCHDYNAMO_DISABLE": "1",  # compiling takes minutes, and hides lines and modules
     "TORCH_COMPILE_DISABLE": "1",
@@ -68,6 +69,7 @@ class Supervisor:
 
     def start(self, command: Sequence[str], variables: Mapping[str, str], device: str) -> None:
         own = {FOLDER_VARIABLE: str(self.folder("status")), "TMPDIR": str(self.folder("t"))}
+        own[OUTPUT_VARIABLE] = str(self.scratch / reaper.LOG)
         gpus = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" else {}
         environment = os.environ | _ENVIRONMENT | own | gpus | dict(variables)
         environment.pop("TORCH_DISTRIBUTED_DEBUG", None)  # DETAIL makes DDP over gloo segfault
@@ -76,8 +78,10 @@ class Supervisor:
         if problem := self._answers.readline().strip():
             raise UsageError(f"cannot run {command[0]}: {problem[:1].lower()}{problem[1:]}")
 
-    def watch(self, timeout: float, advance: Callable[[int], None]) -> RunState:
-        """Wait for the end. `timeout` is in seconds without progress, and `advance` is told of new steps."""
+    def watch(
+        self, timeout: float, advance: Callable[[int], None], until: Callable[[RunState], bool] | None = None
+    ) -> RunState:
+        """Wait for the end, or `until`. `timeout` is in seconds without progress; `advance` is told of new steps."""
         files = ProcessFiles(self.folder("status"))
         run, progressed, first_failure = RunState([], None), time.monotonic(), None
         while True:
@@ -94,6 +98,8 @@ class Supervisor:
                 stalled = False
                 if run.every_rank_failed or now - first_failure > _SECONDS_FOR_OTHER_RANKS:
                     break
+            elif until and exit_status is None and until(run):
+                run, stalled = replace(run, was_stopped=True), False
             if stalled or exit_status is not None or run.trained_enough:
                 break
             time.sleep(_POLL_SECONDS)
@@ -105,6 +111,8 @@ class Supervisor:
             timed_out_after=timeout if stalled and exit_status is None else None,
             log=self._log(),
             oom_killed=_oom_kills() > self._oom_kills,
+            was_stopped=run.was_stopped,
+            log_since_last_step=self._log(max((rank.output_at_last_step for rank in run.ranks), default=0)),
         )
 
     def _exit_status(self) -> int | None:
@@ -113,11 +121,12 @@ class Supervisor:
         except (OSError, ValueError):
             return None
 
-    def _log(self) -> str:
+    def _log(self, offset: int = 0) -> str:
         """The run's output. Of a long one, the start, where imports warn, and the end."""
         with suppress(OSError), open(self.scratch / reaper.LOG, "rb") as file:
+            file.seek(offset)
             start = file.read(_LOG_END)
-            file.seek(max(len(start), os.fstat(file.fileno()).st_size - _LOG_END))
+            file.seek(max(file.tell(), os.fstat(file.fileno()).st_size - _LOG_END))
             return (start + file.read(_LOG_END)).decode(errors="replace")
         return ""
 

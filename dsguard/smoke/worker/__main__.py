@@ -1,13 +1,23 @@
 """Run by path, so that the workers use the very dsguard that started them, installed or not."""
 
 import sys
-from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 
 if __name__ == "__main__":
-    package = Path(__file__).parents[2]
-    installed = find_spec("dsguard")
-    if installed is None or installed.origin != str(package / "__init__.py"):
-        sys.path.insert(0, str(package.parent))
-    import_module("dsguard.smoke.worker.launcher").launch(Path(sys.argv[1]))
+    if sys.version_info < (3, 8):  # noqa: UP036
+        sys.exit("it is " + sys.version.split()[0])
+    import os
+    from importlib import import_module, util
+
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [folder for folder in sys.path if folder != here]  # its modules would hide those of a user's model
+    package = os.path.dirname(os.path.dirname(here))
+    spec = util.spec_from_file_location("dsguard", os.path.join(package, "__init__.py"))
+    assert spec is not None
+    assert spec.loader is not None
+    # Not by adding its folder to the path: that may be another interpreter's site-packages.
+    sys.modules["dsguard"] = util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["dsguard"])
+    if sys.argv[1] == "--decode":
+        import_module("dsguard.smoke.worker.decoding").serve()
+    else:
+        import_module("dsguard.smoke.worker.launcher").launch(sys.argv[1])

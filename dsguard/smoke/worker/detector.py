@@ -1,5 +1,7 @@
 """The built-in model: a small two-stage detector from torchvision's parts, with no weights to download."""
 
+from __future__ import annotations
+
 from collections import OrderedDict
 from typing import Any
 
@@ -14,7 +16,8 @@ from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
 from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops import Conv2dNormActivation, FeaturePyramidNetwork, MultiScaleRoIAlign
 
-from dsguard.smoke.worker.samples import MASK_CROP, Target
+from dsguard.smoke.worker.decoding import MASK_CROP
+from dsguard.smoke.worker.samples import Target
 
 _CHANNELS = 16
 _LEVELS = ["0", "1", "2"]

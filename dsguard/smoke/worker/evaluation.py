@@ -1,5 +1,7 @@
 """The evaluation pass. Code that runs only in eval mode is otherwise first reached after an epoch."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -46,7 +48,7 @@ def evaluate(
 
 def _detections(output: object) -> list[Mapping[str, Tensor]]:
     """Only detections in torchvision's format are checked."""
-    items = output if isinstance(output, list | tuple) else []
+    items = output if isinstance(output, (list, tuple)) else []
     keys = ("boxes", "labels", "scores")
     return [i for i in items if isinstance(i, Mapping) and all(isinstance(i.get(key), Tensor) for key in keys)]
 

@@ -1,20 +1,19 @@
 """Choosing a rank's device, and joining the other ranks."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 
-from dsguard.core.errors import UsageError
 from dsguard.smoke.planning.plan import Job
 from dsguard.smoke.probe.status import Reporter
 
 
 def placement(wanted: str, rank: int, ranks: int, gpus: int) -> tuple[torch.device, str]:
     """The device and the backend. NCCL refuses to share a GPU, so ranks that must do so use gloo."""
-    if wanted == "cuda" and not gpus:
-        raise UsageError("--device cuda: torch finds no GPU here; `dsguard doctor` shows what it sees")
     if wanted == "cpu" or not gpus:
         return torch.device("cpu"), "gloo"
     return torch.device("cuda", rank % gpus), "nccl" if gpus >= ranks else "gloo"
@@ -22,6 +21,8 @@ def placement(wanted: str, rank: int, ranks: int, gpus: int) -> tuple[torch.devi
 
 def select_device(job: Job, reporter: Reporter) -> tuple[torch.device, str]:
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if job.device == "cuda" and not gpus:
+        reporter.refuse("--device cuda: torch finds no GPU here; `dsguard doctor` shows what it sees")
     device, backend = placement(job.device, reporter.status.rank or 0, job.ranks, gpus)
     if device.type == "cuda":
         torch.cuda.set_device(device)

@@ -1,8 +1,11 @@
 """One rank's work: build the model, train on the planned batches, and evaluate once."""
 
+from __future__ import annotations
+
 import random
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +14,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from dsguard.core.errors import UsageError
 from dsguard.smoke.planning.plan import Plan
 from dsguard.smoke.probe.modules import Wrapper, start_of_forward
 from dsguard.smoke.probe.operations import tensors_in
 from dsguard.smoke.probe.status import Incident, Reporter
 from dsguard.smoke.worker import group
-from dsguard.smoke.worker.detector import build_detector
 from dsguard.smoke.worker.evaluation import evaluate
-from dsguard.smoke.worker.samples import Masks, Target, load_sample
+from dsguard.smoke.worker.samples import Target, load_sample
 from dsguard.smoke.worker.user_code import load_function
 
 # Small enough, with clipping, that a valid model with random weights cannot diverge in a few steps.
@@ -43,7 +44,7 @@ def run(plan: Plan, scratch: Path, reporter: Reporter) -> None:
     random.seed(plan.seed)
     np.random.seed(plan.seed)
     torch.manual_seed(plan.seed)
-    stepper = _build(plan).to(device)
+    stepper = _build(plan, reporter).to(device)
     reporter.advance()
     rank = Rank(plan, stepper, device, reporter)
     rank.train()
@@ -51,17 +52,19 @@ def run(plan: Plan, scratch: Path, reporter: Reporter) -> None:
     evaluate(stepper.module, stepper.step, *rank.load(0), plan.num_classes, reporter)
 
 
-def _build(plan: Plan) -> Stepper:
+def _build(plan: Plan, reporter: Reporter) -> Stepper:
     if plan.model is None:
+        from dsguard.smoke.worker.detector import build_detector  # here, since --model needs no torchvision
+
         model = build_detector(plan.num_classes, plan.has_masks, plan.num_keypoints, plan.train_size)
         return Stepper(model, None)
     sys.path[:] = dict.fromkeys([*plan.import_path, *sys.path])
     sys.argv[1:] = []  # a file may parse its arguments when it is imported
-    build = load_function("--model", plan.model)
+    build = load_function("--model", plan.model, reporter)
     model = build if isinstance(build, nn.Module) else build(plan.num_classes)
     if not isinstance(model, nn.Module):
-        raise UsageError(f"the function that --model names must return an nn.Module, not {type(model).__name__}")
-    return Stepper(model, None if plan.step is None else load_function("--step", plan.step))
+        reporter.refuse(f"the function that --model names must return an nn.Module, not {type(model).__name__}")
+    return Stepper(model, None if plan.step is None else load_function("--step", plan.step, reporter))
 
 
 class Rank:
@@ -69,7 +72,7 @@ class Rank:
         self._plan, self._stepper, self._device, self._reporter = plan, stepper, device, reporter
         self._masks = self._masks_to_load()
 
-    def _masks_to_load(self) -> Masks:
+    def _masks_to_load(self) -> str:
         if self._plan.model is None:
             return "cropped" if self._plan.has_masks else "none"
         if self._plan.has_masks:
@@ -86,7 +89,7 @@ class Rank:
         for row in plan.steps[batch][status.rank or 0]:
             status.image = row
             self._reporter.advance()
-            image, target = load_sample(plan.samples[row], row, self._masks, plan.num_keypoints)
+            image, target = load_sample(plan, row, self._masks, self._reporter)
             images.append(image.to(self._device))
             targets.append({key: value.to(self._device) for key, value in target.items()})
         status.image = None
@@ -101,7 +104,7 @@ class Rank:
                 model(*self.load(0))
         weights = [parameter for parameter in model.parameters() if parameter.requires_grad]
         if not weights:
-            raise UsageError("the model that --model builds has no parameter to train")
+            self._reporter.refuse("the model that --model builds has no parameter to train")
         if plan.ranks > 1:
             model = DistributedDataParallel(
                 model,
@@ -109,20 +112,29 @@ class Rank:
                 find_unused_parameters=plan.find_unused_parameters,
             )
         optimizer = torch.optim.SGD(weights, lr=_LEARNING_RATE)
-        scaler = torch.GradScaler("cuda", enabled=plan.amp and device.type == "cuda")
+        scaler = _scaler(device, enabled=plan.amp == "float16" or bool(plan.amp and device.type == "cuda"))
         for batch in range(len(plan.steps)):
             images, targets = self.load(batch)
-            optimizer.zero_grad()
-            with torch.autocast(device.type, enabled=plan.amp):
-                loss = self._total_loss(model(images, targets))
-            scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
-            # DistributedDataParallel itself would say so only in the next step, or hang.
-            if unused := self._reporter.status.clues.get("unused-parameters"):
-                self._reporter.fail("unused-parameters", unused)
-            scaler.unscale_(optimizer)
-            nn.utils.clip_grad_norm_(weights, 1.0)
-            scaler.step(optimizer)
-            scaler.update()
+            self._step(model, optimizer, scaler, images, targets)
+        # A scaler skips its first steps. Every rank skips the same ones, and the probe ends a run that never moves.
+        while not self._reporter.status.updates:
+            self._step(model, optimizer, scaler, *self.load(0))
+
+    def _step(
+        self, model: nn.Module, optimizer: torch.optim.SGD, scaler: Any, images: list[Tensor], targets: list[Target]
+    ) -> None:
+        amp = self._plan.amp and ("float16" if self._device.type == "cuda" else self._plan.amp)
+        optimizer.zero_grad(set_to_none=True)
+        with torch.autocast(self._device.type, getattr(torch, amp)) if amp else nullcontext():
+            loss = self._total_loss(model(images, targets))
+        scaler.scale(loss).backward()
+        # DistributedDataParallel itself would say so only in the next step, or hang.
+        if unused := self._reporter.status.clues.get("unused-parameters"):
+            self._reporter.fail("unused-parameters", unused)
+        scaler.unscale_(optimizer)
+        nn.utils.clip_grad_norm_(optimizer.param_groups[0]["params"], 1.0)
+        scaler.step(optimizer)
+        scaler.update()
 
     def _total_loss(self, output: object) -> Tensor:
         losses = _named_losses(output)
@@ -135,8 +147,14 @@ class Rank:
             who = "--step" if self._stepper.step else "in training mode the model"
             advice = "" if self._stepper.step else ", or be adapted with --step file.py:function"
             kind = type(output).__name__
-            raise UsageError(f"{who} returned {kind}: it must return a loss or a dict of losses{advice}")
+            self._reporter.refuse(f"{who} returned {kind}: it must return a loss or a dict of losses{advice}")
         return sum(means[1:], means[0])
+
+
+def _scaler(device: torch.device, enabled: bool) -> Any:
+    if hasattr(torch, "GradScaler"):
+        return torch.GradScaler(device.type, enabled=enabled)
+    return torch.cuda.amp.GradScaler(enabled=enabled)  # before torch 2.3
 
 
 def _named_losses(output: object) -> dict[str, object]:

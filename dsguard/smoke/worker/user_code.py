@@ -1,9 +1,12 @@
 """Loading the functions that `--model` and `--step` name."""
 
+from __future__ import annotations
+
+import difflib
 import pickle
 import sys
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import lru_cache, reduce
 from importlib import import_module
 from importlib.machinery import SourceFileLoader
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -11,35 +14,34 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dsguard.core.errors import UsageError
-from dsguard.core.wording import nearest
-from dsguard.smoke.options import names_a_file
+from dsguard.smoke.planning.plan import names_a_file
+from dsguard.smoke.probe.status import Reporter
 
 
-def load_function(flag: str, code: str | bytes) -> Callable[..., Any]:
-    function = pickle.loads(code) if isinstance(code, bytes) else _named(flag, code)
+def load_function(flag: str, code: str | bytes, reporter: Reporter) -> Callable[..., Any]:
+    function = pickle.loads(code) if isinstance(code, bytes) else _named(flag, code, reporter)
     if not callable(function):
-        raise UsageError(f"{flag} {code!s} is of type {type(function).__name__}, not a function")
+        reporter.refuse(f"{flag} {code!s} is of type {type(function).__name__}, not a function")
     return function  # type: ignore[no-any-return]
 
 
-def _named(flag: str, code: str) -> object:
+def _named(flag: str, code: str, reporter: Reporter) -> object:
     source, _, name = code.rpartition(":")
     try:
         module = _run_file(Path(source).expanduser().absolute()) if names_a_file(source) else import_module(source)
     except ModuleNotFoundError as error:
         if not f"{source}.".startswith(f"{error.name}."):  # it is the user's code that lacks something
             raise
-        raise UsageError(f"{flag} {code}: there is no module {error.name}") from error
+        reporter.refuse(f"{flag} {code}: there is no module {error.name}")
     try:
         return reduce(getattr, name.split("."), module)
-    except AttributeError as error:
-        guess = nearest(name, vars(module))
-        advice = f": did you mean {guess}?" if guess else ""
-        raise UsageError(f"{flag} {code}: {source} defines no {name}{advice}") from error
+    except AttributeError:
+        guesses = difflib.get_close_matches(name, vars(module), n=1)
+        advice = f": did you mean {guesses[0]}?" if guesses else ""
+        reporter.refuse(f"{flag} {code}: {source} defines no {name}{advice}")
 
 
-@cache
+@lru_cache(maxsize=None)
 def _run_file(path: Path) -> ModuleType:
     """Import a file so that it can import the files beside it, and in a package use relative imports."""
     sys.dont_write_bytecode = True  # leave nothing beside the user's files

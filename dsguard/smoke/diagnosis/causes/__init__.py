@@ -2,7 +2,7 @@
 
 from dsguard.smoke.diagnosis.causes.cause import Cause, Match, normalised
 from dsguard.smoke.diagnosis.causes.data import DATA_CAUSES
-from dsguard.smoke.diagnosis.causes.training import TRAINING_CAUSES
+from dsguard.smoke.diagnosis.causes.training import CUBLAS_FAILED, KERNEL_ASSERTION, TRAINING_CAUSES
 from dsguard.smoke.diagnosis.tracebacks import clean_log
 
 __all__ = ["CAUSES", "Cause", "Match", "cause_named", "matches"]
@@ -20,6 +20,8 @@ def matches(text: str) -> list[Match]:
     A specific message beats an ambiguous one. Between equals the later wins, since it is what ended the run.
     """
     text = clean_log(text)
+    if CUBLAS_FAILED in text and KERNEL_ASSERTION.search(text):  # cuBLAS is only the next call to fail
+        text = text.replace(CUBLAS_FAILED, "")
     without_noise = normalised(text)
     found = [match for cause in CAUSES if (match := cause.find_in(text, without_noise))]
     best: dict[str, Match] = {}

@@ -1,9 +1,18 @@
 """The ways in which a model, its labels or its environment end a training run."""
 
+import re
+
 from dsguard.smoke.diagnosis.causes.cause import CHECK, DOCTOR, Cause
 
 BAD_INDEX = "index # is out of bounds for dimension # with size #"
 DEVICE_ASSERT = "device-side assert triggered"
+KERNEL_ASSERTION = re.compile(r"(?<=\] )Assertion `.*` failed")
+"""As a CUDA kernel prints it, after its block and thread."""
+CUBLAS_FAILED = "CUBLAS_STATUS_ALLOC_FAILED"
+EMPTY_RANK_HINT = (
+    "Run that SyncBatchNorm in float32 (`x.float()`, with autocast off), or use a norm that needs no other rank. "
+    "Under mixed precision the native layer cannot take a rank with no boxes."
+)
 
 TRAINING_CAUSES = (
     Cause(
@@ -161,6 +170,7 @@ TRAINING_CAUSES = (
         specific=(
             "Expected to have finished reduction in the prior iteration",
             "Parameter indices which did not receive grad",
+            "LightningModule has parameters that were not used in producing the loss",
         ),
     ),
     Cause(
@@ -197,6 +207,26 @@ TRAINING_CAUSES = (
         ),
     ),
     Cause(
+        "needs-gpu",
+        "The code asks for a GPU, and torch has none.",
+        "Run it on a machine with a GPU and without --device cpu, or let the code choose its device: "
+        "`.to(device)` for `.cuda()`, and gloo for NCCL.",
+        confirm=DOCTOR,
+        specific=(
+            "Torch not compiled with CUDA enabled",
+            "Found no NVIDIA driver on your system",
+            "No CUDA GPUs are available",
+            "you might not have a CUDA gpu",
+            "Attempting to deserialize object on a CUDA device but torch.cuda.is_available() is False",
+            "has no attribute _cuda_",
+            "Distributed package doesn't have NCCL built in",
+            "ProcessGroupNCCL is only supported with GPUs",
+            "No supported gpu backend found",
+            "CUDAAccelerator can not run on your system",
+            "Invalid CUDA device=…requested",
+        ),
+    ),
+    Cause(
         "out-of-memory",
         "Memory runs out.",
         "Lower the batch size or the image size, or use mixed precision. Memory grows with the most crowded "
@@ -206,7 +236,7 @@ TRAINING_CAUSES = (
             "OutOfMemoryError",
             "CUDA error: out of memory",
             "backend out of memory",
-            "CUBLAS_STATUS_ALLOC_FAILED",
+            CUBLAS_FAILED,
             "DefaultCPUAllocator: can't allocate memory",
             "DefaultCPUAllocator: not enough memory",
             "Cannot allocate memory",
@@ -261,7 +291,12 @@ TRAINING_CAUSES = (
         "no-training-step",
         "The command ends without a backward pass.",
         "Pass the command that trains, not one that only evaluates or submits a job. With drop_last, its "
-        "batch must be no larger than the small copy in {data}.",
+        "batch must be no larger than the dataset.",
+    ),
+    Cause(
+        "data-not-read",
+        "The command does not train on the copy that {data} stands for.",
+        "Pass {data} through the option that the command's loader really uses.",
     ),
     Cause(
         "broken-evaluation",

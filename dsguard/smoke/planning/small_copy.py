@@ -1,0 +1,128 @@
+"""Which images `{data}` holds: the riskiest, and enough others that its batches are like the real ones."""
+
+import math
+from collections.abc import Iterator, Set
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from dsguard.core import columns
+from dsguard.core.columns import BoolArray
+from dsguard.smoke.options import SmokeOptions
+from dsguard.smoke.planning.eligible import EligibleRows
+from dsguard.smoke.planning.selection import riskiest, shuffled
+
+# With the real count's remainder by 16, the last batch is right for a batch of 1, 2, 4, 8 or 16.
+_USUAL_BATCHES = 16
+_FEWEST_OTHER_IMAGES = 4
+_MOST_IMAGES_FOR_CLASSES = 24
+_MOST_SPLITS_SEARCHED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Images that one loader may hold: a split, or all that are for training, with or without the unlabelled."""
+
+    members: BoolArray
+    is_training: bool
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.members.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class SmallCopy:
+    eligible: EligibleRows
+    seed: int
+    risky: frozenset[int]
+    """Those that must be trained on."""
+    rows: frozenset[int]
+
+    @classmethod
+    def first(cls, eligible: EligibleRows, options: SmokeOptions) -> Self:
+        risky = frozenset(_risky_training_images(eligible, options.seed))
+        copy = cls(eligible, options.seed, risky, risky | set(riskiest(eligible)))
+        unit = math.lcm(_USUAL_BATCHES, options.ranks * options.batch_size)
+        for group in copy.splits:
+            copy = copy.with_count(group, _USUAL_BATCHES if group.is_training else _FEWEST_OTHER_IMAGES)
+        fitted = np.zeros_like(eligible.images)
+        for group in sorted(copy.splits, key=lambda group: group.size):
+            if group.is_training and not (group.members & fitted).any():  # or it would undo an earlier fit
+                copy = copy.with_count(group, copy.fitting_count(group, unit))
+                fitted |= group.members
+        return copy
+
+    @property
+    def splits(self) -> list[Group]:
+        """As the target's loader would hold them."""
+        eligible, groups = self.eligible, []
+        for name, rows in eligible.data.splits.items():
+            is_training = name in eligible.inspection.context.training_splits
+            members = columns.chosen(rows, len(eligible.images))
+            groups.append(Group(members & (eligible.training if is_training else eligible.images), is_training))
+        return groups
+
+    @property
+    def training(self) -> Group:
+        return Group(self.eligible.training, is_training=True)
+
+    def count(self, group: Group) -> int:
+        return int(group.members[list(self.rows)].sum())
+
+    def fitting_count(self, group: Group, unit: int, at_least: int = 0) -> int:
+        """The next count with a full batch of `unit` images, and the last batch of the real epoch."""
+        count = max(self.count(group), unit, at_least)
+        return min(count + (group.size - count) % unit, group.size)
+
+    def with_count(self, group: Group, count: int) -> Self:
+        """With images added until the group has `count`, or all that it can have."""
+        spare = group.members.copy()
+        spare[list(self.rows)] = False
+        missing, labelled = max(0, count - self.count(group)), self.eligible.box_counts > 0
+        added = shuffled(spare & labelled, self.seed, missing) + shuffled(spare & ~labelled, self.seed, missing)
+        return replace(self, rows=self.rows | set(added[:missing]))
+
+    def group_of(self, samples: int | None, is_training: bool, seen: Set[int] = frozenset()) -> Group | None:
+        """The images of a loader with this many samples, which is known to hold those `seen`."""
+        eligible = self.eligible
+        whole = [
+            Group(columns.chosen(rows, len(eligible.images)) & eligible.images, group.is_training)
+            for rows, group in zip(eligible.data.splits.values(), self.splits, strict=True)
+        ]
+        whole += [
+            Group(eligible.images & eligible.inspection.context.training_images, True),
+            Group(eligible.images, True),
+        ]
+        labelled = [replace(group, members=group.members & (eligible.box_counts > 0)) for group in whole]
+        groups = sorted([*self.splits, *whole, *labelled], key=lambda group: group.is_training != is_training)
+        return next((g for g in groups if self.count(g) == samples and g.members[list(seen)].all()), None)
+
+
+def _risky_training_images(eligible: EligibleRows, seed: int) -> Iterator[int]:
+    """For each split too, since a loader on `train` never sees the image that stands for `trainval`."""
+    names = eligible.inspection.context.training_splits
+    splits = [eligible.data.splits[name] for name in names] if len(names) <= _MOST_SPLITS_SEARCHED else []
+    for among in [eligible.training & columns.chosen(rows, len(eligible.images)) for rows in splits] or [
+        eligible.training
+    ]:
+        chosen = riskiest(eligible, among) + shuffled(eligible.backgrounds & among, seed, 1)
+        yield from chosen
+        yield from _for_other_classes(eligible, among, chosen)
+
+
+def _for_other_classes(eligible: EligibleRows, among: BoolArray, chosen: list[int]) -> Iterator[int]:
+    """Any class may have the highest label in the user's own list. That with the highest id first, then the rare."""
+    data = eligible.data
+    rows = np.flatnonzero(eligible.boxes & eligible.inspection.context.of_images(among))
+    labels, owners = eligible.labels[rows], data.image_rows[rows]
+    ids = columns.lookup(columns.integers(data.categories["id"]), data.category_rows[rows], 0)
+    distinct, firsts, counts = np.unique(labels, return_index=True, return_counts=True)
+    covered, added = set(labels[np.isin(owners, chosen)].tolist()), 0
+    for at in np.lexsort((counts, ids[firsts] != ids.max(initial=0))):
+        if distinct[at] not in covered and added < _MOST_IMAGES_FOR_CLASSES:
+            covered.update(labels[owners == owners[firsts[at]]].tolist())
+            added += 1
+            yield int(owners[firsts[at]])
