@@ -23,6 +23,16 @@ def collate(samples):
     return tuple(zip(*samples, strict=True))
 
 
+def loader_for(data, split):
+    flips = [v2.RandomHorizontalFlip()] if split == "train" else []
+    transforms = v2.Compose([v2.ToImage(), *flips, v2.ToDtype(torch.float32, scale=True)])
+    labels = data / f"annotations/instances_{split}.json"
+    coco = datasets.CocoDetection(data / "images" / split, labels, transforms=transforms)
+    coco.ids = [image for image in coco.ids if coco.coco.getAnnIds(image)]
+    dataset = datasets.wrap_dataset_for_transforms_v2(coco)
+    return torch.utils.data.DataLoader(dataset, 2, shuffle=split == "train", num_workers=1, collate_fn=collate)
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("data", type=Path, help="as `dsguard convert` writes it")
@@ -30,15 +40,8 @@ def main():
     parser.add_argument("--epochs", type=int, default=26)
     args = parser.parse_args()
 
-    transforms = v2.Compose([v2.ToImage(), v2.RandomHorizontalFlip(), v2.ToDtype(torch.float32, scale=True)])
-    coco = datasets.CocoDetection(
-        args.data / "images/train", args.data / "annotations/instances_train.json", transforms=transforms
-    )
-    coco.ids = [image for image in coco.ids if coco.coco.getAnnIds(image)]
-    dataset = datasets.wrap_dataset_for_transforms_v2(coco)
-    loader = torch.utils.data.DataLoader(dataset, 2, shuffle=True, num_workers=1, collate_fn=collate)
-
-    model = build(max(coco.coco.getCatIds()) + 1)
+    loader = loader_for(args.data, "train")
+    model = build(max(loader.dataset.coco.getCatIds()) + 1)
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3, momentum=0.9)
     for epoch in range(args.epochs):
         for images, targets in loader:
