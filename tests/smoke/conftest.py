@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 import dsguard
-from dsguard.smoke.probe.status import FOLDER_VARIABLE
 from dsguard.smoke.running import launching
 from tests import builders
 
@@ -33,14 +32,20 @@ def warm_worker(needs_torch):
         return
     with tempfile.TemporaryDirectory() as folder:
         address = f"{folder}/socket"
-        environment = os.environ | {FOLDER_VARIABLE: folder, "TORCHDYNAMO_DISABLE": "1"}
+        environment = os.environ | {"TORCHDYNAMO_DISABLE": "1"}
         command = [sys.executable, "-P", "-u", WARM_WORKER, "serve", address]
         with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
             try:
                 assert server.stdout.readline() == "ready\n"
-                yield (sys.executable, "-P", str(WARM_WORKER), "ask", address)
+                yield (sys.executable, "-I", str(WARM_WORKER), "ask", address)
             finally:
                 server.kill()
+
+
+@pytest.fixture(scope="session")
+def warm_python(warm_worker):
+    """The start of a command that runs a script, with torch already imported."""
+    return warm_worker if sys.platform == "linux" else (sys.executable,)
 
 
 @pytest.fixture

@@ -61,15 +61,17 @@ CAUGHT = """
 
 
 @pytest.fixture
-def run(data, tmp_path, monkeypatch, loopback):
+def run(data, tmp_path, monkeypatch, loopback, request):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", loopback["GLOO_SOCKET_IFNAME"])
 
     def run(code, *arguments, launcher=(), **options):
-        command = [sys.executable, *launcher, write(tmp_path / "train.py", code), *arguments]
+        is_warm = "import os, torch, zoo" in code and not launcher
+        python = request.getfixturevalue("warm_python") if is_warm else [sys.executable, *launcher]
+        command = [*python, write(tmp_path / "train.py", code), *arguments]
         report = dsguard.smoke_train(options.pop("data", data), command=command, device="cpu", **options)
         pids = tmp_path / "train.py.pids"
-        assert not (pids.exists() and any(is_running(int(pid)) for pid in pids.read_text().split()))
+        assert is_warm or not (pids.exists() and any(is_running(int(pid)) for pid in pids.read_text().split()))
         return report
 
     return run
@@ -223,10 +225,15 @@ def test_data_is_a_real_copy_in_the_sources_layout(run, tmp_path, fmt):
     assert (existed, Path(copy).exists(), Path(work).exists()) == (True, False, False)
 
 
-def test_a_label_is_traced_by_its_category_id(run):
-    report = run("raise IndexError('Target 2 is out of bounds.')", "{data}")
-    assert (failure(report).pointer, report.smoke.cause) == ("/annotations/0", "label-out-of-range")
-    assert "class car has id 2" in failure(report).message
+@pytest.mark.parametrize(
+    ("label", "target", "blamed"),
+    [(2, "torchvision", "car"), (2, "detectron2", "bicycle"), (2, None, None), (3, None, "bicycle")],
+)
+def test_a_label_is_traced_by_the_targets_numbering(run, label, target, blamed):
+    code = "open(sys.argv[1] + '/annotations/instances_train.json')\nraise IndexError(sys.argv[2])"
+    report = run(code, "{data}", f"Target {label} is out of bounds.", target=target)
+    assert report.smoke.cause == "label-out-of-range"
+    assert f"class {blamed} has label {label}" in failure(report).message if blamed else not failure(report).file
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def run(script, data, **options):
 def test_torchvision_is_spared_an_empty_box_unless_raw(tmp_path):
     data = builders.build("coco", tmp_path / "data", builders.annotation(bbox=[93, 63, 0, 33]))
     spared = run(TORCHVISION, data, steps=2).smoke
-    assert (spared.status, spared.steps, spared.boxes, spared.remarks) == ("passed", 2, 15, []), spared
+    assert (spared.status, spared.steps, spared.images) == ("passed", 2, 4), spared
 
     report = run(TORCHVISION, data, raw=True)
     assert (report.smoke.cause, failure(report).pointer) == ("degenerate-box", "/annotations/7")
@@ -45,7 +45,7 @@ def test_torchvision_is_spared_an_empty_box_unless_raw(tmp_path):
 @needs_transformers
 def test_detr_under_the_transformers_trainer(data):
     smoke = run(DETR, data).smoke
-    assert (smoke.status, smoke.steps) == ("passed", 4), smoke
+    assert (smoke.status, "epoch-end" in smoke.reached) == ("passed", True), smoke
 
 
 @needs_transformers

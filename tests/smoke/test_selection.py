@@ -10,7 +10,8 @@ from dsguard.core.schemas import TableName
 from dsguard.smoke.diagnosis.ground_truth_ap import score_against_itself
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
-from dsguard.smoke.planning.selection import images_to_copy, schedule
+from dsguard.smoke.planning.selection import schedule
+from dsguard.smoke.planning.small_copy import SmallCopy
 from dsguard.trainers import TRAINERS
 from tests import builders
 from tests.inspecting import inspect_dataset
@@ -98,9 +99,9 @@ def test_too_few_steps_say_what_they_leave_out(haystack):
 
 
 def test_a_copy_is_small_and_holds_the_needles(haystack):
-    copied = images_to_copy(eligible_rows(haystack), SmokeOptions())
-    assert {*NEEDLES, BACKGROUND} <= set(copied)
-    assert len(copied) == 16
+    copy = SmallCopy.first(eligible_rows(haystack), SmokeOptions())
+    assert {*NEEDLES, BACKGROUND} <= copy.risky <= copy.rows
+    assert len(copy.rows) == 16 + 203 % 16
 
 
 def score(path, raw=False):

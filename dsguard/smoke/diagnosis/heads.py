@@ -75,7 +75,9 @@ def _with_spare_classes(summary: RunSummary, eligible: EligibleRows) -> RunSumma
     if failure and failure.cause.name in (cause.name, "broken-evaluation", "label-out-of-range"):
         if failure.cause.name == cause.name or _FAILED_LOOK_UP.search(failure.error):
             error = f"{misfit}, then {failure.error}"
-            return replace(summary, failure=replace(failure, cause=cause, error=error, module=head.module if head else None))
+            return replace(
+                summary, failure=replace(failure, cause=cause, error=error, module=head.module if head else None)
+            )
     elif head and trainer and not failure and cause.name not in context.options.hidden:
         error = f"{misfit}, so evaluation in {trainer.title} stops once a spare class is predicted"
         return replace(summary, failure=Failure(cause, error, head.module or None))
