@@ -3,8 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
+export TRAINERS_ENV ?= build/trainers
 
-.PHONY: demo test trainers lint generate clean
+.PHONY: demo test evidence trainers lint generate clean
 
 # dsguard exits 1 when it finds errors. In the demo that is the point, and any other status is a failure.
 CAUGHT := ; test $$? -eq 1
@@ -24,11 +25,21 @@ demo: $(VENV)/.installed
 # Two runs, because everything that forks is much slower in a process that has imported torch.
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/smoke --ignore tests/evidence
-	$(BIN)/python -m pytest --numprocesses 2 tests/smoke tests/evidence
+	$(BIN)/python -m pytest --numprocesses 2 tests/smoke
 
-# Ultralytics and transformers, for the tests that run other people's trainers. Without them those tests skip.
+# Other people's loaders and trainers, run for real.
+evidence: trainers $(TRAINERS_ENV)/.installed
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/evidence
+
 trainers: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[trainers]'
+
+# detectron2 and MMDetection have compiled parts, which conda-forge builds for an older Python and torch.
+$(TRAINERS_ENV)/.installed:
+	@command -v micromamba >/dev/null || { echo 'make evidence needs micromamba'; exit 1; }
+	micromamba create --yes --quiet --prefix $(abspath $(TRAINERS_ENV)) --channel conda-forge python=3.10 \
+	    'pytorch=2.1.*=cpu*' torchvision 'detectron2=*=cpu*' 'mmcv=2.1.0=cpu*' mmdet 'numpy<2' 'setuptools<70'
+	@touch $@
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check

@@ -35,7 +35,9 @@ def main():
     parser.add_argument("--num-classes", type=int, help="with the background")
     parser.add_argument("--monitor", default="classes_found", help="the metric that picks the best checkpoint")
     parser.add_argument("--val-check-interval", type=int)
+    parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
+    lightning.seed_everything(args.seed)
 
     train, val = (loader_for(args.data, split) for split in ("train", "val"))
     names = {key: category["name"] for key, category in train.dataset.coco.cats.items()}

@@ -100,7 +100,9 @@ def test_yolo_train_is_smoke_tested_on_a_copy(tmp_path):
     options = (
         "data={data}/data.yaml model=yolo11n.yaml pretrained=False project={tmp} imgsz=64 batch=2 workers=0 plots=False"
     )
-    report = dsguard.smoke_train(root, command=[Path(sys.executable).with_name("yolo"), "train", *options.split()])
+    report = dsguard.smoke_train(
+        root, command=[Path(sys.executable).with_name("yolo"), "train", *options.split()], steps=2
+    )
     assert (report.smoke.status, report.smoke.error) == ("passed", None)
-    assert report.smoke.steps >= 2
+    assert report.smoke.steps == 2
     assert b.snapshot(root) == before

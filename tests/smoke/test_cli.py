@@ -47,6 +47,8 @@ def test_a_command_needs_no_torch_beside_dsguard(without_torch, data):
         ("--model absent.py:build", "there is no file absent.py"),
         ("--step nets:step", "pass both"),
         ("--model nets:build -- python train.py", "brings its own model"),
+        ("--python python3", "--python is the interpreter for --model"),
+        ("--model nets:build --python absent", "there is no such program"),
         ("--labels-only -- python train.py {data}", "--labels-only does not look for"),
     ],
 )

@@ -255,6 +255,35 @@ def test_a_function_of_a_module_that_cannot_be_imported(train, data, monkeypatch
     assert train(data, model=build).smoke.cause == "label-out-of-range"
 
 
+def test_another_interpreter_needs_only_torch(needs_torch, tmp_path):
+    python = tmp_path / "python"
+    hidden = "import sys; sys.modules.update(dict.fromkeys('numpy PIL pycocotools torchvision pyarrow'.split()))"
+    start = f"{hidden}; import runpy; del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
+    python.write_text(f'#!/bin/sh\nexec {sys.executable} -c "{start}" "$@"\n')
+    python.chmod(0o755)
+    code = """
+        import zoo
+
+        class Net(zoo.Detector):
+            def forward(self, images, targets=None):
+                assert sys.modules["numpy"] is None
+                assert all(t["masks"].shape[1:] == i.shape[1:] == (120, 160) for i, t in zip(images, targets or ()))
+                return super().forward(images, targets)
+    """
+    data = builders.build("coco", tmp_path / "data", SHAPES, BACKGROUND)
+    smoke = dsguard.smoke_train(data, model=f"{write(tmp_path / 'net.py', code)}:Net", python=python, steps=2).smoke
+    assert smoke.status == "passed", smoke
+
+
+def test_an_interpreter_that_cannot_be_used(data, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    for python, message in [(tmp_path / "bare/bin/python", "has no torch"), ("false", "must be Python 3.8 or newer")]:
+        with pytest.raises(dsguard.UsageError, match=message):
+            dsguard.smoke_train(data, model=from_zoo("sound"), python=python)
+    with pytest.raises(dsguard.UsageError, match="cannot be sent to another interpreter"):
+        dsguard.smoke_train(data, model=print, python=sys.executable)
+
+
 def test_a_function_that_cannot_be_sent(train, data):
     lock = threading.Lock()
     with pytest.raises(dsguard.UsageError, match="model cannot be sent to a worker"):

@@ -46,7 +46,7 @@ def train(norm, rounds, share=slice(None)):
 def run_rank(rank, folder):
     from dsguard.smoke.probe.sync_bn import allow_on_cpu
 
-    allow_on_cpu()
+    allow_on_cpu(on_mismatch=print)
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", rank=rank, world_size=2)
     results = {}
     for name, (rows, *_) in CASES.items():

@@ -71,7 +71,9 @@ def _next_copy(attempts: list[Attempt], options: SmokeOptions) -> SmallCopy | No
     if failure:
         is_repeat = any(each.summary.failure and each.summary.failure.cause == failure.cause for each in attempts[:-1])
         return sizing.to_confirm(failure, coverage, has_grown=is_repeat)
-    return None if options.steps else sizing.refitted(coverage) or sizing.for_last_evaluation_batch(coverage)
+    if options.steps or not coverage.run.steps:
+        return sizing.with_a_full_batch(coverage)
+    return sizing.refitted(coverage) or sizing.for_last_evaluation_batch(coverage)
 
 
 def _conclusion(attempts: list[Attempt]) -> tuple[Attempt, list[str]]:

@@ -30,6 +30,16 @@ def refitted(coverage: Coverage) -> SmallCopy | None:
     return _if_larger(plan, _fitted(plan, loader, group, unit)) if group else None
 
 
+def with_a_full_batch(coverage: Coverage) -> SmallCopy | None:
+    """Before any step, a copy for a loader that drops its only batch. An endless loop would spin on that."""
+    plan, run = coverage.copy.plan, coverage.run
+    for loader in (loader for process in run.processes for loader in process.history.loaders if not run.steps):
+        unit = (loader.batch_size or 1) * run.world_size
+        if loader.drop_last and 0 < (loader.samples or 0) < unit and (group := plan.group_of(loader.samples, True)):
+            return _if_larger(plan, plan.with_count(group, unit))
+    return None
+
+
 def _drops_the_same_images(coverage: Coverage, loader: Loader) -> bool:
     """As `drop_last` does without shuffling."""
     idle = (each.steps - each.steps_at_last_new_index > 2 * (loader.batches or 1) for each in coverage.by_rank)

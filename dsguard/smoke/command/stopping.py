@@ -4,7 +4,7 @@ import math
 import time
 
 from dsguard.smoke.command.coverage import Coverage, WrittenCopy
-from dsguard.smoke.command.sizing import refitted
+from dsguard.smoke.command.sizing import refitted, with_a_full_batch
 from dsguard.smoke.probe.events import CHECKPOINT, EVALUATION, OPTIMIZER_STEP
 from dsguard.smoke.running.state import RunState
 
@@ -32,6 +32,8 @@ class Stopper:
                 return True
             if self._to_epoch_end and (self._has_seen_all(coverage, now) or (self._may_refit and refitted(coverage))):
                 return True
+        if self._may_refit and with_a_full_batch(Coverage(run, self._copy)):
+            return True
         self.hit_limit = self._to_epoch_end and (run.steps >= MOST_STEPS or now - self._first_step_at > MOST_SECONDS)
         return self.hit_limit
 

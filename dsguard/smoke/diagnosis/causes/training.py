@@ -301,11 +301,13 @@ TRAINING_CAUSES = (
     Cause(
         "broken-evaluation",
         "Training works, but evaluation fails or gives a wrong score.",
-        "Fix it before a long run ends in it. In eval mode a model is called without targets, and "
-        "pycocotools needs unique whole-number annotation ids from 1, with `area` and `iscrowd`.",
+        "Fix it before a long run ends in it. Check the evaluator's dataset and metric names. In eval mode a model "
+        "is called without targets, and pycocotools needs unique ids from 1, with `area` and `iscrowd`.",
         confirm="dsguard smoke DATA --model FILE.py:BUILD",
         specific=(
             "Results do not correspond to current coco set",
+            "could not find the monitored key in the returned metrics",
+            "Early stopping conditioned on metric…which is not available",
             "in loadRes…IndexError: list index out of range",
             "object of type <class numpy.float64> cannot be safely interpreted as an integer",
             "in computeOks…operands could not be broadcast",

@@ -1,7 +1,6 @@
-"""The recipes in the docs: training code that is not ours, under `dsguard smoke`."""
+"""The examples under `dsguard smoke`. tests/evidence runs the recipes in the docs."""
 
 import importlib.util
-import sys
 from pathlib import Path
 
 import pytest
@@ -27,25 +26,12 @@ def offline(monkeypatch, tmp_path):
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
 
 
-def run(script, data, **options):
-    command = [sys.executable, script, "{data}", "--out", "{tmp}"]
-    return dsguard.smoke_train(data, command=command, device="cpu", **options)
-
-
-def test_torchvision_is_spared_an_empty_box_unless_raw(tmp_path):
+def test_torchvision_meets_an_empty_box_with_raw(tmp_path, warm_python):
     data = builders.build("coco", tmp_path / "data", builders.annotation(bbox=[93, 63, 0, 33]))
-    spared = run(TORCHVISION, data, steps=2).smoke
-    assert (spared.status, spared.steps, spared.images) == ("passed", 2, 4), spared
-
-    report = run(TORCHVISION, data, raw=True)
+    command = [*warm_python, TORCHVISION, "{data}", "--out", "{tmp}"]
+    report = dsguard.smoke_train(data, command=command, device="cpu", raw=True)
     assert (report.smoke.cause, failure(report).pointer) == ("degenerate-box", "/annotations/7")
     assert "train_torchvision.py:" in report.smoke.source
-
-
-@needs_transformers
-def test_detr_under_the_transformers_trainer(data):
-    smoke = run(DETR, data).smoke
-    assert (smoke.status, "epoch-end" in smoke.reached) == ("passed", True), smoke
 
 
 @needs_transformers
