@@ -1,5 +1,7 @@
 """Check, convert and smoke-train object detection datasets. Only the names in `__all__` are public."""
 
+from __future__ import annotations  # a worker under `--python` may run this file on Python 3.8
+
 from importlib import import_module
 from typing import TYPE_CHECKING
 

@@ -25,6 +25,8 @@ class FormatTraits:
     """A label file holds many images, and states their paths. Otherwise each image has a label file of its own name."""
     links_by_id: bool = False
     """Records find each other by their ids, and pycocotools evaluates with those ids."""
+    numbers_classes: bool = False
+    """A box gives its class as a number, which is its label."""
     needs_area_and_iscrowd: bool = False
     has_backgrounds: bool = False
     """An image with no label file is trained on, as background."""

@@ -31,7 +31,7 @@ class Trainer(DetectionTrainer):
 def log_evaluation(trainer):
     print(trainer.metrics[sys.argv[4]])
 
-settings = {"model": "yolo11n.yaml", "pretrained": False, "imgsz": 64, "batch": 2, "plots": False}
+settings = {"model": "yolo11n.yaml", "pretrained": False, "imgsz": 64, "batch": 2}
 trainer = Trainer(overrides={"data": sys.argv[1], "project": sys.argv[2], "seed": int(sys.argv[5]), **settings})
 trainer.add_callback("on_fit_epoch_end", log_evaluation)
 trainer.train()

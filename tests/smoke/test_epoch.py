@@ -53,6 +53,7 @@ def loop(street, warm_python):
         {"workers": 1, "options": {"persistent_workers": True}},
         {"reads_first": "cache"},
         {"loader": "none"},
+        {"at_start": "mean = sum(features.mean() for features, _ in DataLoader(images))"},
         {"loader": "endless", "interval": 40, "workers": 2},
         {"loader": "buckets", "interval": 3},
         {"updates": "steps % 30 == 0"},
@@ -155,6 +156,12 @@ def test_a_command_that_trains_on_its_own_data(loop, street):
     assert "train_dataloader.dataset.data_root={data}" in smoke.hint
     only_validates = "data = Path(sys.argv[1]); Images('val')"
     assert "trained on images that are not in" in loop(data=str(street), at_start=only_validates).smoke.error
+
+
+def test_an_image_that_only_the_copy_lacks_is_not_called_missing(loop, street):
+    in_the_copy = "images.items = [(sys.argv[1] / file.relative_to(data), label) for file, label in images.items]"
+    smoke = loop(data=str(street), at_start=in_the_copy).smoke
+    assert (smoke.cause, "its labels from elsewhere" in smoke.error) == ("data-not-read", True)
 
 
 def test_a_command_that_looks_elsewhere_keeps_its_error(loop):

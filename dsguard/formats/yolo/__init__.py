@@ -15,6 +15,7 @@ YOLO = Format(
     writer=write.WRITER,
     edit=edit.YoloEditor.apply,
     with_causes=read.with_causes,
+    numbers_classes=True,
     has_backgrounds=True,
     has_one_shape_per_file=True,
     valid_range=(-SLACK, 1 + SLACK),

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.files import inside
+from dsguard.core.files import IMAGE_SUFFIXES, inside
 from dsguard.smoke.planning.small_copy import Group, SmallCopy
 from dsguard.smoke.probe.events import CHECKPOINT, EPOCH_END, EVALUATION, Loader
 from dsguard.smoke.running.history import Training
@@ -95,6 +95,14 @@ class Coverage:
     @property
     def trains_on_the_source(self) -> bool:
         return any(self.copy.is_left_out(path) for rank in self.run.ranks for path in rank.history.trained_images)
+
+    @property
+    def has_other_labels(self) -> bool:
+        """It looked in the copy for an image that only the source's labels name."""
+        paths = (path for process in self.run.processes for path in process.history.opened)
+        in_copy = {path for path in paths if path.startswith(self.copy.folder + os.sep)}
+        is_absent = (path not in self.copy.rows_by_path for path in in_copy)
+        return any(is_absent) and all(path.lower().endswith(IMAGE_SUFFIXES) for path in in_copy)
 
     @cached_property
     def untrained(self) -> set[int]:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from dsguard.core.errors import UsageError
 from dsguard.core.files import IMAGE_SUFFIXES
-from dsguard.core.trainer import Trainer
 from dsguard.core.wording import counted, reason, shortened
 from dsguard.operations.subset import write_subset
 from dsguard.parallel import Progress
@@ -113,8 +112,13 @@ def _attempt(
         return Attempt(RunSummary(run, failure, reached=run.milestones(failure is None) | ended))
     coverage = Coverage(run, copy)
     summary = RunSummary(run, failure, sorted(coverage.read), reached=coverage.reached(failure is None))
-    if not was_opened or coverage.trains_on_the_source:
-        return Attempt(_not_read(summary, trainer_of(eligible, run), was_opened))
+    advice = remarks.how_to_pass_the_copy(trainer_of(eligible, run))
+    if failure and coverage.has_other_labels and not eligible.raw:
+        return Attempt(_not_read(summary, f"took its images from {DATA}, and its labels from elsewhere", advice))
+    if not was_opened:
+        return Attempt(_never_opened(summary, advice))
+    if coverage.trains_on_the_source:
+        return Attempt(_not_read(summary, f"trained on images that are not in {DATA}", advice))
     return Attempt(_with_data_blamed(summary, coverage), coverage, stopper.hit_limit)
 
 
@@ -125,18 +129,17 @@ def _write(plan: SmallCopy, folder: Path) -> Path:
         raise UsageError(f"cannot copy the riskiest images to {folder.parent.parent}: {reason(error)}") from error
 
 
-def _not_read(summary: RunSummary, trainer: Trainer | None, was_opened: bool) -> RunSummary:
+def _not_read(summary: RunSummary, what_it_did: str, advice: str) -> RunSummary:
+    cause = replace(cause_named("data-not-read"), hint=advice)
+    return replace(summary, images=[], failure=Failure(cause, f"the command {what_it_did}"))
+
+
+def _never_opened(summary: RunSummary, advice: str) -> RunSummary:
     """A command that crashed may not have got as far as its data, so its own error stands."""
-    run, failure, advice = summary.run, summary.failure, remarks.how_to_pass_the_copy(trainer)
-    error = (
-        f"the command trained on images that are not in {DATA}"
-        if was_opened
-        else f"the command opened no file in {DATA}"
-    )
-    is_idle = failure is not None and failure.cause.name == "no-training-step" and run.exit_status == 0
-    looked_elsewhere = failure is not None and failure.error.startswith("FileNotFoundError")
-    if run.processes and (failure is None or is_idle or run.steps):
-        return replace(summary, images=[], failure=Failure(replace(cause_named("data-not-read"), hint=advice), error))
+    run, failure = summary.run, summary.failure
+    if failure is None or run.steps or (failure.cause.name == "no-training-step" and run.exit_status == 0):
+        return _not_read(summary, f"opened no file in {DATA}", advice)
+    looked_elsewhere = failure.error.startswith("FileNotFoundError")
     notes = [f"The command had opened no file in {DATA}. {advice}"] if looked_elsewhere else []
     return replace(summary, images=[], notes=notes)
 

@@ -25,8 +25,8 @@ def trainer_of(eligible: EligibleRows, run: RunState) -> Trainer | None:
 def their_numberings(eligible: EligibleRows, run: RunState) -> list[Rows]:
     """Each annotation's label, in each way that the command could number them. Empty if any way is possible."""
     data, context = eligible.data, eligible.inspection.context
-    if not (data.has_category_ids or context.options.classes.listed):  # the order is in the user's own code
-        return []
+    if not (data.has_category_ids or context.format.numbers_classes or context.options.classes.listed):
+        return []  # the order is in the user's own code
     trainer = trainer_of(eligible, run)
     has_head = any(rank.heads for rank in run.ranks)
     # A model that takes raw ids comes without a loader, so using it says nothing about the labels.

@@ -85,6 +85,8 @@ class Batches:
                 os.remove(file.name)
         if iterator in self._loaders:
             delivery = _Delivery(Batch(self._loaders[iterator], iterator._num_yielded == 1, *self._fetched))
+            if delivery.batch.starts_epoch:  # what was used with no model went to statistics or a plot
+                self._forget([each for each in self._waiting if each.is_used])
             self._waiting.append(delivery)
             self._unused.update({id(tensor): (weakref.ref(tensor), delivery) for tensor in tensors_in(data)})
         return data
@@ -112,13 +114,17 @@ class Batches:
         if self._is_learning is None:
             return
         done = self._in_use()
-        self._waiting = deque((each for each in self._waiting if each not in done), _MOST_WAITING)
-        self._unused = {key: entry for key, entry in self._unused.items() if entry[1] in self._waiting}
+        self._forget(done)
         if self._is_learning:
             self._learned += [each.batch for each in done]
         elif done:
             self._reporter.record(Milestone(EVALUATION, [path for each in done for path in each.batch.images]))
         self._is_learning = None
+
+    def _forget(self, deliveries: list[_Delivery]) -> None:
+        gone = set(deliveries)
+        self._waiting = deque((each for each in self._waiting if each not in gone), _MOST_WAITING)
+        self._unused = {key: entry for key, entry in self._unused.items() if entry[1] not in gone}
 
     def take_learned(self) -> list[Batch]:
         """At a backward pass, the batches behind it."""

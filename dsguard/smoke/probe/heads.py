@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -69,44 +70,42 @@ def _labels_in(value: object, is_labels: bool = False, depth: int = 7) -> Iterat
 class Heads:
     def __init__(self, reporter: Reporter, images_in_use: Callable[[], list[str]]) -> None:
         self._reporter, self._images_in_use = reporter, images_in_use
-        self._searched: weakref.WeakSet[nn.Module] = weakref.WeakSet()
-        self._detectors: weakref.WeakKeyDictionary[nn.Module, Head] = weakref.WeakKeyDictionary()
+        self._detectors: weakref.WeakKeyDictionary[nn.Module, list[Head]] = weakref.WeakKeyDictionary()
+        self._latest: list[Head] = []
         self._largest_needed = int(os.environ.get(LARGEST_HEAD_VARIABLE, 0))
 
     def search(self, model: nn.Module) -> None:
-        """Find the heads of a model that is being trained, and for each the detector that takes the labels."""
-        if model in self._searched:
-            return
-        self._searched.add(model)
-        layers = dict(model.named_modules())
+        """Find a model's heads, and for each the detector that takes the labels."""
+        layers, found = dict(model.named_modules()), defaultdict(list)
         for name, layer in layers.items():
             head = _head(name, layer)
             if head and any(weight.requires_grad for weight in layer.parameters()):
                 path = name.split(".")
                 owners = (layers[".".join(path[:depth])] for depth in range(len(path) + 1))
-                self._detectors[next(owner for owner in owners if head.package in _packages(owner))] = head
-                self._reporter.status.heads.append(head)
+                found[next(owner for owner in owners if head.package in _packages(owner))].append(head)
+        self._detectors.update(found)
+        self._latest = [head for heads in found.values() for head in heads] or self._latest
+
+    def report(self, heads: list[Head] | None = None) -> None:
+        """Only for a model that really trains: Ultralytics first builds and calls one with 80 classes."""
+        known = self._reporter.status.heads
+        known += [head for head in heads or self._latest if head not in known]
 
     def before(self, module: nn.Module, inputs: object) -> None:
-        if module not in self._detectors or not module.training:
+        if not (module.training and module in self._detectors and (found := list(_labels_in(inputs)))):
             return
-        status, found = self._reporter.status, list(_labels_in(inputs))
-        if found:
-            status.labels = status.labels if status.labels is not None else {}
-            for label in {int(label) for labels in found for label in labels.flatten().tolist()}:
-                if label not in status.labels:
-                    status.labels[label] = self._images_in_use()
-            # Only the lowest and the highest can be out of range.
-            status.labels = {
-                pick(status.labels): status.labels[pick(status.labels)] for pick in (min, max) if status.labels
-            }
+        self.report(self._detectors[module])
+        seen = self._reporter.status.labels or {}
+        labels = {int(label) for each in found for label in each.flatten().tolist()}.union(seen)
+        extremes = {min(labels), max(labels)} if labels else set()
+        self._reporter.status.labels = {label: seen.get(label) or self._images_in_use() for label in extremes}
 
     def after(self, module: nn.Module, output: object) -> None:
         """Make torchvision predict a spare class, which it may otherwise first do after hours, or for some seeds."""
-        head = self._detectors.get(module)
-        if not (head and head.package == "torchvision" and 0 < self._largest_needed < head.size):
+        if module.training or module not in self._detectors or not isinstance(output, list):
             return
-        for found in output[:1] if isinstance(output, list) and not module.training else ():
+        head, found = self._detectors[module][0], output[0]
+        if head.package == "torchvision" and 0 < self._largest_needed < head.size:
             found.update({key: torch.cat([rows, rows.new_ones(1, *rows.shape[1:])]) for key, rows in found.items()})
             found["boxes"][-1, :2] = 0
             found["labels"][-1] = head.size - 1

@@ -44,6 +44,7 @@ class OpenedFiles:
             if (is_image or path.startswith(self._copy + os.sep)) and path not in self._seen:
                 self._seen.add(path)
                 self._reporter.record(Opened(path))
+                self._reporter.heartbeat()
 
     @contextmanager
     def collecting_images(self) -> Iterator[list[str]]:

@@ -112,9 +112,11 @@ class OperationTracer:
     def run(self, function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         if name in ("__get__", "backward"):
             return function(*args, **kwargs)
+        tensors: list[Tensor] = []
         operands: list[tuple[Tensor, int]] = []
         with suppress(Exception):  # lazy, sparse and inference tensors refuse some of these questions
-            operands = [(tensor, tensor._version) for tensor in tensors_in((args, kwargs))]
+            tensors = list(tensors_in((args, kwargs)))
+            operands = [(tensor, tensor._version) for tensor in tensors]
         try:
             result = function(*args, **kwargs)
         except Exception:
@@ -122,7 +124,7 @@ class OperationTracer:
             self._reporter.status.failed_without_integers = not any(is_integer)
             raise
         with suppress(Exception):
-            self._on_operation(name, list(tensors_in((args, kwargs))), result)
+            self._on_operation(name, tensors, result)
         with suppress(Exception):
             self._record(name, operands, result)
         return result

@@ -55,7 +55,8 @@ def _forward(
     on_mismatch: Callable[[str], None], stock: Callable[..., Tensor], norm: nn.SyncBatchNorm, input: Tensor
 ) -> Tensor:
     if not norm.training or world_size(norm.process_group) == 1:
-        return stock(norm, input)
+        is_refused = input.device.type == "cpu" and torch.__version__.startswith("1.")  # even with nothing to sync
+        return _BatchNorm.forward(norm, input) if is_refused else stock(norm, input)
     if input.dtype in (torch.float16, torch.bfloat16):
         # The native layer's statistics are float32, but for an empty input it sends zeros of the input's type.
         filled_ranks = torch.tensor([float(input.numel() > 0)], device=input.device)

@@ -118,8 +118,9 @@ class Tracer:
         status.is_evaluating = bool(status.steps) and not (is_learning or model.training)
         if is_learning:
             self._trained.add(model)
-            with suppress(Exception):
-                self._heads.search(model)
+            if not status.steps:
+                with suppress(Exception):
+                    self._heads.search(model)
         elif status.is_evaluating and model in self._trained:  # any other may be a teacher
             self._reporter.record(Milestone(EVALUATION))
 
@@ -189,6 +190,7 @@ class Tracer:
         if not status.steps:
             status.training_stack = frames_above(sys._getframe())
             self._reporter.record(Imported.so_far())
+            self._heads.report()
         self._reporter.record(Step(self._batches.take_learned()))
         with suppress(OSError, KeyError):
             status.output_at_last_step = os.path.getsize(os.environ[OUTPUT_VARIABLE])

@@ -1,5 +1,7 @@
 """The doctor's trials. Each checks a result, since a mismatched build can also run and be wrong."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Callable
 from pathlib import Path
