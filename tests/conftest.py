@@ -1,4 +1,12 @@
+import functools
+
 import pytest
+
+from dsguard.images.decoding import decode_isolated
+from dsguard.loading import scan
+
+# These go through every fault of the catalogue, mostly on the same few pictures.
+CATALOGUES = ("rules/", "repair/", "conversion/", "baselines/", "cli/test_suggested_commands.py", "test_targets.py")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -7,3 +15,15 @@ def _own_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DSGUARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@functools.lru_cache(maxsize=256)
+def _decoded(contents):
+    return decode_isolated(list(contents))
+
+
+@pytest.fixture(autouse=True)
+def _decode_the_same_images_once(request, monkeypatch):
+    """Each scan forks, which is a third of a small check's time in a process as large as pytest's."""
+    if request.node.nodeid.removeprefix("tests/").startswith(CATALOGUES):
+        monkeypatch.setattr(scan, "decode_isolated", lambda contents: list(_decoded(tuple(contents))))
