@@ -1,6 +1,6 @@
 """How long each recipe in docs/recipes.md takes, beside the trainer's own time to its first backward pass.
 
-    make evidence && python -m benchmarks.recipes [--rounds N]
+    make evidence && python -m benchmarks.recipes [TRAINER…] [--rounds N]
 
 The two are timed in turn, so that the ratio holds on a busy machine.
 """
@@ -49,10 +49,11 @@ def recipe(trainer: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rounds", type=int, default=3)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("trainers", nargs="*", default=RECIPES, help="as the page's headings name them")
+    args = parser.parse_args()
     print("| Trainer | Its own start-up | The recipe | Ratio |\n|---|---|---|---|")
-    for trainer in RECIPES:
-        times = [(start_up(trainer), recipe(trainer)) for _ in range(rounds)]
+    for trainer in args.trainers:
+        times = [(start_up(trainer), recipe(trainer)) for _ in range(args.rounds)]
         own, smoke = map(statistics.median, zip(*times, strict=True))
         print(f"| {trainer} | {own:.1f} s | {smoke:.1f} s | {smoke / own:.1f} |", flush=True)
 

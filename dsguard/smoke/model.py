@@ -61,7 +61,7 @@ def _train(eligible: EligibleRows, plan: Plan, options: SmokeOptions, progress: 
         run = run_workers(plan, options.timeout, advance, options.python)
     failure = diagnose(run)
     summary = RunSummary(run, failure, _loaded_images(plan, run), reached=run.milestones(failure is None))
-    summary = with_head_verdict(summary, eligible, is_command=False)
+    summary = with_head_verdict(summary, eligible)
     return replace(summary, failure=summary.failure and _with_data_blamed(summary.failure, eligible, plan))
 
 

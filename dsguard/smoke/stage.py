@@ -16,6 +16,8 @@ from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.selection import riskiest
 from dsguard.smoke.running.state import RunState
 
+_MOST_SCORED = 200
+
 
 def run_smoke(inspection: Inspection, options: SmokeOptions, progress: Progress = no_progress) -> Report:
     """The inspection's report, with the smoke stage's result and any failure as a finding."""
@@ -28,6 +30,6 @@ def run_smoke(inspection: Inspection, options: SmokeOptions, progress: Progress 
     else:  # no error stands for the empty training set, and the run must not pass
         summary = RunSummary(RunState([], None), Failure(cause_named("empty-dataset"), "no box is left to train on"))
     if eligible.boxes.any():
-        ap, failure = score_against_itself(eligible, sorted({*summary.images, *riskiest(eligible)}))
+        ap, failure = score_against_itself(eligible, sorted({*summary.images[:_MOST_SCORED], *riskiest(eligible)}))
         summary = replace(summary, ground_truth_ap=ap, failure=summary.failure or failure)
     return inspection.report(summary.result(eligible, options), summary.faults(eligible))

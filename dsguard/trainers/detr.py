@@ -25,13 +25,4 @@ _EFFECTS: Effects = {
 }
 _LOADER: Effects = {**common.COCO_LOADER, records.NO_AREA: stops("KeyError: 'area'")}
 
-DETR = Trainer(
-    "detr",
-    "DETR",
-    {COCO: _LOADER},
-    Labels.RAW_ID,
-    TrainSize(800, 1333),
-    effects=_EFFECTS,
-    package="transformers",
-    shortening='For this run, set eval_strategy and save_strategy to "epoch".',
-)
+DETR = Trainer("detr", "DETR", {COCO: _LOADER}, Labels.RAW_ID, TrainSize(800, 1333), effects=_EFFECTS)

@@ -5,6 +5,7 @@ A setting whose name starts with `at_` is a line of Python to run at that point.
 
 import itertools
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -70,6 +71,8 @@ def make_loader():
     if kind == "endless":
         return DataLoader(Endless(), size, num_workers=settings.get("workers", 0))
     options = {"shuffle": True, "num_workers": settings.get("workers", 0)} | settings.get("options", {})
+    if settings.get("distributed"):
+        options = {"sampler": torch.utils.data.DistributedSampler(images)}
     return DataLoader(images, min(size, len(images)) if settings.get("clamps") else size, **options)
 
 
@@ -82,6 +85,8 @@ def validate():
 
 
 def end_epoch():
+    if os.environ.get("RANK") == "1":
+        return
     if settings.get("validates", True):
         validate()
     torch.save(model.state_dict(), out / settings.get("checkpoint", "last.pt"))
@@ -92,12 +97,19 @@ norm = nn.BatchNorm1d(4) if settings.get("norm") else nn.Identity()
 model = nn.Sequential(nn.Linear(4, 4), norm, nn.Linear(4, settings.get("classes", 3)))
 optimizer = torch.optim.SGD(model.parameters(), 0.01, fused=settings.get("fused"))
 scaler = torch.GradScaler("cpu", enabled=settings.get("scaler", False))
+parallel = model
+if settings.get("distributed"):
+    os.environ["RANK"] = "0" if os.fork() else "1"
+    torch.distributed.init_process_group("gloo", f"file://{out}/store", rank=int(os.environ["RANK"]), world_size=2)
+    parallel = nn.parallel.DistributedDataParallel(model, broadcast_buffers=False)
 at("start")
 loader, steps = make_loader(), 0
 at("loader")
 for epoch in range(settings["epochs"]) if "epochs" in settings else itertools.count():  # noqa: B007
     for index, (features, labels) in enumerate(loader, 1):  # noqa: B007
-        scores = model(features)
+        if eval(settings.get("skips", "False")):
+            continue
+        scores = parallel(features)
         loss = nn.functional.cross_entropy(scores, labels)
         at("loss")
         scaler.scale(loss).backward()

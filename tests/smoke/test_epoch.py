@@ -77,6 +77,20 @@ def test_a_sound_run_reaches_everything(loop, settings):
     assert [note for note in smoke.remarks if not note.startswith("It passed on a copy of")] == []
 
 
+def test_a_loop_that_skips_a_batch_is_not_waited_for(loop):
+    smoke = loop(batch=1, options={"shuffle": False}, skips="index == 1").smoke
+    assert (smoke.reached, smoke.steps < stopping.MOST_STEPS) == (EVERYTHING, True), smoke
+
+
+@pytest.mark.parametrize(("batch", "cause"), [(4, None), (5, "batch-of-one")])  # each rank has 106 images
+def test_two_ranks(street, warm_python, loopback, monkeypatch, batch, cause):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", loopback["GLOO_SOCKET_IFNAME"])
+    settings = {"distributed": True, "norm": True, "batch": batch}
+    command = [*warm_python, LOOP, "{data}", "{tmp}", json.dumps(settings)]
+    smoke = dsguard.smoke_train(street, command=command, device="cpu").smoke
+    assert (smoke.cause, smoke.ranks, smoke.reached) == (cause, 2, EVERYTHING[: 2 if cause else 5]), smoke
+
+
 def test_the_copy_is_small(loop):
     smoke = loop().smoke
     assert (smoke.images, smoke.boxes) == (19 + 4, 19 + 4 - 1)  # 19 is 211, less whole batches of 16

@@ -53,7 +53,7 @@ TORCHVISION = """
 def run(data, tmp_path, warm_python):
     def run(code, *arguments, **options):
         command = [*warm_python, write(tmp_path / "train.py", code), "{data}", *map(str, arguments)]
-        return dsguard.smoke_train(data, command=command, device="cpu", steps=2, **options)
+        return dsguard.smoke_train(data, command=command, **{"device": "cpu", "steps": 2} | options)
 
     return run
 
@@ -70,6 +70,13 @@ def test_a_head_one_too_small_crashes_nothing_and_fails(run):
     assert "class bicycle has label 2" in failure(report).message
 
 
+def test_too_few_classes_fail_unless_the_whole_copy_shows_that_they_are_a_choice(run):
+    cut_short = run(SCRIPT, 2, 0, target="detectron2")
+    assert (cut_short.smoke.cause, "class bicycle" in failure(cut_short).message) == ("label-out-of-range", True)
+    whole = run(SCRIPT, 2, 0, target="detectron2", steps=6)
+    assert (whole.ok, "num_classes=2, for 3 classes" in whole.smoke.remarks[0]) == (True, True)
+
+
 def test_spare_classes_fail_where_evaluation_stops_on_them(run):
     assert run(SCRIPT, 80, 0).smoke.cause == "num-classes-mismatch"
     allowed = run(SCRIPT, 80, 0, ignore="num-classes-mismatch")
@@ -78,7 +85,7 @@ def test_spare_classes_fail_where_evaluation_stops_on_them(run):
 
 
 def test_a_model_that_is_given_no_box(run):
-    assert run(SCRIPT, 3).smoke.cause == "empty-dataset"
+    assert run(SCRIPT, 3, steps=6).smoke.cause == "empty-dataset"
 
 
 @pytest.mark.parametrize(

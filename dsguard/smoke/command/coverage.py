@@ -16,6 +16,8 @@ from dsguard.smoke.probe.events import CHECKPOINT, EPOCH_END, EVALUATION, Loader
 from dsguard.smoke.running.history import Training
 from dsguard.smoke.running.state import RunState
 
+_IDLE_EPOCHS = 5  # a loop may skip some batches, such as those with no boxes
+
 
 @dataclass(frozen=True)
 class WrittenCopy:
@@ -119,10 +121,15 @@ class Coverage:
         if self.loader is None:
             return self.run.steps >= images
         if indices := set[int]().union(*(training.indices for training in self.by_rank)):
-            return len(indices) >= (self.loader.samples or images)
+            return len(indices) >= (self.loader.samples or images) or self.epochs_with_nothing_new > _IDLE_EPOCHS
         # A stream has given all that it has after two rounds, but may be holding an image back to fill a bucket.
         is_waiting = bool(self.trained and self.untrained & self.opened)
         return sum(training.samples for training in self.by_rank) >= 2 * images and not is_waiting
+
+    @property
+    def epochs_with_nothing_new(self) -> float:
+        idle = min((each.steps - each.steps_at_last_new_index for each in self.by_rank), default=0)
+        return idle / self.loader.batches if self.loader and self.loader.batches else 0
 
     @property
     def has_restarted(self) -> bool:

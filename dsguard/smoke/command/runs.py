@@ -14,7 +14,7 @@ from dsguard.smoke.command.stopping import Stopper
 from dsguard.smoke.diagnosis.bad_records import with_bad_record
 from dsguard.smoke.diagnosis.causes import cause_named
 from dsguard.smoke.diagnosis.failure import Failure
-from dsguard.smoke.diagnosis.heads import largest_needed_head, with_head_verdict
+from dsguard.smoke.diagnosis.heads import largest_needed_head, with_commands_head_verdict
 from dsguard.smoke.diagnosis.numbering import their_numberings, trainer_of
 from dsguard.smoke.diagnosis.replay import is_device_assert, with_replay
 from dsguard.smoke.diagnosis.root_cause import diagnose
@@ -70,9 +70,7 @@ def _next_copy(attempts: list[Attempt], options: SmokeOptions) -> SmallCopy | No
     if failure:
         is_repeat = any(each.summary.failure and each.summary.failure.cause == failure.cause for each in attempts[:-1])
         return sizing.to_confirm(failure, coverage, has_grown=is_repeat)
-    if options.steps or not coverage.run.steps:
-        return sizing.with_a_full_batch(coverage)
-    return sizing.refitted(coverage) or sizing.for_last_evaluation_batch(coverage)
+    return sizing.for_a_passing_run(coverage, options)
 
 
 def _conclusion(attempts: list[Attempt]) -> tuple[Attempt, list[str]]:
@@ -109,7 +107,8 @@ def _attempt(
     failure = diagnose(run)
     if copy is None or stopper is None:
         ended = {EPOCH_END} if failure is None and not run.trained_enough else set()
-        return Attempt(RunSummary(run, failure, reached=run.milestones(failure is None) | ended))
+        summary = RunSummary(run, failure, reached=run.milestones(failure is None) | ended)
+        return Attempt(with_commands_head_verdict(summary, eligible, saw_every_class=False))
     coverage = Coverage(run, copy)
     summary = RunSummary(run, failure, sorted(coverage.read), reached=coverage.reached(failure is None))
     advice = remarks.how_to_pass_the_copy(trainer_of(eligible, run))
@@ -119,6 +118,8 @@ def _attempt(
         return Attempt(_never_opened(summary, advice))
     if coverage.trains_on_the_source:
         return Attempt(_not_read(summary, f"trained on images that are not in {DATA}", advice))
+    if run.was_stopped and may_refit and not failure and sizing.for_a_passing_run(coverage, options):
+        return Attempt(summary, coverage)  # it has seen too little to be judged
     return Attempt(_with_data_blamed(summary, coverage), coverage, stopper.hit_limit)
 
 
@@ -146,7 +147,7 @@ def _never_opened(summary: RunSummary, advice: str) -> RunSummary:
 
 def _with_data_blamed(summary: RunSummary, coverage: Coverage) -> RunSummary:
     eligible, copy = coverage.copy.plan.eligible, coverage.copy
-    summary = with_head_verdict(summary, eligible, is_command=True)
+    summary = with_commands_head_verdict(summary, eligible, saw_every_class=coverage.is_complete)
     failure = summary.failure
     if failure is None:
         return summary

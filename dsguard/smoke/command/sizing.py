@@ -4,6 +4,7 @@ import re
 
 from dsguard.smoke.command.coverage import Coverage
 from dsguard.smoke.diagnosis.failure import Failure
+from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.small_copy import Group, SmallCopy
 from dsguard.smoke.probe.events import OPTIMIZER_STEP, Loader
 
@@ -14,6 +15,13 @@ _LONGEST_ACCUMULATION = 64
 _NEVER_FROM_SIZE = re.compile(r"(?:ModuleNotFound|Import|Syntax|Name|Permission)Error")
 _ABOUT_LENGTH = re.compile(r"interval|batches|steps|iter|epoch|samples|images", re.IGNORECASE)
 _WHOLE_NUMBER = re.compile(r"(?<![\w./-])\d{1,9}(?![\w/]|\.\d)")
+
+
+def for_a_passing_run(coverage: Coverage, options: SmokeOptions) -> SmallCopy | None:
+    """A copy on which to run again, if this one's size could have hidden a failure."""
+    if options.steps or not coverage.run.steps:
+        return with_a_full_batch(coverage)
+    return refitted(coverage) or _for_last_evaluation_batch(coverage)
 
 
 def refitted(coverage: Coverage) -> SmallCopy | None:
@@ -42,8 +50,7 @@ def with_a_full_batch(coverage: Coverage) -> SmallCopy | None:
 
 def _drops_the_same_images(coverage: Coverage, loader: Loader) -> bool:
     """As `drop_last` does without shuffling."""
-    idle = (each.steps - each.steps_at_last_new_index > 2 * (loader.batches or 1) for each in coverage.by_rank)
-    return loader.drop_last and not coverage.is_complete and all(idle)
+    return loader.drop_last and bool(coverage.untrained) and coverage.epochs_with_nothing_new > 2
 
 
 def _never_updates(coverage: Coverage, loader: Loader) -> bool:
@@ -78,7 +85,7 @@ def _fitted_to_every_loader(plan: SmallCopy, coverage: Coverage) -> SmallCopy:
     return plan
 
 
-def for_last_evaluation_batch(coverage: Coverage) -> SmallCopy | None:
+def _for_last_evaluation_batch(coverage: Coverage) -> SmallCopy | None:
     """A copy whose evaluation ends in a single image, if the real one does. Few other sizes break anything."""
     plan = coverage.copy.plan
     for loader in (loader for rank in coverage.run.ranks for loader in rank.history.loaders):

@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+import numpy as np
+
 from dsguard.core import columns
 from dsguard.core.wording import counted
 from dsguard.rules.labels import num_classes_mismatch
@@ -27,8 +29,8 @@ def largest_needed_head(eligible: EligibleRows) -> int:
     return max(_classes(eligible), int(ids.max(initial=0))) + 1
 
 
-def with_head_verdict(summary: RunSummary, eligible: EligibleRows, is_command: bool) -> RunSummary:
-    """A misfit explains a crash, is the failure of a run that had none, or else is a remark."""
+def with_head_verdict(summary: RunSummary, eligible: EligibleRows) -> RunSummary:
+    """A label that the head cannot take explains a crash, is the failure of a run that had none, or is a remark."""
     ranks, failure = summary.run.ranks, summary.failure
     verdicts = (_too_small(head, rank, eligible) for rank in ranks for head in rank.heads)
     if verdict := next(filter(None, verdicts), None):
@@ -39,11 +41,34 @@ def with_head_verdict(summary: RunSummary, eligible: EligibleRows, is_command: b
                 summary, failure=replace(failure, cause=verdict.cause, label=verdict.label, images=verdict.images)
             )
         return replace(summary, notes=[*summary.notes, f"Also, {verdict.error}."])
-    if not is_command:  # `--model` is told its size, and is given our labels
-        return summary
-    if failure is None and any(rank.labels == {} for rank in ranks) and not any(rank.labels for rank in ranks):
+    return summary
+
+
+def with_commands_head_verdict(summary: RunSummary, eligible: EligibleRows, saw_every_class: bool) -> RunSummary:
+    """Unlike `--model`, a command is not told how many classes there are, and makes its own labels."""
+    if (judged := with_head_verdict(summary, eligible)) is not summary:
+        return judged
+    ranks = summary.run.ranks
+    has_labels = any(rank.labels for rank in ranks)
+    if summary.failure is None and saw_every_class and not has_labels and any(rank.labels == {} for rank in ranks):
         return replace(summary, failure=Failure(cause_named("empty-dataset"), "no batch gave the model any box"))
-    return _with_spare_classes(summary, eligible)
+    summary = _with_spare_classes(summary, eligible)
+    return summary if summary.failure else _with_too_few_classes(summary, eligible, saw_every_class and has_labels)
+
+
+def _with_too_few_classes(summary: RunSummary, eligible: EligibleRows, is_by_choice: bool) -> RunSummary:
+    """No label beyond the head was seen. The config may train only some classes, or the run may not have met one."""
+    context = eligible.inspection.context
+    head = min((head for rank in summary.run.ranks for head in rank.heads), key=lambda head: head.size, default=None)
+    labels = eligible.labels[eligible.boxes & context.of_images(eligible.training)]
+    classes = len(np.unique(labels[labels > 0]))
+    if head is None or head.size >= classes + head.counts_background:
+        return summary
+    misfit = f"{_name(head)}{' with the background' * head.counts_background}, for {classes} classes that have boxes"
+    if is_by_choice or not (context.target or context.options.classes.listed):
+        return replace(summary, notes=[*summary.notes, f"No label beyond the head was seen, but {misfit}."])
+    failure = Failure(cause_named("label-out-of-range"), misfit, head.module or None, label=head.size)
+    return replace(summary, failure=failure)
 
 
 def _name(head: Head) -> str:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import random
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -42,7 +42,8 @@ def run(plan: Plan, scratch: Path, reporter: Reporter) -> None:
     device, backend = group.select_device(plan, reporter)
     group.join(plan, backend, scratch, reporter)
     random.seed(plan.seed)
-    np.random.seed(plan.seed)
+    with suppress(ImportError):
+        import_module("numpy.random").seed(plan.seed)
     torch.manual_seed(plan.seed)
     stepper = _build(plan, reporter).to(device)
     reporter.advance()
