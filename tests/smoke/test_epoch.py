@@ -15,6 +15,7 @@ from tests.smoke.support import failure, write
 LOOP = Path(__file__).with_name("loop.py")
 EVERYTHING = ["backward", "optimizer-step", "epoch-end", "evaluation", "checkpoint"]
 TRAIN, BACKGROUNDS, VAL = 211, 3, 31  # 211 leaves one image over in batches of 5, 6 and 7, and 208 in batches of 9
+TRAINVAL = "images.items += Images('val').items"  # 239 with boxes
 NAN_GRADIENT = "loss = (scores - scores).square().sum().sqrt()"
 
 
@@ -91,6 +92,13 @@ def test_two_ranks(street, warm_python, loopback, monkeypatch, batch, cause):
     assert (smoke.cause, smoke.ranks, smoke.reached) == (cause, 2, EVERYTHING[: 2 if cause else 5]), smoke
 
 
+def test_a_loader_with_an_unknown_part_of_the_copy(loop):
+    part = "images.items = images.items[:len(images) * 4 // 5]"  # 15 of the copy's 19, and 168 of the source's 211
+    assert "last batch may have another size" in loop(at_start=part, batch=4).smoke.remarks[-1]
+    smoke = loop(at_start=part, batch=7, norm=True).smoke
+    assert (smoke.status, "after failing on one of 23 images" in smoke.remarks[0]) == ("passed", True), smoke
+
+
 def test_the_copy_is_small(loop):
     smoke = loop().smoke
     assert (smoke.images, smoke.boxes) == (19 + 4, 19 + 4 - 1)  # 19 is 211, less whole batches of 16
@@ -107,6 +115,7 @@ def test_the_copy_is_small(loop):
         ({"updates": "steps % 30 == 0 and 1 / 0"}, "unknown", None),
         ({"batch": 7, "norm": True}, "batch-of-one", EVERYTHING[:2]),
         ({"batch": 9, "norm": True, "drops_empty": True}, "batch-of-one", EVERYTHING[:2]),
+        ({"batch": 17, "norm": True, "drops_empty": True, "at_start": TRAINVAL}, "batch-of-one", EVERYTHING[:2]),
         ({"batch": 70, "norm": True, "clamps": True}, "batch-of-one", EVERYTHING[:2]),
         ({"val_batch": 5, "at_validation": "assert len(scores) > 1"}, "broken-evaluation", EVERYTHING[:2]),
         ({"batch": 256, "epochs": 1, "options": {"drop_last": True}}, "no-training-step", []),
@@ -153,7 +162,7 @@ def test_with_no_target_the_batch_may_settle_the_class(loop):
 def test_steps_counts_only_the_images_that_were_trained_on(loop, settings):
     smoke = loop({"steps": 2}, **settings).smoke
     assert (smoke.status, smoke.steps, smoke.images, smoke.reached) == ("passed", 2, 4, EVERYTHING[:2])
-    assert "not trained on. The run ended first." in smoke.remarks[0]
+    assert "not trained on: the run ended first." in smoke.remarks[0]
     assert smoke.remarks[1].startswith("Not reached: the end of an epoch, evaluation, a checkpoint. Leave out --steps")
 
 

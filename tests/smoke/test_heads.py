@@ -77,6 +77,21 @@ def test_too_few_classes_fail_unless_the_whole_copy_shows_that_they_are_a_choice
     assert (whole.ok, "num_classes=2, for 3 classes" in whole.smoke.remarks[0]) == (True, True)
 
 
+def test_a_label_that_augmentation_hides_at_first_is_waited_for(run):
+    late = """
+    optimizer = torch.optim.SGD(model.parameters(), 0.01)
+    for step in range(10**6):
+        torch.save({}, os.devnull)
+        with torch.no_grad():
+            model.eval()["roi_heads"]([{"instances": instances}])
+        model.train()
+        optimizer.step()
+        instances.gt_classes = torch.tensor([2 if step == 25 else 0])
+        time.sleep(0.02)"""
+    code = SCRIPT.replace("    while True:", late).replace("import glob,", "import glob, os, time,")
+    assert "is given label 2" in run(code, 2, 0, steps=None).smoke.error
+
+
 def test_spare_classes_fail_where_evaluation_stops_on_them(run):
     assert run(SCRIPT, 80, 0).smoke.cause == "num-classes-mismatch"
     allowed = run(SCRIPT, 80, 0, ignore="num-classes-mismatch")

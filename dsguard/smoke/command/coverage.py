@@ -127,6 +127,11 @@ class Coverage:
         return sum(training.samples for training in self.by_rank) >= 2 * images and not is_waiting
 
     @property
+    def epochs(self) -> float:
+        samples = sum(training.samples for training in self.by_rank) or self.run.steps
+        return samples / ((self.loader and self.loader.samples) or self.copy.plan.count(self.copy.plan.training))
+
+    @property
     def epochs_with_nothing_new(self) -> float:
         idle = min((each.steps - each.steps_at_last_new_index for each in self.by_rank), default=0)
         return idle / self.loader.batches if self.loader and self.loader.batches else 0

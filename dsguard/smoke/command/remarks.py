@@ -64,11 +64,11 @@ def about_the_images(coverage: Coverage, options: SmokeOptions) -> Iterator[str]
     if not coverage.read:
         yield "No image of the copy was seen being opened."
     elif coverage.trained and untrained:
-        why = "The loader leaves them out." if coverage.is_complete else "The run ended first."
-        yield f"{counted(len(untrained), 'risky {image was|images were}')} not trained on. {why}"
+        why = "the loader does not give every image" if coverage.is_complete else "the run ended first"
+        yield f"{counted(len(untrained), 'risky {image was|images were}')} not trained on: {why}."
     elif not coverage.is_complete:
         yield "The run ended before every risky image was known to have been trained on."
-    is_whole = plan.count(plan.training) == plan.training.size
+    is_whole = plan.count(plan.whole) == plan.whole.size
     if options.steps or is_whole or coverage.group or not (loader and loader.batches):
         return
     if (loader.batch_size or 1) > 1 and not loader.drop_last:

@@ -117,10 +117,9 @@ def _with_another_last_batch(coverage: Coverage) -> SmallCopy | None:
     plan, loader = coverage.copy.plan, coverage.loader
     if not coverage.run.steps or (coverage.group and loader and loader.batch_size):
         return None
-    size = plan.training.size
-    return _if_larger(
-        plan, plan.with_count(plan.training, size if size <= _COPIED_WHOLE else plan.count(plan.training) + 1)
-    )
+    if plan.whole.size <= _COPIED_WHOLE:
+        return _if_larger(plan, plan.with_count(plan.whole, plan.whole.size))
+    return _if_larger(plan, plan.with_count(plan.training, plan.count(plan.training) + 1))
 
 
 def _grown(coverage: Coverage, error: str) -> SmallCopy | None:

@@ -5,13 +5,15 @@ import time
 
 from dsguard.smoke.command.coverage import Coverage, WrittenCopy
 from dsguard.smoke.command.sizing import refitted, with_a_full_batch
+from dsguard.smoke.diagnosis.heads import head_in_doubt
 from dsguard.smoke.probe.events import CHECKPOINT, EVALUATION, OPTIMIZER_STEP
 from dsguard.smoke.running.state import RunState
 
 MOST_STEPS = 1000
 MOST_SECONDS = 600
-SECONDS_FOR_INTERVALS = 60
-"""How long to wait for an evaluation or a checkpoint, when all else has been reached."""
+SECONDS_TO_WAIT = 60
+"""For an evaluation, a checkpoint or a label beyond the head, when all else has been reached."""
+_EPOCHS_FOR_A_LABEL = 5  # a random crop may leave out the one box of a class
 
 
 class Stopper:
@@ -42,7 +44,11 @@ class Stopper:
         if not (coverage.is_complete and coverage.is_past_last_batch and OPTIMIZER_STEP in reached):
             return False
         self._waiting_since = min(self._waiting_since, now)
-        if {EVALUATION, CHECKPOINT} <= reached or now - self._waiting_since > SECONDS_FOR_INTERVALS:
+        if now - self._waiting_since > SECONDS_TO_WAIT:
+            return True
+        if head_in_doubt(coverage.run, self._copy.plan.eligible) and coverage.epochs < _EPOCHS_FOR_A_LABEL:
+            return False
+        if {EVALUATION, CHECKPOINT} <= reached:
             return True
         # What is due every N steps belongs to the real first epoch, which may be much longer than the copy's.
         loader, group = coverage.loader, coverage.group or self._copy.plan.training

@@ -3,8 +3,6 @@
 import re
 from dataclasses import replace
 
-import numpy as np
-
 from dsguard.core import columns
 from dsguard.core.wording import counted
 from dsguard.rules.labels import num_classes_mismatch
@@ -13,7 +11,7 @@ from dsguard.smoke.diagnosis.failure import Failure
 from dsguard.smoke.diagnosis.summary import RunSummary
 from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.probe.status import Head
-from dsguard.smoke.running.state import Process
+from dsguard.smoke.running.state import Process, RunState
 from dsguard.trainers import TRAINERS
 
 _FAILED_LOOK_UP = re.compile(r"IndexError|KeyError|is out of bounds")
@@ -56,16 +54,25 @@ def with_commands_head_verdict(summary: RunSummary, eligible: EligibleRows, saw_
     return summary if summary.failure else _with_too_few_classes(summary, eligible, saw_every_class and has_labels)
 
 
+def head_in_doubt(run: RunState, eligible: EligibleRows) -> Head | None:
+    """One with too few classes, that has not been given a label beyond it."""
+    for rank in run.ranks:
+        for head in rank.heads:
+            if max(rank.labels or (), default=-1) < head.size < eligible.trained_classes + head.counts_background:
+                return head
+    return None
+
+
 def _with_too_few_classes(summary: RunSummary, eligible: EligibleRows, is_by_choice: bool) -> RunSummary:
-    """No label beyond the head was seen. The config may train only some classes, or the run may not have met one."""
-    context = eligible.inspection.context
-    head = min((head for rank in summary.run.ranks for head in rank.heads), key=lambda head: head.size, default=None)
-    labels = eligible.labels[eligible.boxes & context.of_images(eligible.training)]
-    classes = len(np.unique(labels[labels > 0]))
-    if head is None or head.size >= classes + head.counts_background:
+    """The config may train only some of the classes, or the run may not have met the others."""
+    context, head = eligible.inspection.context, head_in_doubt(summary.run, eligible)
+    if head is None:
         return summary
-    misfit = f"{_name(head)}{' with the background' * head.counts_background}, for {classes} classes that have boxes"
-    if is_by_choice or not (context.target or context.options.classes.listed):
+    classes = f"{eligible.trained_classes} classes that have boxes"
+    misfit = f"{_name(head)}{' with the background' * head.counts_background}, for {classes}"
+    # A class's number in the file is its label, unless all are trained as one.
+    is_certain = context.format.numbers_classes and head.package == "ultralytics" and head.size > 1
+    if not is_certain and (is_by_choice or not (context.target or context.options.classes.listed)):
         return replace(summary, notes=[*summary.notes, f"No label beyond the head was seen, but {misfit}."])
     failure = Failure(cause_named("label-out-of-range"), misfit, head.module or None, label=head.size)
     return replace(summary, failure=failure)

@@ -77,6 +77,12 @@ class EligibleRows:
         unlabelled: BoolArray = context.per_image(context.objects) == 0
         return self.training & unlabelled
 
+    @cached_property
+    def trained_classes(self) -> int:
+        """How many have a box in a training image."""
+        labels = self.labels[self.boxes & self.inspection.context.of_images(self.training)]
+        return len(np.unique(labels[labels > 0]))
+
     @property
     def num_classes(self) -> int:
         """Including background."""

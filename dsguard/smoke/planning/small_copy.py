@@ -1,5 +1,6 @@
 """Which images `{data}` holds: the riskiest, and enough others that its batches are like the real ones."""
 
+import itertools
 import math
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, replace
@@ -18,12 +19,14 @@ from dsguard.smoke.planning.selection import riskiest, shuffled
 _USUAL_BATCHES = 16
 _FEWEST_OTHER_IMAGES = 4
 _MOST_IMAGES_FOR_CLASSES = 24
+_IMAGES_WITH_THE_HIGHEST_LABEL = 3
 _MOST_SPLITS_SEARCHED = 3
+_MOST_SPLITS_JOINED = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Images that one loader may hold: a split, or all that are for training, with or without the unlabelled."""
+    """Images that one loader may hold: one split or several, with or without the unlabelled."""
 
     members: BoolArray
     is_training: bool
@@ -85,19 +88,26 @@ class SmallCopy:
         added = shuffled(spare & labelled, self.seed, missing) + shuffled(spare & ~labelled, self.seed, missing)
         return replace(self, rows=self.rows | set(added[:missing]))
 
+    @property
+    def whole(self) -> Group:
+        return Group(self.eligible.images, is_training=True)
+
+    def _unions(self) -> Iterator[Group]:
+        """Each split with its unlabelled images, and what a loader may join, as `trainval` does."""
+        images, context = self.eligible.images, self.eligible.inspection.context
+        splits = {name: columns.chosen(rows, len(images)) & images for name, rows in self.eligible.data.splits.items()}
+        for count in (1, 2) if len(splits) <= _MOST_SPLITS_JOINED else (1,):
+            for names in itertools.combinations(splits, count):
+                members = np.logical_or.reduce([splits[name] for name in names])
+                yield Group(members, is_training=any(name in context.training_splits for name in names))
+        yield Group(images & context.training_images, is_training=True)
+        yield self.whole
+
     def group_of(self, samples: int | None, is_training: bool, seen: Set[int] = frozenset()) -> Group | None:
         """The images of a loader with this many samples, which is known to hold those `seen`."""
-        eligible = self.eligible
-        whole = [
-            Group(columns.chosen(rows, len(eligible.images)) & eligible.images, group.is_training)
-            for rows, group in zip(eligible.data.splits.values(), self.splits, strict=True)
-        ]
-        whole += [
-            Group(eligible.images & eligible.inspection.context.training_images, True),
-            Group(eligible.images, True),
-        ]
-        labelled = [replace(group, members=group.members & (eligible.box_counts > 0)) for group in whole]
-        groups = sorted([*self.splits, *whole, *labelled], key=lambda group: group.is_training != is_training)
+        unions = list(self._unions())
+        labelled = [replace(group, members=group.members & (self.eligible.box_counts > 0)) for group in unions]
+        groups = sorted([*self.splits, *unions, *labelled], key=lambda group: group.is_training != is_training)
         return next((g for g in groups if self.count(g) == samples and g.members[list(seen)].all()), None)
 
 
@@ -111,6 +121,17 @@ def _risky_training_images(eligible: EligibleRows, seed: int) -> Iterator[int]:
         chosen = riskiest(eligible, among) + shuffled(eligible.backgrounds & among, seed, 1)
         yield from chosen
         yield from _for_other_classes(eligible, among, chosen)
+        yield from _with_the_highest_label(eligible, among)
+
+
+def _with_the_highest_label(eligible: EligibleRows, among: BoolArray) -> list[int]:
+    """Its largest boxes, which a random crop or a small resize is least likely to remove."""
+    rows = np.flatnonzero(eligible.boxes & eligible.inspection.context.of_images(among))
+    rows = rows[eligible.labels[rows] == eligible.labels[rows].max(initial=0)]
+    x0, y0, x1, y1 = (side[rows] for side in eligible.corners)
+    with np.errstate(all="ignore"):
+        largest = rows[np.argsort(-np.minimum(x1 - x0, y1 - y0))]
+    return list(dict.fromkeys(eligible.data.image_rows[largest].tolist()))[:_IMAGES_WITH_THE_HIGHEST_LABEL]
 
 
 def _for_other_classes(eligible: EligibleRows, among: BoolArray, chosen: list[int]) -> Iterator[int]:
