@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 export TRAINERS_ENV ?= build/trainers
 
-.PHONY: demo test evidence trainers lint generate clean
+.PHONY: demo test evidence trainers conda-trainers lint generate clean
 
 # dsguard exits 1 when it finds errors. In the demo that is the point, and any other status is a failure.
 CAUGHT := ; test $$? -eq 1
@@ -28,13 +28,14 @@ test: $(VENV)/.installed
 	$(BIN)/python -m pytest --numprocesses 2 tests/smoke
 
 # Other people's loaders and trainers, run for real.
-evidence: trainers $(TRAINERS_ENV)/.installed
+evidence: trainers conda-trainers
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/evidence
 
 trainers: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[trainers]'
 
 # detectron2 and MMDetection have compiled parts, which conda-forge builds for an older Python and torch.
+conda-trainers: $(TRAINERS_ENV)/.installed
 $(TRAINERS_ENV)/.installed:
 	@command -v micromamba >/dev/null || { echo 'make evidence needs micromamba'; exit 1; }
 	micromamba create --yes --quiet --prefix $(abspath $(TRAINERS_ENV)) --channel conda-forge python=3.10 \

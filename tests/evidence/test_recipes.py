@@ -89,6 +89,15 @@ def test_data_root_alone_is_not_read(trainer):
     assert (smoke["cause"], "train_dataloader.dataset.data_root" in smoke["hint"]) == ("data-not-read", True)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("trainer", ["Ultralytics"])
+def test_finding_a_batch_size_is_not_training(trainer):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    smoke = run(trainer, RECIPES[trainer].replace("batch=2", "batch=-1").replace(" -- ", " --steps 2 -- "))["smoke"]
+    assert (smoke["status"], smoke["device"], smoke["images"] >= 6) == ("passed", "cuda", True), smoke
+
+
 @pytest.mark.parametrize("trainer", ["detectron2"])
 def test_a_model_in_the_trainers_interpreter(trainer, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

@@ -99,6 +99,12 @@ def test_a_loader_with_an_unknown_part_of_the_copy(loop):
     assert (smoke.status, "after failing on one of 23 images" in smoke.remarks[0]) == ("passed", True), smoke
 
 
+def test_a_command_that_ends_within_its_epoch(loop):
+    smoke = loop(at_step="if steps == 2: sys.exit()").smoke
+    assert (smoke.status, smoke.reached) == ("passed", EVERYTHING[:2])
+    assert "The command ended first" in smoke.remarks[-1]
+
+
 def test_the_copy_is_small(loop):
     smoke = loop().smoke
     assert (smoke.images, smoke.boxes) == (19 + 4, 19 + 4 - 1)  # 19 is 211, less whole batches of 16

@@ -149,7 +149,12 @@ class Coverage:
 
     def reached(self, ended_well: bool = False) -> set[str]:
         names = self.run.milestones(ended_well)
-        ran_to_its_end = ended_well and self.run.exit_status == 0 and not self.run.trained_enough
-        if ran_to_its_end or self.has_restarted or (self.is_past_last_batch and names & {EVALUATION, CHECKPOINT}):
+        has_exited = ended_well and not self.run.trained_enough
+        has_saved_or_evaluated = bool(names & {EVALUATION, CHECKPOINT})
+        if has_exited:
+            has_ended = has_saved_or_evaluated or self.is_complete
+        else:
+            has_ended = has_saved_or_evaluated and self.is_past_last_batch
+        if has_ended or self.has_restarted:
             names.add(EPOCH_END)
         return names

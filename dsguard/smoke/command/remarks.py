@@ -45,10 +45,10 @@ def not_reached(summary: RunSummary, options: SmokeOptions, trainer: Trainer | N
     missing = [words for name, words in _MILESTONES.items() if name not in summary.reached]
     if not missing:
         return
-    if not summary.run.trained_enough:
-        advice = "The command ended first: turn them on, if the real run has them."
-    elif not options.mentions(DATA):
+    if not options.mentions(DATA):
         advice = f"With {DATA} and no --steps, the command runs to the end of a short epoch."
+    elif not summary.run.trained_enough:
+        advice = "The command ended first: give it the settings of the real run."
     elif options.steps:
         advice = "Leave out --steps to run to the end of an epoch."
     else:

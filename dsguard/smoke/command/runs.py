@@ -106,8 +106,7 @@ def _attempt(
         was_opened = copy is not None and copy.was_opened(run)
     failure = diagnose(run)
     if copy is None or stopper is None:
-        ended = {EPOCH_END} if failure is None and not run.trained_enough else set()
-        summary = RunSummary(run, failure, reached=run.milestones(failure is None) | ended)
+        summary = RunSummary(run, failure, reached=run.milestones(failure is None))
         return Attempt(with_commands_head_verdict(summary, eligible, saw_every_class=False))
     coverage = Coverage(run, copy)
     summary = RunSummary(run, failure, sorted(coverage.read), reached=coverage.reached(failure is None))
