@@ -105,6 +105,11 @@ def test_a_command_that_ends_within_its_epoch(loop):
     assert "The command ended first" in smoke.remarks[-1]
 
 
+def test_a_failure_stands_if_the_larger_copy_is_not_run_as_far(loop):
+    smoke = loop({"steps": 15}, checkpoint="absent/last.pt").smoke
+    assert (smoke.status, "did not get as far" in smoke.remarks[0]) == ("failed", True), smoke
+
+
 def test_the_copy_is_small(loop):
     smoke = loop().smoke
     assert (smoke.images, smoke.boxes) == (19 + 4, 19 + 4 - 1)  # 19 is 211, less whole batches of 16

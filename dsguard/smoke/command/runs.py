@@ -81,10 +81,20 @@ def _conclusion(attempts: list[Attempt]) -> tuple[Attempt, list[str]]:
         return last, []
     if last.summary.failure:
         return last, [f"It failed on a copy of {earlier.copied}, and again on one of {last.copied}."]
-    if last.hit_limit and earlier.summary.run.steps and EPOCH_END not in last.summary.reached:
+    if _may_have_missed(earlier.summary.failure, earlier, last):
         return earlier, [f"The copy's small size may be the cause: on {last.copied}, the run did not get as far."]
     error = shortened(one_line(earlier.summary.failure.error), 120)
     return last, [f"It passed on a copy of {last.copied}, after failing on one of {earlier.copied}: {error}"]
+
+
+def _may_have_missed(failure: Failure, earlier: Attempt, last: Attempt) -> bool:
+    """A pass on a larger copy clears a failure only if it met the same images, and got as far."""
+    is_loading = any("/torch/utils/data/_utils/" in frame.file for frame in failure.frames)
+    if not (earlier.summary.run.steps or is_loading or (failure.process and failure.process.images_in_use)):
+        return False
+    is_cut_short = last.hit_limit or (not last.summary.run.was_stopped and failure.cause.name != "batch-of-one")
+    has_seen_all = last.coverage is not None and last.coverage.is_complete and EPOCH_END in last.summary.reached
+    return is_cut_short and not has_seen_all
 
 
 def _attempt(
