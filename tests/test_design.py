@@ -58,7 +58,9 @@ def test_only_formats_and_trainers_spell_their_names():
 
     assert {module.split(".")[1] for module in spellers(list(FORMATS))} == {"formats"}
     package_names = {"torchvision"}  # the smoke stage looks for the package
-    assert {module.split(".")[1] for module in spellers(list(TRAINERS.keys() - package_names))} == {"trainers"}
+    # The probe knows a head by its package, and runs where dsguard's tables cannot be imported.
+    modules = spellers(list(TRAINERS.keys() - package_names)) - {"dsguard.smoke.probe.heads"}
+    assert {module.split(".")[1] for module in modules} == {"trainers"}
 
 
 @pytest.mark.parametrize(

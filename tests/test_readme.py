@@ -22,9 +22,9 @@ COMMANDS = [
 ]
 TRAIN = """
 import sys, pathlib, torch
-assert any(pathlib.Path(sys.argv[2]).rglob("*.txt"))
+assert next(pathlib.Path(sys.argv[2]).rglob("*.txt")).read_text()
 layer = torch.nn.Linear(2, 1)
-while True:
+for _ in range(20):
     layer(torch.ones(2)).sum().backward()
 """
 

@@ -7,9 +7,9 @@ smoke_failure = rule(
     "smoke-failure",
     Severity.ERROR,
     "The smoke run failed",
-    """A few training steps on the riskiest images did not run to their end.
+    """Training on the riskiest images did not run to its end, or did not train what it should.
 
-    A full run would fail in the same way, perhaps only when it reaches these images.
+    A full run may show the fault only after hours, or never.
 
     Fix: The report's smoke section gives the cause and its remedy.
     """,

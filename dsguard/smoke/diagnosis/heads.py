@@ -71,7 +71,8 @@ def _with_too_few_classes(summary: RunSummary, eligible: EligibleRows, is_by_cho
     classes = f"{eligible.trained_classes} classes that have boxes"
     misfit = f"{_name(head)}{' with the background' * head.counts_background}, for {classes}"
     # A class's number in the file is its label, unless all are trained as one.
-    is_certain = context.format.numbers_classes and head.package == "ultralytics" and head.size > 1
+    has_own_loader = any(each.package == head.package and context.format in each.formats for each in TRAINERS.values())
+    is_certain = context.format.numbers_classes and has_own_loader and head.size > 1
     if not is_certain and (is_by_choice or not (context.target or context.options.classes.listed)):
         return replace(summary, notes=[*summary.notes, f"No label beyond the head was seen, but {misfit}."])
     failure = Failure(cause_named("label-out-of-range"), misfit, head.module or None, label=head.size)
