@@ -41,7 +41,7 @@ def refitted(coverage: Coverage) -> SmallCopy | None:
 def with_a_full_batch(coverage: Coverage) -> SmallCopy | None:
     """Before any step, a copy for a loader that drops its only batch. An endless loop would spin on that."""
     plan, run = coverage.copy.plan, coverage.run
-    for loader in (loader for process in run.processes for loader in process.history.loaders if not run.steps):
+    for loader in () if run.steps else run.loaders:
         unit = (loader.batch_size or 1) * run.world_size
         if loader.drop_last and 0 < (loader.samples or 0) < unit and (group := plan.group_of(loader.samples, True)):
             return _if_larger(plan, plan.with_count(group, unit))
@@ -76,8 +76,7 @@ def _if_larger(plan: SmallCopy, other: SmallCopy) -> SmallCopy | None:
 
 def _fitted_to_every_loader(plan: SmallCopy, coverage: Coverage) -> SmallCopy:
     """Those that were only made count too, since the failure may come before the first batch."""
-    loaders = [loader for process in coverage.run.processes for loader in process.history.loaders]
-    for loader in loaders[::-1]:  # the training loader is usually made first, and its fit matters most
+    for loader in coverage.run.loaders[::-1]:  # the training loader is usually made first, and its fit matters most
         is_training = coverage.loader is None or loader.samples == coverage.loader.samples
         group = coverage.copy.plan.group_of(loader.samples, is_training)
         if group and loader.batch_size:
@@ -125,8 +124,7 @@ def _with_another_last_batch(coverage: Coverage) -> SmallCopy | None:
 def _grown(coverage: Coverage, error: str) -> SmallCopy | None:
     """Four times the size, or more if the error names an interval or a count that the real data would meet."""
     plan = grown = coverage.copy.plan
-    loaders = [loader for process in coverage.run.processes for loader in process.history.loaders]
-    loader = coverage.loader or next(iter(loaders), None)
+    loader = coverage.loader or next(iter(coverage.run.loaders), None)
     unit = _images_per_step(loader, coverage) if loader else 1
     numbers = map(int, _WHOLE_NUMBER.findall(error) if _ABOUT_LENGTH.search(error) else ())
     limit = min(plan.training.size, MOST_IMAGES - _GROWTH * len(plan.rows) - unit)

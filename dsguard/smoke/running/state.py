@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from dsguard.smoke.probe.events import BACKWARD
+from dsguard.smoke.probe.events import BACKWARD, Loader
 from dsguard.smoke.probe.status import Frame, Status, frames_in
 from dsguard.smoke.running.history import History
 
@@ -90,6 +90,11 @@ class RunState:
     @property
     def packages(self) -> set[str]:
         return {name for process in self.processes for name in process.history.packages}
+
+    @property
+    def loaders(self) -> list[Loader]:
+        """Every one that was made, whether or not it gave a batch."""
+        return [loader for process in self.processes for loader in process.history.loaders]
 
     def milestones(self, ended_well: bool) -> set[str]:
         """Those that any rank got past. The end of an epoch is not among them, since it takes the data to tell."""
