@@ -6,6 +6,7 @@ Everything here goes through buffers instead.
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -153,9 +154,22 @@ def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
     return integers(encoded.indices), encoded.dictionary.to_pylist()
 
 
+def rows_by_code(codes: Rows, count: int) -> list[Rows]:
+    """For each code from 0 to `count`, the rows that have it, in their order."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(count + 1)).tolist()
+    return [order[start:end] for start, end in pairwise(starts)]
+
+
 def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
     """`values[rows]`, with `default` where the row is `NO_ROW`."""
     return np.append(values, np.array(default, values.dtype))[rows]
+
+
+def ranges(starts: Rows, counts: Rows) -> tuple[Rows, Rows]:
+    """Each range's position and each of its numbers, for all of them end to end."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts - starts)[owners]
 
 
 def chosen(choice: npt.ArrayLike | None, length: int) -> BoolArray:
@@ -176,6 +190,9 @@ def under_folder(table: pa.Table, folder: str, *names: str) -> pa.Table:
 
 
 def take(table: pa.Table, rows: Rows) -> pa.Table:
+    # Arrow joins a column's chunks before it takes from them, however few rows are wanted.
+    if len(rows) and (first := int(rows.min())) != NO_ROW:
+        table, rows = table.slice(first, int(rows.max()) + 1 - first), rows - first
     numbers = row_numbers(rows)
     taken = (_all_null(c.type, len(rows)) if c.null_count == len(c) else c.take(numbers) for c in table.columns)
     return pa.Table.from_arrays(list(taken), schema=table.schema)

@@ -143,33 +143,36 @@ def keypoint_defect(keypoints: Any) -> str | None:
     return None
 
 
-def rle_pixels(rle: dict[str, Any]) -> npt.NDArray[np.bool_]:
-    """Of a valid RLE mask."""
-    runs, (height, width) = rle_runs(rle["counts"]), map(int, rle["size"])
-    assert runs is not None
-    return np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(width, height).T
+def _encoded(segmentation: Any, width: float, height: float) -> dict[str, Any] | None:
+    """As pycocotools' RLE. None unless it is a valid mask for an image of this size."""
+    facts = inspect_mask(segmentation)
+    if facts.defect or facts.type is MaskType.NONE or not 1 <= width * height <= limits.IMAGE_PIXELS:
+        return None
+    from pycocotools import mask
+
+    size = [int(height), int(width)]
+    if facts.type is MaskType.RLE:
+        runs = {"size": size, "counts": rle_runs(segmentation["counts"])}
+        return dict(mask.frPyObjects(runs, *size)) if segmentation["size"] == size else None
+    reach = 2 * max(size)  # it walks every edge pixel by pixel
+    return dict(mask.merge(mask.frPyObjects([np.clip(ring, -reach, reach).tolist() for ring in segmentation], *size)))
 
 
 def mask_pixels(segmentation: Any, width: float, height: float) -> npt.NDArray[np.bool_] | None:
     """None unless it is a valid mask for an image of this size."""
-    facts = inspect_mask(segmentation)
-    if facts.defect or facts.type is MaskType.NONE or not 1 <= width * height <= limits.IMAGE_PIXELS:
-        return None
-    width, height = int(width), int(height)
-    if facts.type is MaskType.RLE:
-        return rle_pixels(segmentation) if segmentation["size"] == [height, width] else None
     from pycocotools import mask
 
-    reach = 2 * max(width, height)  # it walks every edge pixel by pixel
-    polygons = [np.clip(polygon, -reach, reach).tolist() for polygon in segmentation]
-    pixels: npt.NDArray[np.bool_] = mask.decode(mask.merge(mask.frPyObjects(polygons, height, width))).astype(bool)
-    return pixels
+    return None if (rle := _encoded(segmentation, width, height)) is None else mask.decode(rle).astype(bool)
 
 
 def mask_iou(first: Any, second: Any, width: float, height: float) -> float:
-    """0 if either cannot be drawn."""
-    one, other = mask_pixels(first, width, height), mask_pixels(second, width, height)
-    return 0 if one is None or other is None else float((one & other).sum() / max((one | other).sum(), 1))
+    """0 if either cannot be drawn. It is counted in runs, so a small mask in a large image costs little."""
+    from pycocotools import mask
+
+    both = [_encoded(each, width, height) for each in (first, second)]
+    if None in both:
+        return 0
+    return float(mask.area(mask.merge(both, intersect=True)) / max(mask.area(mask.merge(both)), 1))
 
 
 def mask_area(segmentation: Any) -> float | None:
