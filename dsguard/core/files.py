@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -38,8 +38,10 @@ class Listing:
         return self._by_suffixes[suffixes]
 
     def without(self, trees: Collection[str]) -> "Listing":
+        tops = set(trees)
+
         def kept(folder: str) -> bool:
-            return not any(is_within(folder, tree) for tree in trees)
+            return tops.isdisjoint(and_above(folder))
 
         return Listing(
             {folder: names for folder, names in self.folders.items() if kept(folder)},
@@ -78,6 +80,9 @@ class Storage(Protocol):
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         """A file's bytes, or a range of them. Raises `OSError`."""
+
+    def pieces(self, path: str) -> Iterator[bytes]:
+        """A file's bytes from start to end, with only a piece of them in memory at a time. Raises `OSError`."""
 
     def size(self, path: str) -> int:
         """A file's length in bytes. Raises `OSError`."""
@@ -127,6 +132,23 @@ def folded(name: str) -> str:
 
 def is_within(path: str, folder: str) -> bool:
     return not folder or path == folder or path.startswith(folder + "/")
+
+
+def and_above(path: str) -> Iterator[str]:
+    """The path, and each folder that it is within. Looking these up is quick among any number of folders."""
+    while path:
+        yield path
+        path = parent(path)
+    yield ""
+
+
+def by_folder_above(paths: Iterable[str]) -> dict[str, list[str]]:
+    """For each folder, those of these paths that are within it, in their order."""
+    found: dict[str, list[str]] = {}
+    for path in paths:
+        for folder in and_above(path):
+            found.setdefault(folder, []).append(path)
+    return found
 
 
 def inside(path: str) -> str:

@@ -14,6 +14,8 @@ CONFIG_VALUES = 1_000_000
 """What one of those files may compute, or expand to."""
 WHOLE_FILE_BYTES = 2048 * MIB
 """Any other file that is read whole: an image, a list, a labelling tool's export. COCO is read in slices."""
+PIECE_BYTES = 8 * MIB
+"""Of a file that is only copied, which may be of any size."""
 JSON_VALUE_BYTES = 512 * MIB
 """One record of a COCO file, or one of its members other than the three arrays."""
 XML_DEPTH = 32

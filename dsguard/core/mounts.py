@@ -2,10 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
-from dsguard.core.files import Listing, Storage, is_within, join
+from dsguard.core.files import Listing, Storage, and_above, join
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class MountedStorage:
         return max(storage.reads_at_once for storage in (self.base, *self.mounts.values()))
 
     def _top(self, path: str) -> str:
-        return max((top for top in self.mounts if is_within(path, top)), key=len, default="")
+        return next(filter(self.mounts.__contains__, and_above(path)), "")
 
     def _route(self, path: str) -> tuple[Storage, str]:
         return (self.mounts[top], path[len(top) + 1 :]) if (top := self._top(path)) else (self.base, path)
@@ -56,6 +56,10 @@ class MountedStorage:
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         storage, inner = self._route(path)
         return storage.read(inner, start, length)
+
+    def pieces(self, path: str) -> Iterator[bytes]:
+        storage, inner = self._route(path)
+        return storage.pieces(inner)
 
     def size(self, path: str) -> int:
         storage, inner = self._route(path)

@@ -25,12 +25,13 @@ from dsguard.core.options import CheckOptions, PathLike, ReadOptions
 from dsguard.core.report import Change, Report
 from dsguard.core.wording import counted, reason
 from dsguard.formats import FORMATS
+from dsguard.formats.common import foreign
 from dsguard.formats.manifest import Manifest, read_manifest, write_manifest
 from dsguard.images.decoding import ImageFacts
 from dsguard.loading import load_dataset
 from dsguard.loading.assembling import encoding_remark
 from dsguard.loading.changes import require_unchanged
-from dsguard.operations.detaching import point_at_copy
+from dsguard.operations.detaching import CONFIG_SUFFIXES, point_at_copy
 from dsguard.operations.writing.destination import check_destination, check_links, check_overlap, staged
 from dsguard.operations.writing.image_files import Placement, place_images
 from dsguard.parallel import Runner, batches
@@ -162,9 +163,13 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
             (root / inside(folder)).mkdir(parents=True, exist_ok=True)
     # An image that is not in the copy would count as missing there, and lose its labels.
     used = set() if read.labels_only else set(found)
-    groups = ([p for p in images if p in used], False), ([p for p in images if p not in used], True), (others, True)
-    for group, is_optional in groups:
-        mode = "symlink" if link_images and group is not others else "copy"
+    edited = {p for p in others if p in inventory.used or p.lower().endswith((*foreign.SUFFIXES, *CONFIG_SUFFIXES))}
+    linked = "symlink" if link_images else "copy"
+    for group, mode, is_optional in (
+        ([p for p in images if p in used], linked, False),
+        ([p for p in (*images, *others) if p not in used and p not in edited], linked, True),
+        ([p for p in others if p in edited or p in used], "copy", True),
+    ):
         placements = [Placement(path, root / inside(path)) for path in group]
         task = partial(place_images, data.source.storage, mode, skip_unreadable=is_optional)
         list(runner.map(task, batches(placements, 64), "Copying"))

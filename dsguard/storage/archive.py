@@ -4,8 +4,8 @@ import errno
 import os
 import weakref
 import zipfile
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, BinaryIO
 
@@ -30,6 +30,16 @@ def _name_of(member: zipfile.ZipInfo) -> str:
 
 def _is_bomb(size: int, compressed: int) -> bool:
     return size > max(limits.ARCHIVE_FREE_BYTES, compressed * limits.ARCHIVE_EXPANSION)
+
+
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, MemoryError):
+        raise
+    except Exception as error:  # a wrong checksum, a password, a method that Python lacks
+        raise OSError(errno.EIO, f"it cannot be unpacked: {error}") from error
 
 
 class ArchiveStorage(FlatStorage):
@@ -108,17 +118,19 @@ class ZipStorage(ArchiveStorage):
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         member, last = self._member(path), self._last_member
-        try:
+        with _unpacking():
             if start == 0:
                 with self._archive.open(member) as file:
                     return file.read(member.file_size if length is None else min(length, member.file_size))
             if last is None or last[0] != path:  # a compressed member cannot be read from the middle
                 last = self._last_member = path, self._archive.read(member)
-        except (UsageError, MemoryError):
-            raise
-        except Exception as error:  # a wrong checksum, a password, a method that Python lacks
-            raise OSError(errno.EIO, f"it cannot be unpacked: {error}") from error
         return last[1][start : None if length is None else start + length]
+
+    def pieces(self, path: str) -> Iterator[bytes]:
+        member = self._member(path)
+        with _unpacking(), self._archive.open(member) as file:
+            while piece := file.read(limits.PIECE_BYTES):
+                yield piece
 
     def size(self, path: str) -> int:
         return self._member(path).file_size

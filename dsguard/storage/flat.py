@@ -2,13 +2,13 @@
 
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from dsguard.core.files import Listing, base_name, inside, is_within, parent
-from dsguard.storage.local import MANIFEST, is_junk
+from dsguard.storage.local import MANIFEST, in_ranges, is_junk
 
 
 def listing_of(paths: Iterable[str], folder: str) -> Listing:
@@ -33,7 +33,10 @@ class FlatStorage(ABC):
     encoding = None
 
     @abstractmethod
-    def read(self, path: str) -> bytes: ...
+    def read(self, path: str, start: int = 0, length: int | None = None) -> bytes: ...
+
+    def pieces(self, path: str) -> Iterator[bytes]:
+        return in_ranges(self.read, path)
 
     @cached_property
     def _copies(self) -> "tempfile.TemporaryDirectory[str]":

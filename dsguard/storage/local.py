@@ -6,9 +6,11 @@ import platform
 import stat
 import time
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import count
 from typing import BinaryIO
 
+from dsguard.core import limits
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing, base_name, join
 from dsguard.core.wording import reason
@@ -106,6 +108,9 @@ class LocalStorage:
             self._stop_if_outage(error, path)
             raise
 
+    def pieces(self, path: str) -> Iterator[bytes]:
+        return in_ranges(self.read, path)
+
     def _stop_if_outage(self, error: OSError, path: str) -> None:
         if errno.errorcode.get(error.errno or 0) in _OUTAGES:
             raise UsageError(f"cannot read {self.local_path(path)}: {reason(error)}") from error
@@ -165,6 +170,14 @@ class LocalStorage:
 
     def open(self, path: str) -> BinaryIO:
         return open(self.local_path(path), "rb")
+
+
+def in_ranges(read: Callable[[str, int, int], bytes], path: str) -> Iterator[bytes]:
+    """A file's pieces, from a storage that can read any range of it."""
+    for start in count(0, limits.PIECE_BYTES):
+        yield (piece := read(path, start, limits.PIECE_BYTES))
+        if len(piece) != limits.PIECE_BYTES:
+            return
 
 
 def is_junk(name: str) -> bool:

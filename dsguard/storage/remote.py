@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing, join
 from dsguard.storage.flat import FlatStorage, listing_of
+from dsguard.storage.local import in_ranges
 
 _URL = re.compile(r"[A-Za-z][\w+.-]+(://|::)")
 _HOST_AND_PATH = re.compile(r"(.*?://[^/]*)(.*?)/*")
@@ -138,6 +139,15 @@ class RemoteStorage(FlatStorage):
         return listing_of(paths, folder)
 
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
+        content, end = self._fetch(path, start, length), None if length is None else start + length
+        # A plain web server ignores the range, and sends the whole file.
+        return content[start:end] if not start or (content and len(content) == self.size(path)) else content
+
+    def pieces(self, path: str) -> Iterator[bytes]:
+        """A server that sends the whole file for its first piece is not asked again for each of the others."""
+        return in_ranges(lambda path, start, length: (self.read if start else self._fetch)(path, start, length), path)
+
+    def _fetch(self, path: str, start: int, length: int | None) -> bytes:
         end = None if length is None else start + length
         if end == start:
             return b""
@@ -150,8 +160,7 @@ class RemoteStorage(FlatStorage):
                 if start >= self.size(path):  # a range past the end is refused, and in an empty file every range is
                     return b""
                 raise
-        # A plain web server ignores the range, and sends the whole file.
-        return content[start:end] if not start or len(content) == self.size(path) else content
+        return content
 
     def _details(self, path: str) -> tuple[int | None, str | None]:
         if self._listed.get(path, (None,))[0] is None:

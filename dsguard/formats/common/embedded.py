@@ -1,6 +1,6 @@
 """Images that lie inside a label file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from dsguard.core.errors import UsageError
@@ -24,6 +24,9 @@ class EmbeddedImages(MountedStorage):
     def read(self, path: str, start: int = 0, length: int | None = None) -> bytes:
         holder = self._holder(path)
         return self.extract(holder, path)[start:][:length] if holder else self.base.read(path, start, length)
+
+    def pieces(self, path: str) -> Iterator[bytes]:
+        yield from [self.read(path)] if self._holder(path) else self.base.pieces(path)
 
     def size(self, path: str) -> int:
         return len(self.read(path)) if self._holder(path) else self.base.size(path)

@@ -206,6 +206,7 @@ def rewrite_text(path: Path, text: str, code_page: str | None) -> None:
     old = path.read_bytes()
     encoding = encoding_of(old, code_page)
     text = text.replace("\n", "\r\n") if b"\r\n" in old and b"\n" not in old.replace(b"\r\n", b"") else text
+    path.unlink()  # in a dry run it may be a link into the source
     try:
         path.write_bytes(text.encode("utf-8" if encoding.startswith("utf") else encoding))
     except UnicodeEncodeError:

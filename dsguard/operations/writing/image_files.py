@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -79,13 +79,14 @@ def write_frame_files(
 ) -> None:
     rows, names = (data.images[name].to_pylist() for name in ("source_row", "file_name"))
     placements: dict[Path, Placement] = {}
+    outside = data.links_outside(path for paths in files.values() for path in paths)
     for split, row in ((split, row) for split, own in data.splits.items() for row in own.tolist() if files):
         for path in files.get(rows[row], ()):
             kind = portable(next(part for part in reversed(parent(path).split("/")) if not role_of(part)))
             place = folder / (writer.frame_folder or "").format(split=split, folder=kind)
             destination = place / (stem(names[row]) + posixpath.splitext(path)[1])
             is_taken = destination in placements or place == folder / writer.image_folder.format(split=split)
-            if writer.frame_folder is None or is_taken or destination.exists() or data.links_outside([path]):
+            if writer.frame_folder is None or is_taken or destination.exists() or path in outside:
                 ledger.lose(f"frame-files:{kind}")
             else:
                 placements[destination] = Placement(path, destination)
@@ -98,12 +99,12 @@ def place_images(storage: Storage, mode: str, placements: Sequence[Placement], s
         source, destination, as_jpeg, clears_orientation = placement
         destination.parent.mkdir(parents=True, exist_ok=True)
         if as_jpeg or clears_orientation:
-            content = _read(storage, source)
+            content = b"".join(_pieces(storage, source))
             content = without_orientation(content, turn_pixels=False) if clears_orientation else content
             _save_as_jpeg(content, destination) if as_jpeg else destination.write_bytes(content)
         elif mode == "copy" or (real := storage.real_path(source)) is None:
             with suppress(_VanishedError) if skip_unreadable else nullcontext():
-                destination.write_bytes(_read(storage, source))
+                _copy(storage, source, destination)
         else:
             link = os.link if mode == "link" else os.symlink
             link(real, destination)
@@ -115,9 +116,18 @@ class _VanishedError(UsageError):
     """One file cannot be read, as opposed to a whole store."""
 
 
-def _read(storage: Storage, path: str) -> bytes:
+def _copy(storage: Storage, path: str, destination: Path) -> None:
     try:
-        return storage.read(path)
+        with destination.open("wb") as copy:
+            copy.writelines(_pieces(storage, path))
+    except _VanishedError:
+        destination.unlink()
+        raise
+
+
+def _pieces(storage: Storage, path: str) -> Iterator[bytes]:
+    try:
+        yield from storage.pieces(path)
     except OSError as error:
         raise _VanishedError(f"{path} cannot be read: {reason(error)}") from error
 
