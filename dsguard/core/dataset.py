@@ -7,7 +7,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -79,9 +78,9 @@ class Dataset:
 
     def links_outside(self, paths: Iterable[str]) -> dict[str, str]:
         """The paths that lead out of the dataset and of its trusted folders, each with where it leads."""
-        allowed = [os.path.realpath(folder) for folder in (self.root, *self.inventory.trusted_folders)]
+        allowed = {Path(os.path.realpath(folder)) for folder in (self.root, *self.inventory.trusted_folders)}
         reals = ((path, self.source.storage.real_path(path)) for path in paths)
-        return {path: real for path, real in reals if real and not any(map(Path(real).is_relative_to, allowed))}
+        return {path: real for path, real in reals if real and allowed.isdisjoint([Path(real), *Path(real).parents])}
 
     def with_details(self, shapes: bool = True) -> "Dataset":
         """With `extra` filled, and with `shapes` also `segmentation` and `keypoints`. Select first, to read less."""
@@ -103,11 +102,25 @@ class Dataset:
         return columns.integers(self.annotations["category"])
 
     @cached_property
+    def _in_image_order(self) -> tuple[Rows, Rows]:
+        """The annotation rows by image, and where each image's start."""
+        order = np.argsort(self.image_rows, kind="stable")
+        return order, np.searchsorted(self.image_rows[order], np.arange(len(self.images) + 1))
+
+    @cached_property
     def rows_by_image(self) -> list[Rows]:
         """Each image's annotation rows, in their order."""
-        order = np.argsort(self.image_rows, kind="stable")
-        ends = np.searchsorted(self.image_rows[order], np.arange(len(self.images) + 1))
-        return [order[start:end] for start, end in pairwise(ends.tolist())]
+        return columns.rows_by_code(self.image_rows, len(self.images))
+
+    def rows_of(self, images: Rows) -> tuple[Rows, Rows]:
+        """For each annotation of these images in turn, its image's position among them, and its row."""
+        order, starts = self._in_image_order
+        owners, positions = columns.ranges(starts[images], starts[images + 1] - starts[images])
+        return owners, order[positions]
+
+    def rows_of_split(self, name: str) -> Rows:
+        """Its annotation rows, in their order. There may be a split for each clip, so the others are not looked at."""
+        return np.sort(self.rows_of(self.splits.get(name, np.empty(0, int)))[1])
 
     @property
     def has_category_ids(self) -> bool:
@@ -157,8 +170,9 @@ class Dataset:
     def splits(self) -> dict[str, Rows]:
         """The image rows of each split, training first."""
         split_codes, names = columns.codes(self.images["split"])
-        members = {split: np.empty(0, np.int64) for split, _ in self.source.label_files.values() if split}
-        members |= {name: np.flatnonzero(split_codes == code) for code, name in enumerate(names)}
+        named = (split for split, _ in self.source.label_files.values() if split)
+        members = dict[str, Rows]((split, np.empty(0, np.int64)) for split in named)
+        members |= zip(names, columns.rows_by_code(split_codes, len(names)), strict=True)
         others = self.images["other_splits"]
         also: dict[str, list[int]] = {}
         if others.null_count < len(others):
@@ -172,12 +186,12 @@ class Dataset:
     def boxes_by_split(self) -> dict[str, dict[str, int]]:
         """By split, then by class."""
 
-        def counts(images: Rows) -> list[int]:
-            is_inside = columns.lookup(columns.chosen(images, len(self.images)), self.image_rows, False)
-            found: list[int] = np.bincount(self.class_rows[is_inside] + 1, minlength=len(self.class_names) + 1).tolist()
+        def counts(split: str) -> list[int]:
+            classes = self.class_rows[self.rows_of_split(split)]
+            found: list[int] = np.bincount(classes + 1, minlength=len(self.class_names) + 1).tolist()
             return found[1:]
 
-        return {name: dict(zip(self.class_names, counts(rows), strict=True)) for name, rows in self.splits.items()}
+        return {name: dict(zip(self.class_names, counts(name), strict=True)) for name in self.splits}
 
     @property
     def corners(self) -> Quad:

@@ -50,8 +50,9 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     rows: Rows = np.empty(0, int)
     values: Mapping[str, Any] | None = None
     """Each is a text, an array with an entry for each row of the table, or a function of the row number."""
-    affected: BoolArray | None = None
-    """All the rows with the fault, if they are not just the rows reported, or if it is located by file."""
+    affected: BoolArray | Rows | None = None
+    """All the rows with the fault, if they are not just the rows reported, or if it is located by file.
+    Row numbers where there is a diagnostic for each of many files, and otherwise a boolean for every row."""
     partners: Rows | None = None
     """For each row of the table, the row that it repeats or leaks from."""
     whole_file: bool = False
@@ -82,7 +83,8 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
 
     @property
     def affected_rows(self) -> Rows:
-        return self.rows if self.affected is None else np.flatnonzero(self.affected)
+        rows: Any = self.rows if self.affected is None else self.affected
+        return np.flatnonzero(rows) if rows.dtype == bool else rows
 
     def only(self, chosen: BoolArray | slice) -> "Diagnostic":
         """With some of its rows, if it is located by rows."""

@@ -56,6 +56,7 @@ def folder_split(folder: str) -> str | None:
     return next(filter(None, map(role_word, reversed(folder.split("/")))), None)
 
 
+@lru_cache(maxsize=4096)
 def folder_role(folder: str) -> Role | None:
     return role_of(folder_split(folder) or "")
 

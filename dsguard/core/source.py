@@ -1,8 +1,9 @@
 """What a dataset holds beside its rows: its format's traits, its files, and what the reader met in them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -128,7 +129,15 @@ class Source:
         return self.layout
 
     def header_files(self, split: str) -> list[str]:
-        return [path for path, file in self.label_files.items() if file.split in (split, None)]
+        return [path for _, path in sorted(self._files_by_split[split] + self._files_by_split[None])]
+
+    @cached_property
+    def _files_by_split(self) -> defaultdict[str | None, list[tuple[int, str]]]:
+        """Each with its position."""
+        found = defaultdict(list)
+        for position, (path, file) in enumerate(self.label_files.items()):
+            found[file.split].append((position, path))
+        return found
 
 
 def join_sources(storage: Storage, parts: Sequence[tuple[str, Source]]) -> Source:

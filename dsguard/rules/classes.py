@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import cache, partial
 from typing import Any
 from unicodedata import normalize
 
@@ -137,6 +138,7 @@ def class_order_mismatch(context: Context) -> Diagnostics:
         if category["file"] in data.source.label_files and not is_repeated_id[row]:
             by_file[category["file"]].append(category | {"id": category["text_id"] or category["id"]})
     valid = {file: declared for file, declared in by_file.items() if not any(each["malformed"] for each in declared)}
+    renumbering_doubt = cache(partial(_renumbering_doubt, context))
     for file, declared in list(valid.items())[1:]:
         reference_file, reference = next(iter(valid.items()))
         if found := _first_disagreement(declared, reference):
@@ -144,7 +146,7 @@ def class_order_mismatch(context: Context) -> Diagnostics:
             message, pointer = f"{message} in {reference_file}", f"/categories/{category['index']}"
             fault, doubt = (
                 case.in_file(message, file, pointer=pointer, key=category["name"]),
-                _renumbering_doubt(context),
+                renumbering_doubt(),
             )
             yield fault.doubted(doubt) if doubt else fault
 

@@ -1,9 +1,9 @@
 """What a rule is given: the dataset, the user's options, and arrays that several rules need."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from os.path import abspath, isdir, realpath, relpath, sep, splitdrive
 from typing import Any
 
@@ -101,6 +101,18 @@ class Context:
         """The image of each label file, where an image has one of its own."""
         has_own = ~columns.flags(self.data.images["background"]) & (not self.format.states_image_paths)
         return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
+
+    @cached_property
+    def _rows_by_file(self) -> Callable[[TableName], dict[str | None, Rows]]:
+        @cache
+        def grouped(table: TableName) -> dict[str | None, Rows]:
+            codes, files = columns.codes(self.data.table(table)["file"])
+            return dict(zip(files, columns.rows_by_code(codes, len(files)), strict=True))
+
+        return grouped
+
+    def rows_in_file(self, table: TableName, file: str | None) -> Rows:
+        return self._rows_by_file(table).get(file, np.empty(0, int))
 
     @cached_property
     def _records_by_place(self) -> dict[FilePosition, list[tuple[TableName, int]]]:
@@ -214,6 +226,10 @@ class Context:
     @cached_property
     def misreadings(self) -> list[Misreading]:
         return find_misreadings(self.data, self._boxes_with_trusted_sizes)
+
+    @cached_property
+    def misreadings_by_first_row(self) -> dict[int, Misreading]:
+        return {int(each.rows[0]): each for each in reversed(self.misreadings)}
 
     @cached_property
     def lacks_2d_box(self) -> BoolArray:

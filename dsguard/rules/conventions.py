@@ -19,7 +19,7 @@ from dsguard.rules.misreading import corrected_corners
 
 
 def _convert_boxes(context: Context, found: Diagnostic) -> Fix | None:
-    misreading = next(each for each in context.misreadings if each.rows[0] == found.rows[0])
+    misreading = context.misreadings_by_first_row[found.rows[0]]
     corners, was_in_pixels = corrected_corners(context.data, misreading), misreading.is_in_pixels
     if np.isnan(corners).any():  # it takes the images' sizes
         return None
@@ -33,7 +33,7 @@ def _convert_boxes(context: Context, found: Diagnostic) -> Fix | None:
 
 def _files_covered(context: Context, found: Diagnostic) -> list[str]:
     """One finding stands for all of them, and one more file with the fault is news."""
-    files = columns.codes(context.data.annotations["file"].take(columns.row_numbers(found.affected_rows)))[1]
+    files = columns.codes(columns.take(context.data.annotations.select(["file"]), found.affected_rows)["file"])[1]
     return ["\n".join(sorted(files))] * len(found.rows)
 
 
@@ -55,12 +55,12 @@ def wrong_box_convention(context: Context) -> Diagnostics:
     files, _ = columns.codes(context.data.annotations["file"]) if context.misreadings else (np.empty(0, int), [])
     for misreading in context.misreadings:
         rows, evidence, (held, expected) = misreading.rows, misreading.evidence, misreading.names
-        affected, file_count = columns.chosen(rows, len(files)), len(np.unique(files[rows]))
+        file_count = len(np.unique(files[rows]))
         where = f" in {file_count:,} files" if file_count > 1 else ""
         boxes = counted(len(rows), f"{{box{where} holds|boxes{where} hold}}")
         message = f"{boxes} {held} where {context.data.format} has {expected}, such as {{box}}: {evidence}"
         case = MISREAD_BEYOND_LIMITS if context.beyond_limits[rows].all() else wrong_box_convention
-        yield case.in_rows(TableName.ANNOTATIONS, rows[:1], message, affected=affected)
+        yield case.in_rows(TableName.ANNOTATIONS, rows[:1], message, affected=rows)
 
 
 MISREAD_BEYOND_LIMITS = wrong_box_convention.case(BEYOND_LIMITS)
@@ -113,8 +113,9 @@ def bad_area(context: Context) -> Diagnostics:
         is_widespread = (counts > 3) & (counts >= 0.9 * totals)
         yield case.annotations(is_bad & ~is_widespread[file_codes], message)
         for code in np.flatnonzero(is_widespread):
-            own, others = is_bad & (file_codes == code), f", and {counts[code] - 1} others in this file are as wrong"
-            yield whole_file.in_rows(TableName.ANNOTATIONS, np.flatnonzero(own)[:1], message + others, affected=own)
+            rows = context.rows_in_file(TableName.ANNOTATIONS, files[code])
+            own, others = rows[is_bad[rows]], f", and {counts[code] - 1} others in this file are as wrong"
+            yield whole_file.in_rows(TableName.ANNOTATIONS, own[:1], message + others, affected=own)
 
 
 AREA_NOT_POSITIVE = bad_area.case("not positive")

@@ -48,7 +48,8 @@ def placeholder_classes(context: Context) -> set[str]:
 def declared_for_training(context: Context) -> BoolArray:
     """The categories from which the trainer makes its labels."""
     files = context.data.source.label_files
-    own = [path for path, file in files.items() if file.split in context.training_splits]
+    splits = set(context.training_splits)
+    own = [path for path, file in files.items() if file.split in splits]
     codes, paths = columns.codes(context.data.categories["file"])
     is_own: BoolArray = columns.lookup(np.isin(paths, own), codes, False)
     return is_own if is_own.any() else ~is_own

@@ -26,7 +26,7 @@ def portable(path: str) -> str:
 
 
 def _texts(table: pa.Table, name: str, rows: Rows) -> list[str]:
-    values = table[name].take(columns.row_numbers(rows)).to_pylist()
+    values = columns.take(table.select([name]), rows)[name].to_pylist()
     return ["" if value is None else str(value) for value in values]
 
 
@@ -41,7 +41,8 @@ def column(name: str) -> Part:
 
 def numbers(*names: str) -> Part:
     def part(context: Context, found: Diagnostic) -> list[str]:
-        values = (columns.floats(context.data.table(found.table)[name])[found.rows].tolist() for name in names)
+        own = columns.take(context.data.table(found.table).select(names), found.rows)
+        values = (columns.floats(own[name]).tolist() for name in names)
         template = " ".join(["%.10g"] * len(names))
         return [template % row for row in zip(*values, strict=True)]
 

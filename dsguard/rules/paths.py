@@ -9,6 +9,7 @@ from dsguard.core.diagnostics import Diagnostic, Diagnostics
 from dsguard.core.edits import CorrectPaths, Edit, Fix, RemoveLine, SetFileName
 from dsguard.core.files import base_name
 from dsguard.core.report import Severity
+from dsguard.core.schemas import TableName
 from dsguard.core.task import Task
 from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
@@ -16,10 +17,9 @@ from dsguard.rules.context import Context, rule
 
 def _correct_paths(context: Context, found: Diagnostic) -> Fix:
     def edits(_: int) -> Iterator[Edit]:
-        images = context.data.images
-        for row in np.flatnonzero(columns.present(images["correct_name"])).tolist():
-            if images["file"][row].as_py() == found.file:
-                yield SetFileName(row, images["correct_name"][row].as_py())
+        rows = context.rows_in_file(TableName.IMAGES, found.file)
+        names = columns.take(context.data.images.select(["correct_name"]), rows)["correct_name"].to_pylist()
+        yield from (SetFileName(row, name) for row, name in zip(rows.tolist(), names, strict=True) if name is not None)
         yield CorrectPaths(found.file or "")
 
     return Fix("corrected", edits)

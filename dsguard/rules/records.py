@@ -209,9 +209,9 @@ def labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None 
 
 def _fill(field: Literal["area", "iscrowd"], action: str, context: Context, found: Diagnostic) -> edits.Fix:
     def in_whole_file(_: int) -> list[edits.FillField]:
-        data, (file_codes, files) = context.data, columns.codes(context.data.annotations["file"])
-        lacks = (file_codes == files.index(found.file)) & ~columns.present(data.annotations[field]) & ~data.is_region
-        return [edits.FillField(row, field) for row in np.flatnonzero(lacks).tolist()]
+        data, rows = context.data, context.rows_in_file(TableName.ANNOTATIONS, found.file)
+        lacks = ~columns.present(columns.take(data.annotations.select([field]), rows)[field]) & ~data.is_region[rows]
+        return [edits.FillField(row, field) for row in rows[lacks].tolist()]
 
     return (
         edits.Fix("filled in", in_whole_file)

@@ -76,14 +76,12 @@ NO_KEYPOINT_SHAPE = task_mismatch.case("no kpt_shape")
 
 def _lacking(context: Context, task: Task, lacks: BoolArray, judged: BoolArray) -> Iterator[Diagnostic]:
     needed, setting = _NEEDS[task], context.config.task if context.config else None
-    bare = []
-    for name, images in context.data.splits.items():
-        own = judged & context.of_images(columns.chosen(images, len(context.data.images)))
-        bare += [(name, own)] if own.any() and lacks[own].all() else []
-    if bare:
-        rows = np.logical_or.reduce([own for _, own in bare])
+    members = {name: context.data.rows_of_split(name) for name in context.data.splits}
+    members = {name: own[judged[own]] for name, own in members.items()}
+    if bare := {name: own for name, own in members.items() if len(own) and lacks[own].all()}:
+        rows = columns.chosen(np.concatenate(list(bare.values())), len(judged))
         objects = counted(int(rows.sum()), "{object|objects}")
-        splits = listed([name for name, _ in bare])
+        splits = listed(list(bare))
         message = (
             f"the task is {task}, and the {objects} of {splits} {'has' if rows.sum() == 1 else 'have'} no {needed}"
         )

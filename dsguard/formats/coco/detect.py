@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import msgspec
@@ -191,18 +191,14 @@ def _skip_combined_files(
     for path, split in chosen.items():
         if split and not roles.is_train_and_val(split):
             folders[roles.role_of(split)].add(parent(path))
+    around_training = {each for folder in folders[roles.Role.TRAIN] for each in (folder, parent(folder))}
+    has_others = bool(folders[roles.Role.VALIDATION] or folders[roles.Role.TEST])
+    parts = [path for path, name in chosen.items() if name and roles.role_of(name) and not roles.is_train_and_val(name)]
+    in_parts = cache(lambda: {base_name(name) for path in parts for name in stated_images(tree.storage, path)})
     for path, split in list(chosen.items()):
-        is_cut_up = any(
-            folder == parent(path) or parent(folder) == parent(path) for folder in folders[roles.Role.TRAIN]
-        ) and bool(folders[roles.Role.VALIDATION] or folders[roles.Role.TEST])
+        is_cut_up = has_others and parent(path) in around_training
         if is_cut_up and path not in broken and (split is None or roles.is_train_and_val(split)):
-            parts = [
-                other
-                for other, name in chosen.items()
-                if name and roles.role_of(name) and not roles.is_train_and_val(name)
-            ]
-            known = {base_name(name) for other in parts for name in stated_images(tree.storage, other)}
-            if split or known.intersection(map(base_name, stated_images(tree.storage, path))):
+            if split or in_parts().intersection(map(base_name, stated_images(tree.storage, path))):
                 passed_over[path] = PassedOver("beside files that each hold one split")
                 del chosen[path]
             else:

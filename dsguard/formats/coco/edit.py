@@ -1,8 +1,9 @@
 """Repairing a COCO file. Records that no fix touches are written as they were read."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, cast
@@ -80,17 +81,28 @@ class _File:
         return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
     def merge_class(self, old: str, new: str) -> None:
-        categories, annotations = self.records("categories"), self.records("annotations")
-        uses = Counter(_key(record.get("category_id")) for record in annotations)
-        rare, usual = ([each for each in categories if each.get("name") == name] for name in (old, new))
+        categories, annotations = self._by_class
+        rare, usual = categories.pop(old, []), categories[new]
         if not usual:
             for category in rare:
                 category["name"] = new
+            usual += rare
             return
         self.dropped.update(map(id, rare))
-        old_ids, in_use = {_key(each.get("id")) for each in rare}, max(usual, key=lambda c: uses[_key(c.get("id"))])
-        for record in (record for record in annotations if _key(record.get("category_id")) in old_ids):
-            record["category_id"] = in_use.get("id")
+        in_use = max(usual, key=lambda each: len(annotations[_key(each.get("id"))])).get("id")
+        for record in [record for each in rare for record in annotations.pop(_key(each.get("id")), ())]:
+            record["category_id"] = in_use
+            annotations[_key(in_use)].append(record)
+
+    @cached_property
+    def _by_class(self) -> tuple[defaultdict[str, list[Record]], defaultdict[str, list[Record]]]:
+        """The categories by name and the annotations by class id, for the merges, which follow each other."""
+        categories, annotations = defaultdict(list), defaultdict(list)
+        for category in (each for each in self.records("categories") if isinstance(each.get("name"), str)):
+            categories[category["name"]].append(category)
+        for record in self.records("annotations"):
+            annotations[_key(record.get("category_id"))].append(record)
+        return categories, annotations
 
     def take_classes_of(self, declared: list[Record]) -> None:
         ids = {each.get("name"): each.get("id") for each in reversed(declared)}
@@ -132,11 +144,12 @@ def _unify_categories(files: list[_File]) -> bool:
     declared: list[Record] = []
     in_use = {_key(record.get("category_id")) for file in files for record in file.records("annotations")}
     undeclared = in_use - {_key(each.get("id")) for file in files for each in file.records("categories")}
+    ids = set[str]()
+    free = (each for each in count(1) if str(each) not in ids and str(each) not in undeclared)
     for file in files:
-        names, ids = {each.get("name") for each in declared}, {_key(each.get("id")) for each in declared}
+        names = {each.get("name") for each in declared}
         for category in (each for each in file.records("categories") if each.get("name") not in names):
             is_free = _key(category.get("id")) not in ids
-            free = (each for each in count(1) if str(each) not in ids and str(each) not in undeclared)
             identity = category.get("id") if is_free else next(free)
             declared.append({**category, "id": identity})
             ids.add(_key(identity))

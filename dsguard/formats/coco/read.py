@@ -50,6 +50,7 @@ def _open(tree: Tree, path: str) -> tuple[JsonFile, Document[Slice]]:
 def read(tree: Tree, found: FormatMatch) -> Dataset:
     parts: _Parts = {name: [] for name in _SCHEMAS}
     faults, files, slices = list[Diagnostic](), dict[str, LabelFile](), dict[str, Slices]()
+    row_counts = Counter[str]()
     for path, split in found.files.items():
         try:
             file, document = _open(tree, path)
@@ -57,7 +58,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
             faults.append(error.fault(path))
             continue
         split = split or DEFAULT_SPLIT
-        faults += _FileReader(file, document, split).add_to(parts)
+        faults += _FileReader(file, document, split).add_to(parts, row_counts)
         files[path] = LabelFile(split, {key: value for key, value in document.values.items() if key not in _DECODERS})
         slices[path] = {
             key: [Piece(span, len(piece.table), piece.may_have_extras) for span, piece in pieces]
@@ -76,18 +77,19 @@ class _FileReader:
         self._oddities.add(encoding_oddity(file.encoding))
         self._regions: list[tuple[int, Any]] = []
 
-    def add_to(self, parts: _Parts) -> list[Diagnostic]:
+    def add_to(self, parts: _Parts, row_counts: Counter[str]) -> list[Diagnostic]:
         images, annotations, categories = map(self._table, TableName)
         self._faults += self._top_level_faults(has_annotations=len(annotations) > 0)
-        first_image = sum(map(len, parts["images"]))
+        first_image = row_counts["images"]
         joined = self._join(annotations, "image", images, first_image)
         malformed = joined.pop("malformed")
-        joined |= self._join(annotations, "category", categories, sum(map(len, parts["categories"])))
+        joined |= self._join(annotations, "category", categories, row_counts["categories"])
         joined["malformed"] |= malformed | columns.flags(_column(annotations, "malformed", pa.bool_()))
         split = columns.repeated([self._split], np.zeros(len(images), np.int32))
         parts["images"].append(images.append_column("split", split))
         parts["annotations"] += [_completed(annotations, joined), self._region_table(first_image)]
         parts["categories"].append(categories)
+        row_counts.update(images=len(images), categories=len(categories))
         return [*self._faults, *self._oddities.faults(self._path)]
 
     def _origin(self, indexes: Rows) -> dict[str, pa.Array]:

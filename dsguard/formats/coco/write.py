@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -81,9 +82,8 @@ class _SplitWriter:
         self._sources = data.source.header_files(split)
         self._image_ids = np.zeros(len(data.images), np.int64)
         self._image_ids[self._images] = _ids(data.images, self._images, "images", ledger)
-        in_split = self._image_ids[data.image_rows] > 0
-        self._objects = np.flatnonzero(in_split & ~data.is_region)
-        self._regions = np.flatnonzero(in_split & data.is_region)
+        rows = data.rows_of_split(split)
+        self._objects, self._regions = rows[~data.is_region[rows]], rows[data.is_region[rows]]
         self._category_ids = columns.integers(data.categories["id"])
 
     def write(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
@@ -99,16 +99,20 @@ class _SplitWriter:
             file.write(b"\n]")
         file.write(b"}\n")
 
+    @cached_property
+    def _new_image_ids(self) -> defaultdict[str | None, dict[str, int]]:
+        """By the old id, within its file if there are several."""
+        old, has_several = _rows(self._data.images, self._images, "file", "id", "text_id"), len(self._sources) > 1
+        found = defaultdict[str | None, dict[str, int]](dict)
+        for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True):
+            found[file if has_several else None][str(whole if text is None else text)] = new
+        return found
+
     def _with_new_image_ids(self, key: str, value: Any, path: str) -> Any:
         """Lists such as TACO's `scene_annotations` name images too, and must follow a renumbering."""
         if not (isinstance(value, list) and all(isinstance(item, dict) and "image_id" in item for item in value)):
             return value
-        old = _rows(self._data.images, self._images, "file", "id", "text_id")
-        new_ids = {
-            str(whole if text is None else text): new
-            for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True)
-            if file == path or len(self._sources) == 1
-        }
+        new_ids = self._new_image_ids[path if len(self._sources) > 1 else None]
         kept = [{**item, "image_id": new_ids[name]} for item in value if (name := str(item["image_id"])) in new_ids]
         self._ledger.lose(f"file-field:{key}", len(value) - len(kept))
         return kept

@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, count
 from typing import Any
 
 import msgspec
@@ -76,10 +78,11 @@ def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger)
     """Give classes names that the format can hold, without merging any."""
     names = data.categories["name"].to_pylist()
     taken = {name for name in names if respell(name) == name}
-    renamed = []
+    renamed, numbers = [], defaultdict[str, Iterator[int]](partial(count, 2))
     for row, name in enumerate(names):
         if respell(name) != name:
-            names[row] = _unique(respell(name) or "class", "", lambda new: new not in taken)
+            wanted = respell(name) or "class"
+            names[row] = _unique(wanted, "", lambda new: new not in taken, numbers[wanted])
             taken.add(names[row])
             renamed.append(f"{name!r} as {names[row]!r}")
     if renamed:
@@ -88,10 +91,9 @@ def rename_classes(data: Dataset, respell: Callable[[str], str], ledger: Ledger)
     return data.with_categories(name=names)
 
 
-def _unique(name: str, suffix: str, is_free: Callable[[str], bool]) -> str:
-    if is_free(name + suffix):
-        return name + suffix
-    return next(filter(is_free, (f"{name}_{count}{suffix}" for count in range(2, 1 << 62))))
+def _unique(name: str, suffix: str, is_free: Callable[[str], bool], numbers: Iterator[int]) -> str:
+    """`numbers` go on from where the last search for this name ended, since there may be thousands of namesakes."""
+    return next(filter(is_free, chain([name + suffix], (f"{name}_{number}{suffix}" for number in numbers))))
 
 
 def portable(name: str) -> str:
@@ -129,9 +131,14 @@ def name_images(
         for row in rows.tolist():
             splits_of[row].append("" if across_splits else split)
     taken: set[tuple[str, str]] = set()
+    numbers = defaultdict[object, Iterator[int]](partial(count, 2))
 
-    def keys(row: int, name: str) -> Iterable[tuple[str, str]]:
-        return ((split, folded(name if keep_folders else stem(name))) for split in splits_of[row])
+    def keys(row: int, name: str) -> tuple[tuple[str, str], ...]:
+        key = folded(name if keep_folders else stem(name))
+        return tuple((split, key) for split in splits_of[row])
+
+    def is_free(row: int, name: str) -> bool:
+        return taken.isdisjoint(keys(row, name))
 
     names, prefixes = [], _sequence_prefixes(data)
     for row, source in enumerate(data.image_names()):
@@ -139,7 +146,8 @@ def name_images(
         body, extension = posixpath.splitext("/".join(map(portable, parts)))
         extension = suffix or extension or ("" if keep_folders else ".jpg")
         body = f"{body}_frame" if reserved(body) else body.strip()
-        name = _unique(body, extension, lambda name, row=row: taken.isdisjoint(keys(row, name)))  # type: ignore[misc]
+        if not is_free(row, name := body + extension):
+            name = _unique(body, extension, partial(is_free, row), numbers[keys(row, name)])
         taken.update(keys(row, name))
         names.append(name)
         ledger.change("renamed-images", stem(name) != stem(source))

@@ -8,6 +8,7 @@ from typing import get_args
 
 import numpy as np
 
+from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.edits import (
     ClearOrientation,
@@ -100,7 +101,12 @@ class Editor:
         return new != old
 
     def rows_of_class(self, name: str) -> list[int]:
-        return [int(row) for row in np.flatnonzero(self.data.class_rows == self.data.class_names.index(name))]
+        return self._rows_by_class[name]
+
+    @cached_property
+    def _rows_by_class(self) -> dict[str, list[int]]:
+        groups = columns.rows_by_code(self.data.class_rows, len(self.data.class_names))
+        return {name: rows.tolist() for name, rows in zip(self.data.class_names, groups, strict=True)}
 
     def stated(self, corners: Iterable[float]) -> list[float]:
         """A box in the dataset's own format."""

@@ -1,7 +1,7 @@
 """Which box of one dataset is which of another, within pairs of images."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ _LEAST_TOLERANCE, _LEAST_RELATIVE_TOLERANCE = 0.011, 2e-6
 _FAR = 4e6  # beyond any image. Pairs of images are laid side by side, this far apart
 _ORIGIN_SLIPS = (1, 1, 0, 0), (0, 0, -1, -1)  # converters subtract 1 from no corner, or from both
 _MOST, _FEW = 0.5, 4
-_CANDIDATES_AT_ONCE = 1_000_000
+_BOXES_AT_ONCE = 1024
 
 
 class Side(NamedTuple):
@@ -53,12 +53,6 @@ class Matching(NamedTuple):
         return np.flatnonzero(~columns.chosen(self.second, len(self.new.rows)))
 
 
-def _ranges(starts: Rows, counts: Rows) -> tuple[Rows, Rows]:
-    """Each range's position and each of its numbers, for all of them end to end."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts - starts)[owners]
-
-
 def _sizes(data: Dataset, images: Rows, kind: str = "") -> Floats:
     return np.array([columns.floats(data.images[kind + side])[images] for side in ("width", "height")])
 
@@ -73,10 +67,8 @@ def rounding_step(data: Dataset) -> float:
 
 
 def _side(data: Dataset, images: Rows, scales: Floats, limits: Floats | None, class_names: list[str]) -> Side:
-    order = np.argsort(data.image_rows, kind="stable")
-    starts, ends = (np.searchsorted(data.image_rows[order], images, side) for side in ("left", "right"))
-    pairs, positions = _ranges(starts, ends - starts)
-    rows, scale = order[positions], scales[:, pairs]
+    pairs, rows = data.rows_of(images)
+    scale = scales[:, pairs]
     corners = np.array([side[rows] * scale[at % 2] for at, side in enumerate(data.boxes.corners)])
     if limits is not None:
         corners = np.where(np.isnan(corners), np.nan, np.fmin(corners.clip(0), np.tile(limits[:, pairs], (2, 1))))
@@ -137,8 +129,8 @@ class _Matcher:
         is_same = (old.pairs[first] == new.pairs[second]) & (old.classes[first] == new.classes[second])
         is_same &= self.is_in_place(first, second)
         self._partners[first[is_same]], self._is_taken[second[is_same]] = second[is_same], True
-        self._assign(self._tolerances[old.pairs], self._closeness)
-        self._assign(np.abs(old.corners[2] - old.corners[0]) / (2 * _LEAST_IOU), self._overlap)
+        self._assign(self._closeness)
+        self._assign(self._overlap)
         first = np.flatnonzero(self._partners != NO_ROW)
         return first, self._partners[first]
 
@@ -163,22 +155,29 @@ class _Matcher:
         least = np.where(is_same_class, _LEAST_IOU, _LEAST_IOU_FOR_ANOTHER_CLASS)
         return np.where(overlap >= least, overlap + 0.2 * is_same_class, 0)
 
-    def _candidates(self, reach: Floats) -> Iterator[tuple[Rows, Rows]]:
-        """The free boxes whose centres are within reach of each other, from left to right."""
-        old, new = (side.pairs * 4 * _FAR + (side.corners[0] + side.corners[2]) / 2 for side in (self._old, self._new))
-        first, second = np.flatnonzero(self._partners == NO_ROW), np.flatnonzero(~self._is_taken)
-        second = second[np.argsort(new[second], kind="stable")]
-        reach = np.minimum(reach[first], _FAR) + 0.1  # the sums above are not exact
-        starts, ends = (np.searchsorted(new[second], old[first] + sign * reach) for sign in (-1, 1))
-        chunks = np.flatnonzero(np.diff(np.cumsum(ends - starts) // _CANDIDATES_AT_ONCE)) + 1
-        for chunk in np.split(np.arange(len(first)), chunks):
-            owners, positions = _ranges(starts[chunk], (ends - starts)[chunk])
-            yield first[chunk][owners], second[positions]
+    def _candidates(self, first: Rows, second: Rows) -> Iterator[tuple[Rows, Rows]]:
+        """The pairs of these boxes that touch, or all but do. Each old box has the new ones from left to right."""
+        import shapely
 
-    def _assign(self, reach: Floats, score: Callable[[Rows, Rows], Floats]) -> None:
+        def shapes(side: Side, rows: Rows) -> Any:
+            corners, offset = side.corners[:, rows], np.outer([4 * _FAR, 0], side.pairs[rows])
+            margin = np.minimum(self._tolerances[side.pairs[rows]], _FAR / 2) + 0.1  # the sums are not exact
+            low, high = np.minimum(corners[:2], corners[2:]), np.maximum(corners[:2], corners[2:])
+            return shapely.box(*(low + offset - margin), *(high + offset + margin))
+
+        second = second[np.argsort(self._new.corners[::2, second].sum(axis=0), kind="stable")]
+        tree = shapely.STRtree(shapes(self._new, second))
+        for some in np.split(first, range(_BOXES_AT_ONCE, len(first), _BOXES_AT_ONCE)):
+            owners, found = tree.query(shapes(self._old, some))
+            order = np.lexsort((found, owners))
+            yield some[owners[order]], second[found[order]]
+
+    def _assign(self, score: Callable[[Rows, Rows], Floats]) -> None:
         """The best scores choose first. A score of 0 is no match."""
-        found = []
-        for first, second in self._candidates(reach):
+        free, found = (np.flatnonzero(self._partners == NO_ROW), np.flatnonzero(~self._is_taken)), []
+        if not all(map(len, free)):
+            return
+        for first, second in self._candidates(*free):
             scores = score(first, second)
             found.append((first[scores > 0], second[scores > 0], scores[scores > 0]))
         first, second, scores = map(np.concatenate, zip(*found, strict=True))

@@ -61,20 +61,15 @@ class _Contents(NamedTuple):
 def _contents(data: Dataset, split: str) -> _Contents:
     """A split's image stems and class names, and its boxes in an order that does not depend on the format."""
     images = data.splits.get(split, np.empty(0, int))
-    stated, files = (data.images[name].to_pylist() for name in ("file_name", "file"))
-    stems = [stem(name or file) for name, file in zip(stated, files, strict=True)]
-    rows = np.flatnonzero(np.isin(data.image_rows, images))
-    _, image_ranks = np.unique(np.array([stems[image] for image in images.tolist()], object), return_inverse=True)
-    rank_of_image = np.zeros(len(stems), int)
-    rank_of_image[images] = image_ranks
-    classes = np.array([*data.class_names, ""], object)
-    used = np.unique(data.class_rows[rows])
-    rank_of_class = np.zeros(len(classes), int)
-    rank_of_class[used] = np.argsort(np.argsort(classes[used]))
-    keys = [rank_of_image[data.image_rows[rows]], rank_of_class[data.class_rows[rows]]]
+    own = columns.take(data.images.select(["file_name", "file"]), images)
+    stems = np.array([stem(name or file) for name, file in zip(*own.to_pydict().values(), strict=True)], object)
+    _, image_ranks = np.unique(stems, return_inverse=True)
+    owners, rows = data.rows_of(images)
+    used, class_positions = np.unique(data.class_rows[rows], return_inverse=True)
+    classes = np.array(["" if at == NO_ROW else data.class_names[at] for at in used.tolist()], object)
+    keys = [image_ranks[owners], np.argsort(np.argsort(classes))[class_positions]]
     table = np.array([*keys, *(side[rows] for side in data.stated_boxes)])
     # Every writer keeps the order of one image's boxes of one class, so a stable sort lines them up.
-    order = np.lexsort(keys[::-1])
-    images = images[np.argsort(image_ranks, kind="stable")]
-    names = [stems[image] for image in images.tolist()], sorted(classes[used])
-    return _Contents(names, table[:, order], images, rows[order])
+    order = np.lexsort([rows, *keys[::-1]])
+    by_name = np.argsort(image_ranks, kind="stable")
+    return _Contents((stems[by_name].tolist(), sorted(classes)), table[:, order], images[by_name], rows[order])
