@@ -2,8 +2,11 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
 
-from dsguard.core.files import Listing, base_name, folded, is_image_name, join, parent
+from dsguard.core.files import Listing, base_name, folded, is_image_name, join, parent, stem
+from dsguard.core.namesakes import Namesakes
 
 _LABEL_SUFFIXES = (".txt", ".xml", ".json", ".yaml", ".yml", ".cache", ".names", ".data", ".csv", ".md")
 _LABEL_IMAGE_FOLDER = re.compile(
@@ -20,29 +23,34 @@ class ImageIndex:
     def __init__(self, listing: Listing) -> None:
         self.folders: dict[str, list[str]] = {}
         """The files that could be images, by folder."""
-        self._by_stem: defaultdict[str, list[str]] = defaultdict(list)
         for folder, names in listing.folders.items():
-            names = [name for name in names if not name.lower().endswith(_LABEL_SUFFIXES)]
-            paths = [join(folder, name) for name in names]
-            for name, path in zip(names, paths, strict=True):
-                self._by_stem[folded(name.rpartition(".")[0] or name)].append(path)
-            if paths:
+            if paths := [join(folder, name) for name in names if not name.lower().endswith(_LABEL_SUFFIXES)]:
                 self.folders[folder] = paths
         self.paths = {path for paths in self.folders.values() for path in paths}
         self._stems_in: dict[str, defaultdict[str, list[str]]] = {}
 
     def in_folder(self, folder: str, stem: str) -> list[str]:
-        """Like `with_stem`, and quick even when a thousand other folders use the same stems."""
+        """The images with this stem in one folder."""
         if folder not in self._stems_in:
             stems = self._stems_in[folder] = defaultdict(list)
             for path in filter(is_image_name, self.folders.get(folder, ())):
                 stems[folded(base_name(path).rpartition(".")[0])].append(path)
         return self._stems_in[folder].get(folded(stem), [])
 
-    def with_stem(self, stem: str) -> list[str]:
-        return [path for path in self._by_stem.get(folded(stem), ()) if is_image_name(path)]
+    def with_stem(self, stem: str, near: str) -> list[str]:
+        """Of very many, only those in folders that are named like `near`, and a few others."""
+        return self._by_stem.near(folded(stem), near)
 
-    def with_name(self, name: str) -> list[str]:
-        name = folded(name)
-        same_stem = self._by_stem.get(name.rpartition(".")[0] or name, ())
-        return [path for path in same_stem if folded(base_name(path)) == name]
+    def with_name(self, name: str, near: str) -> list[str]:
+        return self._by_name.near(folded(name), near)
+
+    def _in_order(self) -> Iterator[str]:
+        return (path for paths in self.folders.values() for path in paths)
+
+    @cached_property
+    def _by_stem(self) -> Namesakes:
+        return Namesakes(filter(is_image_name, self._in_order()), lambda path: folded(stem(path)))
+
+    @cached_property
+    def _by_name(self) -> Namesakes:
+        return Namesakes(self._in_order(), lambda path: folded(base_name(path)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dsguard.core.files import Listing, base_name, folded
+from dsguard.core.files import Listing, base_name, folded, parent
 from dsguard.images.index import ImageIndex, is_label_image
 from dsguard.storage import DatasetPath
 
@@ -29,7 +29,7 @@ def find_nearby(
             listing = listing.without(_other_datasets(listing) - {own})
         index = ImageIndex(listing)
         for name in names:
-            paths = index.with_name(base_name(name)) if by_stated_name else index.with_stem(name)
+            paths = index.with_name(base_name(name), parent(name)) if by_stated_name else index.with_stem(name, own)
             # A relative path's folders must match too, unless the image lies right beside its labels.
             needs_folders = level and by_stated_name and "/" in name and not _is_foreign_path(name)
             for path in paths:

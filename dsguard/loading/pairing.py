@@ -10,8 +10,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
-from itertools import takewhile
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -50,9 +50,13 @@ class _Group:
         """How well an image folder's split and path agree with the labels'."""
         role, other_role = folder_role(self.place), folder_role(folder)
         agreement = 0 if None in (role, other_role) else 1 if role == other_role else -1
-        own, other = (folded(path).replace("label", "image").split("/") for path in (self.place, folder))
+        own, other = _names(self.place), _names(folder)
         prefix = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(own, other, strict=False))))
         return agreement, prefix + len(set(own[prefix:]).intersection(other[prefix:]))
+
+
+def _names(folder: str) -> list[str]:
+    return folded(folder).replace("label", "image").split("/")
 
 
 def _parts(name: str) -> list[str]:
@@ -84,6 +88,7 @@ class _Locator:
         self._files: list[str] = data.images["file"].to_pylist()
         self._stated: list[str | None] = data.images["file_name"].to_pylist()
         self._listed: list[str | None] = data.images["listed_path"].to_pylist()
+        self._listed_paths = set(self._listed)
         self.paths: list[str | None] = [None] * len(self._files)
         self.near_matches, self.ambiguous_paths, self.correct_names = (self.paths.copy() for _ in range(3))
         self._data = data
@@ -91,6 +96,7 @@ class _Locator:
         self._contested: set[str] = set()
         self._misstated: defaultdict[str, list[int]] = defaultdict(list)
         self._groups: dict[str, _Group] = {}
+        self._group_of: dict[int, _Group] = {}
         for row, (file, split) in enumerate(zip(self._files, data.images["split"].to_pylist(), strict=True)):
             if by_stated_name and self._stated[row] is None:
                 continue
@@ -100,6 +106,7 @@ class _Locator:
                 has_role = (split != DEFAULT_SPLIT or role_of(file)) and not is_train_and_val(split or "")
                 self._groups[key] = _Group(join(parent(file), split if by_stated_name and has_role else ""))
             self._groups[key].rows.append(row)
+            self._group_of[row] = self._groups[key]
 
     def run(self) -> None:
         for group in self._groups.values():
@@ -129,15 +136,20 @@ class _Locator:
 
     def _candidates(self, row: int) -> list[str]:
         """The files that have this record's name, in any folder."""
-        stated = self._stated[row]
+        stated, near = self._stated[row], self._place_of(row)
         if self._by_stated_name:
-            return self._index.with_name(_parts(stated or "")[-1])
+            return self._index.with_name(_parts(stated or "")[-1], near)
         label_folder = parent(self._files[row])
-        found = self._index.with_stem(stem(self._files[row]))
+        found = self._index.with_stem(stem(self._files[row]), near)
         found = [path for path in found if parent(path) == label_folder or not is_label_image(path)]
         if not found:  # some tools add their suffix to the image's whole name: `a.jpg.xml`
-            found = self._index.with_name(stem(self._files[row]))
-        return found or (self._index.with_name(_parts(stated)[-1]) if stated else [])
+            found = self._index.with_name(stem(self._files[row]), near)
+        return found or (self._index.with_name(_parts(stated)[-1], near) if stated else [])
+
+    def _place_of(self, row: int) -> str:
+        """All the folders that say where its image may be."""
+        stated = parent((self._listed[row] or self._stated[row] or "").replace("\\", "/"))
+        return join(self._group_of[row].place, stated)
 
     def _is_other_sequence(self, row: int, path: str) -> bool:
         own = "/".join(_parts(self._stated[row] or "")) if self._by_stated_name else self._files[row]
@@ -158,15 +170,16 @@ class _Locator:
 
     def _choose_home(self, group: _Group) -> _Home | None:
         homes = {home: voters for home, voters in group.homes.items() if not self._is_taken(group, voters)}
-        most = max(map(len, homes.values()), default=0)
+        most, steps = max(map(len, homes.values()), default=0), set(pairwise(_names(group.place)))
 
         def merit(home: _Home) -> tuple[object, ...]:
             voters = homes[home]
             folder = parent(voters[0])
             is_hinted = bool(_IMAGE_FOLDER.search(base_name(folder)))
             has_many_votes = len(voters) * 2 >= most
-            closeness = group.closeness(folder)
-            return has_many_votes, not is_label_image(voters[0]), closeness, is_hinted, len(voters), -len(folder)
+            is_picture, closeness = not is_label_image(voters[0]), group.closeness(folder)
+            in_order = len(steps.intersection(pairwise(_names(folder))))  # `3/1` has the names of `1/3` too
+            return has_many_votes, is_picture, closeness, is_hinted, len(voters), in_order, -len(folder)
 
         return max(homes, key=merit, default=None)
 
@@ -174,12 +187,21 @@ class _Locator:
         """Whether these files belong to labels that are closer to them, and only share names with ours."""
         folder = parent(voters[0])
         owners = [self._claims[path] for path in voters if path in self._claims]
-        if len(owners) * 2 <= len(voters) or owners[0].closeness(folder) <= group.closeness(folder):
+        if len(owners) * 2 <= len(voters):
+            return False
+        # A clip whose reader found none of its frames has only their numbers in common with one whose reader did.
+        if self._by_stated_name and self._listed[group.rows[0]] and voters[0] in self._listed_paths:
+            return True
+        if owners[0].closeness(folder) <= group.closeness(folder):
             return False
         # A `test.json` may well list the validation images again, unless it has a folder of its own.
         if self._by_stated_name and group.closeness(folder)[0] > 0:
             return False
-        return not self._by_stated_name or any(group.closeness(other)[0] > 0 for other in self._index.folders)
+        return not self._by_stated_name or folder_role(group.place) in self._roles_with_images
+
+    @cached_property
+    def _roles_with_images(self) -> set[Role]:
+        return set(filter(None, map(folder_role, self._index.folders)))
 
     def _claim(self, group: _Group, row: int, path: str) -> None:
         self.paths[row] = path
@@ -196,7 +218,7 @@ class _Locator:
             else:
                 parts = _parts(self._stated[row] or "")[-home.kept_parts :]
                 wanted = folded(join(home.folder, "/".join(parts)))
-                if path := next((path for path in self._candidates(row) if folded(path) == wanted), None):
+                if path := self._by_folded_path.get(wanted):
                     guessed[path].append(row)
         for path, rows in guessed.items():
             # `a/1.jpg` and `b/1.jpg` cannot both be the one `1.jpg`, and nothing says which is.
@@ -207,6 +229,10 @@ class _Locator:
                     self._note_if_misstated(row, home.folder)
                 else:
                     self._contested.add(path)
+
+    @cached_property
+    def _by_folded_path(self) -> dict[str, str]:
+        return {folded(path): path for paths in reversed(self._index.folders.values()) for path in reversed(paths)}
 
     def _at_home_by_stem(self, row: int, folder: str) -> list[str]:
         name = stem(self._files[row])
@@ -247,7 +273,9 @@ class _Locator:
                 self._claim(group, row, fair[0])
                 self._note_if_misstated(row, group.home)
             else:
-                alike = self._index.with_stem(stem(_parts(self._stated[row] or self._files[row])[-1]))
+                alike = self._index.with_stem(
+                    stem(_parts(self._stated[row] or self._files[row])[-1]), self._place_of(row)
+                )
                 free = (path for path in candidates + alike if path not in self._claims and not is_label_image(path))
                 self.near_matches[row] = next(free, None)
 

@@ -130,3 +130,14 @@ def test_it_yields_to_what_could_be_read_before(tmp_path):
     b.build("voc", tmp_path, b.add("clip/annotations.xml", video(task(500), track(0, box(0), box(499)))))
     dataset = dsguard.check(tmp_path, labels_only=True).dataset
     assert (dataset.format, "--format cvat" in dataset.passed_over["clip/annotations.xml"]) == ("voc", True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "frames"),
+    [("{}/annotations.xml", "{}/images"), ("labels/{}.xml", "frames/{}"), ("{}.xml", "{}")],
+)
+def test_a_clip_with_no_frames_does_not_take_anothers(labels, frames, tmp_path):
+    for clip in ("east", "north", "west"):
+        b.put(tmp_path / labels.format(clip), video(task(1), track(0, box(0))))
+    b.put(tmp_path / (own := f"{frames.format('north')}/frame_000000.jpg"), b.encoded(0, "JPEG"))
+    assert dsguard.load(tmp_path).images["path"].to_pylist() == [None, own, None]

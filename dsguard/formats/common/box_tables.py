@@ -175,7 +175,8 @@ def _sizes(data: Dataset, tree: Tree) -> Floats:
     rows = rows[:: len(rows) // _IMAGES_TO_MEASURE + 1]
     images = columns.take(data.images.select(["file", "file_name", "listed_path"]), rows).to_pylist()
     for row, image in zip(rows.tolist(), images, strict=True):
-        beside, named = join(parent(image["file"]), image["file_name"]), index.with_name(base_name(image["file_name"]))
+        beside = join(parent(image["file"]), image["file_name"])
+        named = index.with_name(base_name(beside), parent(beside))
         if path := image["listed_path"] or (beside if beside in named else named[0] if len(named) == 1 else None):
             sizes[:, row] = _measured(data.source.storage, path)
     return sizes

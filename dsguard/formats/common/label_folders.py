@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress, islice
+from itertools import compress, filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -16,7 +16,7 @@ from dsguard.core.classes import class_lines
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
-from dsguard.core.files import IMAGE_SUFFIXES, base_name, is_within, join, parent, stem
+from dsguard.core.files import IMAGE_SUFFIXES, base_name, by_folder_above, is_within, join, parent, stem
 from dsguard.core.folders import LABEL_FOLDER, OUTPUT_FOLDER
 from dsguard.core.roles import folder_role, role_word, without_splits
 from dsguard.formats.base import Evidence, FormatMatch, PassedOver, Tree
@@ -133,21 +133,19 @@ def _shape(folder: str) -> tuple[str, ...]:
 def _extra_label_folders(tree: Tree, folders: Mapping[str, list[str]]) -> Iterator[tuple[str, PassedOver]]:
     """A model's output, and folders such as `label_2_old` that label the real label folder's images again."""
     real = [f for f in folders if any(map(LABEL_FOLDER.fullmatch, f.split("/"))) and not OUTPUT_FOLDER.search(f)]
-    others = [folder for folder in folders if folder not in real]
+    within, others = by_folder_above(real), list(filterfalse(set(real).__contains__, folders))
     frames = {folder: set(map(stem, folders[folder])) for folder in real} if others else {}
     with_images = tree.listing.paths(*IMAGE_SUFFIXES).keys() if others else ()
-    has_true_labels = not all(map(OUTPUT_FOLDER.search, folders))
+    above_images, has_true_labels = set(map(parent, with_images)), not all(map(OUTPUT_FOLDER.search, folders))
     for folder in others:
         if OUTPUT_FOLDER.search(folder) and has_true_labels:
             yield folder, PassedOver("labels that a model seems to have written", holds_labels=False)
             continue
-        for main, names in frames.items():
-            beside = (
-                parent(folder) and not is_within(main, parent(folder)) and parent(folder) in map(parent, with_images)
-            )
-            shared = sum(stem(path) in names for path in folders[folder])
-            is_own_part = folder in with_images or beside or folder_role(folder) not in (None, folder_role(main))
-            if shared * 2 > len(folders[folder]) and not is_own_part:
+        # With images beside it, it is a part of its own, unless a real label folder is there too.
+        has_images_beside = parent(folder) and parent(folder) in above_images
+        for main in () if folder in with_images else within.get(parent(folder) if has_images_beside else "", ()):
+            shared = sum(stem(path) in frames[main] for path in folders[folder])
+            if shared * 2 > len(folders[folder]) and folder_role(folder) in (None, folder_role(main)):
                 yield folder, PassedOver(f"labels for frames that {main} also labels")
                 break
 

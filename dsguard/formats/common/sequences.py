@@ -18,7 +18,18 @@ from dsguard.core import columns, schemas
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
-from dsguard.core.files import IMAGE_SUFFIXES, Storage, base_name, folded, is_within, join, parent, stem
+from dsguard.core.files import (
+    IMAGE_SUFFIXES,
+    Storage,
+    base_name,
+    by_folder_above,
+    folded,
+    is_within,
+    join,
+    parent,
+    stem,
+)
+from dsguard.core.namesakes import Namesakes
 from dsguard.core.roles import folder_role
 from dsguard.core.wording import counted, listed
 from dsguard.formats.base import Tree
@@ -145,15 +156,14 @@ def name_missing_frames(data: Dataset, index: ImageIndex | None) -> Dataset:
 def _with_images(tree: Tree, clips: Sequence[Clip]) -> list[Clip]:
     """Each folder of images goes to the nearest sequence whose name it has, and never to another split's."""
     folders = tree.image_listing.paths(*IMAGE_SUFFIXES)
-    by_name = defaultdict(list)
-    for folder in folders:
-        for name in set(folded(folder).split("/")):
-            by_name[name].append(folder)
+    by_top = by_folder_above(folders)
+    tops = Namesakes(by_top, lambda top: folded(base_name(top)))
     is_told = tree.options.images is not None and len(clips) == len(folders) == 1
     pairs = []
     for at, clip in enumerate(clips):
         role = folder_role(parent(clip.file))
-        for folder in folders if is_told or clip.home == "" else by_name[folded(clip.name)]:
+        named = (folder for top in tops.near(folded(clip.name), parent(clip.file)) for folder in by_top[top])
+        for folder in folders if is_told or clip.home == "" else named:
             parts = folder.split("/")
             shared = len(list(takewhile(bool, map(str.__eq__, parts, clip.file.split("/")))))
             is_other = role is not None and folder_role(folder) not in (role, None)

@@ -2,8 +2,8 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +12,19 @@ from pathlib import Path
 from dsguard.core import roles
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
-from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_image_name, is_within, join, parent, stem
+from dsguard.core.files import (
+    IMAGE_SUFFIXES,
+    and_above,
+    base_name,
+    by_folder_above,
+    folded,
+    is_image_name,
+    is_within,
+    join,
+    parent,
+    stem,
+)
+from dsguard.core.namesakes import Namesakes
 from dsguard.formats.base import Tree
 from dsguard.formats.common.text import UnreadableError, read_lines, write_text
 from dsguard.rules.paths import missing_label_file, unlisted_file
@@ -74,15 +86,16 @@ class _Frames:
         self._keeps_folders: dict[str, bool] = {}
 
     @cached_property
-    def _by_stem(self) -> defaultdict[str, list[int]]:
-        found = defaultdict(list)
-        for position, path in enumerate(self.paths):
-            found[folded(stem(path))].append(position)
-        return found
+    def _by_stem(self) -> Namesakes:
+        return Namesakes(self.paths, lambda path: folded(stem(path)))
 
     @cached_property
-    def _folders(self) -> set[str]:
-        return set(map(parent, self.paths))
+    def _positions(self) -> dict[str, int]:
+        return {path: position for position, path in reversed(list(enumerate(self.paths)))}
+
+    @cached_property
+    def _holding_labels(self) -> Collection[str]:
+        return by_folder_above(set(map(parent, self.paths)))
 
     def find_all(self, entries: Sequence[str], list_path: str, role: roles.Role | None) -> list[int | None]:
         """Where some entries' folders are the labels' own, a namesake does not stand in for one in another folder."""
@@ -101,32 +114,29 @@ class _Frames:
 
     def scope(self, list_path: str) -> str:
         """The nearest folder around a list that holds label files, so that VOC2007's lists leave VOC2012 be."""
-        folder = parent(list_path)
-        while folder and not any(is_within(labels, folder) for labels in self._folders):
-            folder = parent(folder)
-        return folder
+        return next(filter(self._holding_labels.__contains__, and_above(parent(list_path))), "")
 
     def find(self, entry: str, scope: str, role: roles.Role | None) -> int | None:
         """An entry is a bare id or a path, alone or followed by other columns."""
-        only = self._by_stem.get(folded(entry), ())
-        if len(only) == 1 and "\\" not in entry and is_within(self.paths[only[0]], scope):  # the usual bare id
-            return only[0]
+        only = self._by_stem.all(folded(entry))
+        if len(only) == 1 and "\\" not in entry and is_within(only[0], scope):  # the usual bare id
+            return self._positions[only[0]]
         for text in dict.fromkeys((entry, entry.split()[0])):
-            name = base_name(text.replace("\\", "/"))
+            folder, _, name = text.replace("\\", "/").rpartition("/")
             for key in (name, stem(name)) if name.lower().endswith(_FILE_SUFFIXES) else (name,):
-                matches = [at for at in self._by_stem.get(folded(key), ()) if is_within(self.paths[at], scope)]
-                if matches:
-                    return matches[0] if len(matches) == 1 else self._closest(matches, text, role)
+                near = self._by_stem.near(folded(key), join(join(scope, role or ""), folder))
+                if matches := [path for path in near if is_within(path, scope)]:
+                    return self._positions[_closest(matches, folder, role)]
         return None
 
-    def _closest(self, matches: list[int], entry: str, role: roles.Role | None) -> int:
-        parts = set(entry.replace("\\", "/").split("/")[:-1])
 
-        def closeness(position: int) -> tuple[int, bool]:
-            folder = parent(self.paths[position])
-            return len(parts.intersection(folder.split("/"))), roles.folder_role(folder) == role
+def _closest(paths: list[str], folder: str, role: roles.Role | None) -> str:
+    parts = set(folder.split("/") if folder else ())
 
-        return max(matches, key=closeness)
+    def closeness(path: str) -> tuple[int, bool]:
+        return len(parts.intersection(parent(path).split("/"))), roles.folder_role(parent(path)) == role
+
+    return max(paths, key=closeness) if paths[1:] else paths[0]
 
 
 def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitList] = ()) -> Splits:
@@ -141,24 +151,29 @@ def assign_splits(tree: Tree, paths: Sequence[str], configured: Sequence[SplitLi
     elif not tree.only_file:
         found = _read_lists(tree, _Frames(paths), splits.faults)
         splits.lists = [each.path for each in found]
-        lists = [each for each in found if not _names_other_frames(each, found, paths, tree)]
-        splits.remarks += [
-            f"{each.path} is taken to name the frames of testing/" for each in found if each not in lists
-        ]
+        of_testing = list(_naming_other_frames(found, paths, tree))
+        skipped = set(map(id, of_testing))
+        lists = [each for each in found if id(each) not in skipped]
+        splits.remarks += [f"{each.path} is taken to name the frames of testing/" for each in of_testing]
     unreadable_lists = any(fault.case.loses_records for fault in splits.faults)
+    by_list_folder = defaultdict(list)
+    for each in lists:
+        by_list_folder[parent(each.path)].append(each)
     for each in sorted(lists, key=lambda each: (roles.is_train_and_val(each.name), roles.split_order(each.name))):
-        _apply_list(each, lists, splits, is_written=bool(tree.manifest and each.name in tree.manifest.splits))
+        is_written = bool(tree.manifest and each.name in tree.manifest.splits)
+        _apply_list(each, by_list_folder[parent(each.path)], splits, is_written)
 
     folders = list(map(parent, paths))
     listed_folders = {folders[position] for each in lists for position in each.named}
     by_folder = _splits_of_folders(tree, set(folders))
     has_training = any(each.role is roles.Role.TRAIN and each.named for each in lists)
     has_splits = bool(listed_folders) or any(by_folder.values())
+    stated = {each.name for each in configured if each.named}
     for path, folder, names in zip(paths, folders, splits.of_file, strict=True):
         if names:
             continue
         split = by_folder[folder]
-        if any(each.name == split and each.named for each in configured):  # the config has said what is in that split
+        if split in stated:  # the config has said what is in that split
             split = None
         # Beside a list of validation frames alone, the rest of `training/` is still the training split.
         if split and (folder not in listed_folders or (not has_training and roles.role_of(split) is roles.Role.TRAIN)):
@@ -189,17 +204,15 @@ def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
         for depth, name in enumerate(parts):
             children["/".join(parts[:depth])].add(name)
 
+    roles_in = {folder: Counter(map(roles.role_of, names)) for folder, names in children.items()}
+
     def split_of(folder: str) -> str | None:
         parts = folder.split("/")
         if tree.manifest and (written := [part for part in parts if part in tree.manifest.splits]):
             return written[0]
-        levels = [
-            (name, list(map(roles.role_of, children["/".join(parts[:depth])])))
-            for depth, name in enumerate(parts)
-            if roles.role_of(name)
-        ]
+        levels = [(name, roles_in["/".join(parts[:depth])]) for depth, name in enumerate(parts) if roles.role_of(name)]
         certain = [name for name, beside in levels if len(set(beside) - {None}) > 1]
-        possible = [name for name, beside in levels if beside.count(None) < 2]
+        possible = [name for name, beside in levels if beside[None] < 2]
         return (
             roles.role_word(certain[0]) if certain else roles.role_word(possible[-1]) if possible else tree.root_split
         )
@@ -207,10 +220,9 @@ def _splits_of_folders(tree: Tree, folders: set[str]) -> dict[str, str | None]:
     return {folder: split_of(folder) for folder in folders}
 
 
-def _apply_list(each: SplitList, lists: list[SplitList], splits: Splits, is_written: bool) -> None:
+def _apply_list(each: SplitList, siblings: list[SplitList], splits: Splits, is_written: bool) -> None:
     name, named = each.name, each.named
     if roles.is_train_and_val(name) and not is_written:
-        siblings = [other for other in lists if parent(other.path) == parent(each.path)]
         if any(other.role is roles.Role.TRAIN and not roles.is_train_and_val(other.name) for other in siblings):
             return
         in_validation = {at for other in siblings if other.role is roles.Role.VALIDATION for at in other.named}
@@ -237,18 +249,19 @@ def missing_label_files(splits: Splits) -> list[Diagnostic]:
     ]
 
 
-def _names_other_frames(each: SplitList, lists: list[SplitList], paths: Sequence[str], tree: Tree) -> bool:
+def _naming_other_frames(lists: list[SplitList], paths: Sequence[str], tree: Tree) -> Iterator[SplitList]:
     """KITTI's `test.txt` counts the frames of `testing/` from 000000 again, as `training/` does."""
-    in_training = all(
-        roles.folder_role(join(tree.root_name, parent(paths[at]))) is roles.Role.TRAIN for at in each.named
-    )
+    if not (tests := [each for each in lists if each.role is roles.Role.TEST]):
+        return
     is_kittis = tree.format is not None and tree.format.numbers_test_frames_again
-    is_numbered = is_kittis and all(stem(paths[at]).isdecimal() for at in each.named)
-    if each.role is not roles.Role.TEST or not (in_training or is_numbered):
-        return False
-    trained = {position for other in lists if other.role is not roles.Role.TEST for position in other.named}
+    trained = {position for each in lists if each.role is not roles.Role.TEST for position in each.named}
     has_own_frames = any(roles.folder_role(folder) is roles.Role.TEST for folder in tree.listing.folders)
-    return len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
+    for each in tests:
+        folders = (join(tree.root_name, parent(paths[at])) for at in each.named)
+        in_training = all(roles.folder_role(folder) is roles.Role.TRAIN for folder in folders)
+        is_numbered = is_kittis and all(stem(paths[at]).isdecimal() for at in each.named)
+        is_repeated = len(trained.intersection(each.named)) > len(each.named) * (0.5 if has_own_frames else 0.9)
+        yield from [each] if (in_training or is_numbered) and is_repeated else ()
 
 
 def _read_lists(

@@ -72,7 +72,7 @@ class _Reader:
     def __init__(self, tree: Tree, found: FormatMatch) -> None:
         self.gathered, self.notes = Collector(tree), Counter[str]()
         self._frame_files, self._suffixes = (
-            video.FrameFiles(tree.image_listing, len(found.files) == 1),
+            video.FrameFiles(tree.image_listing, found.files),
             dict[str, str](),
         )
         self.frame_paths: dict[tuple[str, str, str], str | None] = {}

@@ -4,11 +4,11 @@ import posixpath
 import re
 import xml.etree.ElementTree as ET
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Collection, Sequence
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from dsguard.core.files import IMAGE_SUFFIXES, Listing, base_name, folded, parent, stem
+from dsguard.core.files import IMAGE_SUFFIXES, Listing, and_above, base_name, folded, parent, stem
 from dsguard.formats.common.collector import MALFORMED, number
 from dsguard.formats.common.text import UnreadableError
 from dsguard.formats.common.xml import text_of
@@ -76,7 +76,7 @@ def numbered(task: Task, stated: set[int]) -> Sequence[int]:
 class FrameNames(NamedTuple):
     names: dict[int, str]
     paths: dict[int, str]
-    """Of the frames whose file is beyond doubt."""
+    """Of the frames whose file is beyond doubt. If no file was found among several clips, their bare names."""
     absent: set[int]
     """The frames with no file, if others have one."""
     is_by_order: bool
@@ -85,9 +85,11 @@ class FrameNames(NamedTuple):
 class FrameFiles:
     """The images on disk, among which each task's are sought."""
 
-    def __init__(self, listing: Listing, is_one_file: bool) -> None:
-        """One of several label files never takes the frames in another's folder."""
-        self._listing, self._is_one_file = listing, is_one_file
+    def __init__(self, listing: Listing, label_files: Collection[str]) -> None:
+        """One of several label files never takes the frames in another's folder, or in a folder of another's name."""
+        self._listing, self._is_one_file = listing, len(label_files) == 1
+        self._clips = {folded(stem(path)) for path in label_files}
+        self._beside, self._files_in = cache(self._unnamed_under), cache(self._files_by_stem)
 
     @cached_property
     def _by_folder(self) -> dict[str, list[str]]:
@@ -104,25 +106,37 @@ class FrameFiles:
         """The image folders within each folder, and by `*/name` within every folder of that name."""
         found: defaultdict[str, list[str]] = defaultdict(list)
         for folder in self._by_folder:
-            for above in _and_above(folder):
+            for above in and_above(folder):
                 for key in (above, f"*/{folded(base_name(above))}"):
                     found[key].append(folder)
         return dict(found)
 
-    def _folders(self, path: str, task: Task, has_subsets: bool) -> tuple[list[str], str]:
+    def _unnamed_under(self, top: str) -> tuple[str, ...]:
+        """The image folders within a folder that are named after no label file."""
+        folders = self._under.get(top) or (self._under.get("", []) if self._is_one_file else [])
+        return tuple(each for each in folders if self._is_one_file or not self._is_named(each.removeprefix(top)))
+
+    def _is_named(self, folder: str) -> bool:
+        return not self._clips.isdisjoint(folded(folder).split("/"))
+
+    def _files_by_stem(self, folders: tuple[str, ...]) -> tuple[list[str], dict[str, str]]:
+        files = [file for folder in folders for file in self._by_folder[folder]]
+        return files, {folded(stem(file)): file for file in files}
+
+    def _folders(self, path: str, task: Task, has_subsets: bool) -> tuple[Sequence[str], str]:
         """Those of a task's frames. If their name is the task's, that is stated too: other clips' frames are alike."""
-        own = self._under.get(parent(path)) or (self._under.get("", []) if self._is_one_file else [])
         for name in filter(None, (task.name, stem(task.name), stem(path))):
             named = [each for each in self._under.get(f"*/{folded(name)}", ()) if parent(path) != each]
             if len(named) == 1 and not (has_subsets and folded(name) == folded(task.subset)):
                 return named, named[0]
-        in_subset = set(self._under.get(f"*/{folded(task.subset)}", ()))
-        return (has_subsets and [each for each in own if each in in_subset]) or own, ""
+        has_own_name = f"*/{folded(stem(path))}" in self._under
+        own = (has_own_name and self._under.get(parent(path))) or self._beside(parent(path))
+        in_subset = set(self._under.get(f"*/{folded(task.subset)}", ())) if has_subsets else ()
+        return (in_subset and [each for each in own if each in in_subset]) or own, ""
 
     def names(self, path: str, task: Task, frames: Sequence[int], has_subsets: bool) -> FrameNames:
         folders, stated_folder = self._folders(path, task, has_subsets)
-        files = [file for folder in folders for file in self._by_folder[folder]]
-        by_stem = {folded(stem(file)): file for file in files}
+        files, by_stem = self._files_in(tuple(folders))
         present = {frame: by_stem[name] for frame in frames if (name := frame_stem(frame)) in by_stem}
         # Frames that another tool cut from the video may count from 1.
         is_by_order = len(files) == len(frames) > len(present) and len(folders) == 1
@@ -131,17 +145,10 @@ class FrameFiles:
         stated = {frame: base_name(present.get(frame, frame_stem(frame) + self._usual_suffix)) for frame in frames}
         return FrameNames(
             {frame: posixpath.join(stated_folder, name) for frame, name in stated.items()},
-            present if len(folders) == 1 else {},
+            (present if len(folders) == 1 else {}) if present or self._is_one_file else stated,
             set(frames).difference(present) if present else set(),
             is_by_order,
         )
-
-
-def _and_above(folder: str) -> Iterator[str]:
-    while folder:
-        yield folder
-        folder = parent(folder)
-    yield ""
 
 
 def _natural_order(path: str) -> list[str | int]:

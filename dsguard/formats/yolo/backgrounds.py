@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from dsguard.core import columns, schemas
 from dsguard.core.dataset import Dataset
-from dsguard.core.files import base_name, is_image_name, is_within, parent, stem
+from dsguard.core.files import base_name, by_folder_above, is_image_name, parent, stem
 from dsguard.core.roles import folder_role, role_of
 from dsguard.formats.yolo.layout import Layout, YoloFiles
 from dsguard.images.index import ImageIndex
@@ -44,8 +44,9 @@ def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | Non
     for split, holder, line, entry in data.source.layout_as(YoloFiles).without_labels:
         stated = entry.replace("\\", "/")
         name = base_name(stated)
-        files = [] if index is None else index.with_name(name) if is_image_name(name) else index.with_stem(name)
         home = layout.entry_folders.get((holder, parent(stated))) if layout else None
+        find = index and (index.with_name if is_image_name(name) else index.with_stem)
+        files = find(name, home or parent(stated)) if find else []
         free = [path for path in files if path not in claimed and folder_role(parent(path)) in (None, role_of(split))]
         # In a list whose folders are there, a namesake from another folder is not the image.
         namesake = free[0] if len(free) == 1 and not (parent(stated) and holder in exact_lists) else None
@@ -57,10 +58,10 @@ def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | Non
 def _unlisted_images(data: Dataset, layout: Layout | None, index: ImageIndex) -> list[dict[str, Any]]:
     """The images without labels in the folders that are splits: by the config, or by their neighbours' split."""
     splits_of: defaultdict[str, list[str]] = defaultdict(list)
+    within = by_folder_above(index.folders)
     for split, top in layout.image_folders if layout else ():
-        for folder in index.folders:
-            if is_within(folder, top):
-                splits_of[folder].append(split)
+        for folder in within.get(top, ()):
+            splits_of[folder].append(split)
     paths, splits = (data.images[name].to_pylist() for name in ("path", "split"))
     if not (splits_of or data.inventory.split_lists or (layout and layout.lists)):
         splits_of.update({parent(path): [split] for path, split in zip(paths, splits, strict=True) if path})

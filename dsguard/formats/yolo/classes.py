@@ -11,7 +11,7 @@ from dsguard.core import columns, schemas
 from dsguard.core.classes import class_lines
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.diagnostics import Diagnostic
-from dsguard.core.files import base_name, is_within, parent
+from dsguard.core.files import and_above, base_name, by_folder_above, parent
 from dsguard.core.wording import counted
 from dsguard.formats.base import Tree
 from dsguard.formats.common.label_folders import CLASS_LIST
@@ -77,7 +77,8 @@ def _list_paths(tree: Tree, label_folders: Sequence[str], is_configured: bool) -
     names = _TOOL_LISTS if is_configured else (*_TOOL_LISTS, *_OTHER_LISTS)
     found = [path for paths in tree.listing.paths(*names).values() for path in paths]
     found = [path for path in found if base_name(path).lower() in names or path.endswith((".names", ".labels"))]
-    around = [path for path in found if any(is_within(folder, parent(path)) for folder in label_folders)]
+    above_labels = by_folder_above(label_folders)
+    around = [path for path in found if parent(path) in above_labels]
     return sorted(
         around if around or is_configured else found, key=lambda p: (p.endswith(".json"), "coco" in base_name(p), p)
     )
@@ -90,14 +91,15 @@ def read_classes(tree: Tree, layout: Layout | None, folders: Sequence[str], used
     configured |= _read_lists(tree, layout.places.get("names", []) if layout else [], used, faults, remarks)
     lists = dict(_read_lists(tree, _list_paths(tree, folders, bool(configured)), used, faults, remarks))
 
+    trusted = [path for path in lists if not path.endswith(".json")] or list(lists)
+    first_in = {parent(path): path for path in reversed(trusted)}
+
     def nearest(folder: str) -> str:
-        return max(
-            lists,
-            key=lambda path: (not path.endswith(".json"), is_within(folder, parent(path)) and len(parent(path)) + 1),
-        )
+        return next(filter(None, map(first_in.get, and_above(folder))), trusted[0])
 
     source_of = {folder: next(iter(configured), None) or (nearest(folder) if lists else "") for folder in folders}
-    in_use = {path: {**lists, **configured}.get(path, {}) for path in source_of.values()} or configured or {"": {}}
+    known = lists | configured
+    in_use = {path: known.get(path, {}) for path in source_of.values()} or configured or {"": {}}
     compared = {path: names for path, names in lists.items() if base_name(path).lower() in _TOOL_LISTS}
     faults += _disagreements(in_use, {**compared, **in_use})
     file, names = next(iter(in_use.items()))

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from dsguard.core import limits
-from dsguard.core.files import Storage, is_within, parent, stem
+from dsguard.core.files import Storage, by_folder_above, parent, stem
 from dsguard.formats.base import Tree
 from dsguard.formats.common.text import UnreadableError, read_text
 from dsguard.formats.yolo.config import SUFFIXES, USUAL_NAMES, Config, is_config, label_twin, read_darknet
@@ -70,18 +70,14 @@ def find_configs(tree: Tree, label_files: Collection[str]) -> list[Config]:
 
 
 def _leading_to(tree: Tree, configs: list[Config], folders: Counter[str]) -> list[Config]:
-    finder = PathFinder(tree)
+    finder, within = PathFinder(tree), by_folder_above(folders)
 
     def reach(config: Config) -> _Reach:
         base, stated = config.base.text if config.base else "", [s.text for v in config.splits.values() for s in v]
         found = [finder.find(text, starts_of(config), base) for text in stated]
         tops = ["" if place.lower().endswith(".txt") else place for place, _ in found if place is not None]
-        count = sum(
-            n
-            for folder, n in folders.items()
-            if any(is_within(folder, t) or is_within(folder, label_twin(t)) for t in tops)
-        )
-        is_above = any(is_within(folder, parent(config.path)) for folder in folders)
+        reached = {folder for top in tops for each in (top, label_twin(top)) for folder in within.get(each, ())}
+        count, is_above = sum(folders[folder] for folder in reached), parent(config.path) in within
         return _Reach(count, count > 0 and any(is_right for _, is_right in found), is_above)
 
     reaches = [(config, reach(config)) for config in configs]

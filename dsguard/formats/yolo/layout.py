@@ -9,8 +9,19 @@ from functools import cache, cached_property
 from typing import NamedTuple
 
 from dsguard.core.diagnostics import Diagnostic
-from dsguard.core.files import IMAGE_SUFFIXES, base_name, folded, is_image_name, is_within, join, parent, stem
-from dsguard.core.roles import folder_role, folder_split, is_train_and_val, role_of
+from dsguard.core.files import (
+    IMAGE_SUFFIXES,
+    base_name,
+    by_folder_above,
+    folded,
+    is_image_name,
+    is_within,
+    join,
+    parent,
+    stem,
+)
+from dsguard.core.namesakes import Namesakes
+from dsguard.core.roles import Role, folder_role, folder_split, is_train_and_val, role_of
 from dsguard.core.wording import counted
 from dsguard.formats.base import Tree
 from dsguard.formats.common.split_lists import SplitList
@@ -48,31 +59,32 @@ class YoloFiles(NamedTuple):
     """As in `Splits`."""
 
 
+def _folded_name(path: str) -> str:
+    return folded(base_name(path))
+
+
 class PathFinder:
     """Finds the file or folder that a stated path means."""
 
     def __init__(self, tree: Tree) -> None:
         self._root = tree.storage.root.replace("\\", "/")
         self._folders = tree.listing.folders
-        self._by_name: defaultdict[str, list[str]] = defaultdict(list)
+        self._names_in = cache(lambda folder: set(self._folders.get(folder, ())))
         # Labels may be there without their images, and still give away where those would be.
         twins = {"/".join("images" if p == "labels" else p for p in folder.split("/")) for folder in self._folders}
-        for folder in sorted(twins.union(self._folders)):
-            self._by_name[folded(base_name(folder))].append(folder)
         self._known = twins.union(self._folders)
+        self._by_name = Namesakes(sorted(self._known), _folded_name)
 
     @cached_property
-    def _files_by_name(self) -> dict[str, list[str]]:
-        found = defaultdict(list)
-        for folder, names in self._folders.items():
-            for name in names:
-                found[folded(name)].append(join(folder, name))
-        return found
+    def _files_by_name(self) -> Namesakes:
+        return Namesakes(
+            (join(folder, name) for folder, names in self._folders.items() for name in names), _folded_name
+        )
 
     def _inside(self, start: str, stated: str) -> str | None:
         path = posixpath.relpath(posixpath.join(self._root, start, stated), self._root)
         path = "" if path == "." else path
-        return path if path in self._known or base_name(path) in self._folders.get(parent(path), ()) else None
+        return path if path in self._known or base_name(path) in self._names_in(parent(path)) else None
 
     def find(self, stated: str, starts: Sequence[str], base: str = "") -> tuple[str | None, bool]:
         """The place, and whether the path leads there as written from one of `starts`."""
@@ -85,9 +97,10 @@ class PathFinder:
         ]
         if not parts:
             return None, False
-        files = self._files_by_name.get(parts[-1], ()) if "." in parts[-1] else ()
+        name, above = parts[-1], "/".join(parts[:-1])
+        files = self._files_by_name.near(name, above) if "." in name else ()
         role = folder_role("/".join(parts[-2:]))
-        fitting = [p for p in (*self._by_name.get(parts[-1], ()), *files) if role in (None, folder_role(p))]
+        fitting = [p for p in (*self._by_name.near(name, above), *files) if role in (None, folder_role(p))]
 
         def shared_ending(path: str) -> tuple[int, int]:
             own = folded(path).split("/")
@@ -112,6 +125,7 @@ class _LayoutReader:
         self._in_folder: defaultdict[str, dict[str, int]] = defaultdict(dict)
         for position, path in enumerate(paths):
             self._in_folder[parent(path)][folded(stem(path))] = position
+        self._within = by_folder_above(self._in_folder)
         self._images_in: dict[str, dict[str, list[str]]] = {}
         for folder, images in tree.listing.paths(*IMAGE_SUFFIXES).items():
             for image in images:
@@ -160,15 +174,13 @@ class _LayoutReader:
             self._add_folder(name, place)
 
     def _add_folder(self, name: str, folder: str) -> None:
-        named = [
-            at for inner, own in self._in_folder.items() if is_within(inner, label_twin(folder)) for at in own.values()
-        ]
+        named = [at for inner in self._within.get(label_twin(folder), ()) for at in self._in_folder[inner].values()]
         # A label beside its image is the split's too, unless the image has another in the usual place.
         named += [
             at
-            for inner, own in self._in_folder.items()
-            if is_within(inner, folder) and not is_within(inner, label_twin(folder))
-            for name, at in own.items()
+            for inner in self._within.get(folder, ())
+            if not is_within(inner, label_twin(folder))
+            for name, at in self._in_folder[inner].items()
             if name not in self._in_folder.get(label_twin(inner), ())
             and (not named or name in self._images_in.get(inner, ()))
         ]
@@ -201,6 +213,15 @@ class _LayoutReader:
                 self._misstated[holder] += [] if is_right else [(Stated(stated, first_lines[stated]), folder or ".")]
         return folders
 
+    @cached_property
+    def _labels_by_role(self) -> dict[Role | None, dict[str, int]]:
+        """By their stems. A folder with no role of its own may be of any."""
+        found: dict[Role | None, dict[str, int]] = {role: {} for role in (*Role, None)}
+        for folder, labels in self._in_folder.items():
+            for role in [own] if (own := folder_role(folder)) else found:
+                found[role] |= labels
+        return found
+
     def _add_entries(self, name: str, holder: str, entries: list[Stated]) -> None:
         first_lines = {parent(entry.text.replace("\\", "/")): entry.line for entry in reversed(entries)}
 
@@ -213,10 +234,7 @@ class _LayoutReader:
             if stated_folder and folders:  # the list's other folders are there, so this one is missing
                 return {}
             # Bare names, or folders that were not kept: any label of the same split will do.
-            roles = None, folder_role(stated_folder) or role_of(name)
-            return {
-                k: at for each, own in self._in_folder.items() if folder_role(each) in roles for k, at in own.items()
-            }
+            return self._labels_by_role[folder_role(stated_folder) or role_of(name)]
 
         split, claims = SplitList(name, holder, [], []), dict[int, str]()
         for entry in entries:

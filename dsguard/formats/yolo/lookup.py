@@ -12,7 +12,7 @@ import numpy as np
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics
-from dsguard.core.files import inside, is_within, parent
+from dsguard.core.files import and_above, inside, parent
 from dsguard.core.roles import UNLISTED_SPLIT
 from dsguard.core.schemas import TableName
 from dsguard.core.task import Task
@@ -92,6 +92,7 @@ def missed(data: Dataset, trainer: str = "Ultralytics") -> Iterator[Diagnostic]:
     has_only_folders = (
         layout and len(tops) == len(layout.lists) and all(e.path == layout.config.path for e in layout.lists)
     )
+    split_folders = set(tops)
     misses: defaultdict[_Miss, dict[int, str]] = defaultdict(dict)
     for row, image in enumerate(data.images.select(["file", "path", "split", "background"]).to_pylist()):
         file, path = image["file"], image["path"]
@@ -101,7 +102,7 @@ def missed(data: Dataset, trainer: str = "Ultralytics") -> Iterator[Diagnostic]:
             misses[_MISPLACED_LABEL][row] = f"it looks for {wanted}, not {file}"
         elif not _READ_BY_ULTRALYTICS.search(path):
             misses[_UNKNOWN_TYPE][row] = f"one is {path}"
-        elif has_only_folders and image["split"] in splits and not any(is_within(path, top) for top in tops):
+        elif has_only_folders and image["split"] in splits and split_folders.isdisjoint(and_above(path)):
             misses[_MISPLACED_IMAGE][row] = f"one is {path}"
     for miss, examples in misses.items():
         message = f"{counted(len(examples), miss.message).format(trainer=trainer)}: {next(iter(examples.values()))}"
