@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.columns import NO_ROW, BoolArray
+from dsguard.core.columns import BoolArray
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.roles import UNLISTED_SPLIT, Role, role_of
 from dsguard.core.schemas import TableName
@@ -28,14 +28,14 @@ def _uses(context: Context, found: Diagnostic) -> tuple[BoolArray, BoolArray]:
         owners = data.owner_rows(found.table, rows)
     else:
         split = getattr(data.source.label_files.get(found.file or ""), "split", None)
-        is_trained = split is None or split in context.training_splits
+        is_trained = split is None or context.trains_on(split)
         is_evaluated = split is None or (role_of(split) is not Role.TRAIN and split != UNLISTED_SPLIT)
         return np.array([is_trained]), np.array([is_evaluated])
-    is_dropped = context.dropped_as_empty & (found.case.rule in _ON_OPENING)
     trained, evaluated = (
-        columns.lookup(images, owners, False) | (owners == NO_ROW)
-        for images in (context.training_images & ~is_dropped, context.evaluated_images)
+        columns.lookup(images, owners, True) for images in (context.training_images, context.evaluated_images)
     )
+    if found.case.rule in _ON_OPENING:
+        trained &= ~columns.lookup(context.dropped_as_empty, owners, False)
     return trained, evaluated
 
 

@@ -163,6 +163,8 @@ def rows_by_code(codes: Rows, count: int) -> list[Rows]:
 
 def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
     """`values[rows]`, with `default` where the row is `NO_ROW`."""
+    if len(rows) < len(values):  # there may be a call for each finding, so the values are not copied
+        return np.where(rows == NO_ROW, np.array(default, values.dtype), values[rows])
     return np.append(values, np.array(default, values.dtype))[rows]
 
 
@@ -172,15 +174,27 @@ def ranges(starts: Rows, counts: Rows) -> tuple[Rows, Rows]:
     return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts - starts)[owners]
 
 
+def _checked_choice(choice: npt.ArrayLike, length: int) -> npt.NDArray[Any]:
+    if not (given := np.asarray(choice)).size:
+        return np.empty(0, int)
+    are_rows = given.dtype.kind in "iu" and given.ndim == 1 and given.min() >= 0 and given.max() < length
+    if not (are_rows or (given.dtype == bool and given.shape == (length,))):
+        raise UsageError(f"rows are chosen by numbers from 0 to {length - 1:,}, or by {length:,} booleans")
+    return given
+
+
 def chosen(choice: npt.ArrayLike | None, length: int) -> BoolArray:
     """A boolean for each of `length` rows, from row numbers or booleans. None chooses all."""
     found = np.full(length, choice is None)
-    if choice is not None and (given := np.asarray(choice)).size:
-        are_rows = given.dtype.kind in "iu" and given.ndim == 1 and given.min() >= 0 and given.max() < length
-        if not (are_rows or (given.dtype == bool and given.shape == found.shape)):
-            raise UsageError(f"rows are chosen by numbers from 0 to {length - 1:,}, or by {length:,} booleans")
-        found[given] = True
+    if choice is not None:
+        found[_checked_choice(choice, length)] = True
     return found
+
+
+def chosen_rows(choice: npt.ArrayLike | None, length: int) -> Rows:
+    """The same as row numbers, in order. A few of them cost nothing for the others."""
+    given = np.arange(length) if choice is None else _checked_choice(choice, length)
+    return np.flatnonzero(given) if given.dtype == bool else np.unique(given)
 
 
 def under_folder(table: pa.Table, folder: str, *names: str) -> pa.Table:

@@ -122,6 +122,16 @@ class Dataset:
         """Its annotation rows, in their order. There may be a split for each clip, so the others are not looked at."""
         return np.sort(self.rows_of(self.splits.get(name, np.empty(0, int)))[1])
 
+    @cached_property
+    def _rows_by_file(self) -> dict[TableName, dict[str | None, Rows]]:
+        return {}
+
+    def rows_in_file(self, name: TableName, file: str | None) -> Rows:
+        if name not in self._rows_by_file:
+            codes, files = columns.codes(self.table(name)["file"])
+            self._rows_by_file[name] = dict(zip(files, columns.rows_by_code(codes, len(files)), strict=True))
+        return self._rows_by_file[name].get(file, np.empty(0, int))
+
     @property
     def has_category_ids(self) -> bool:
         """The categories have ids of their own, and are not just numbered by their position."""
@@ -317,7 +327,7 @@ class Dataset:
         for name, choice in splits.items():
             if not (isinstance(name, str) and name):
                 raise UsageError(f"a split needs a name, not {name!r}")
-            for row in np.flatnonzero(columns.chosen(choice, len(names))).tolist():
+            for row in columns.chosen_rows(choice, len(names)).tolist():
                 names[row].append(name)
         if [] in names:
             raise UsageError(f"no split has the image in row {names.index([])}: select the images first")

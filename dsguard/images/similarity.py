@@ -36,6 +36,7 @@ _PER_QUERY = 24
 _QUERIES_AT_ONCE = 1024
 _LEAST_CONTRAST = 2.0  # grey levels; below that a picture is blank, and like every other blank one
 _FAINT, _NOISE_PEAK = 0.1, 7
+_LEAST_CORRELATION = 0.6  # of two thumbnails that are worth lining up
 _MAX_SHIFT = 2  # thumbnail pixels that a camera may have moved
 _AXIS = np.arange(THUMBNAIL_SIDE)
 _COSINES = np.cos(np.pi * np.outer(np.arange(1, 9), _AXIS + 0.5) / THUMBNAIL_SIDE).astype(np.float32)
@@ -126,11 +127,17 @@ def likely_copies(queries: Thumbnails, others: Thumbnails, rows: tuple[Rows, Row
             batch = turned(queries[start : start + _QUERIES_AT_ONCE], turn)
             query, entry = index.near(perceptual_hashes(batch))
             correlation = (_standardised(batch)[query] * _standardised(others[entry])).mean(axis=(1, 2))
-            for at in np.flatnonzero((correlation > 0.6) & (rows[0][start + query] != rows[1][entry])).tolist():
+            is_other = rows[0][start + query] != rows[1][entry]
+            for at in np.flatnonzero((correlation > _LEAST_CORRELATION) & is_other).tolist():
                 candidate = float(correlation[at]), int(entry[at]), turn
                 best[int(query[at])] = max(best.get(int(query[at]), candidate), candidate)
         for query_at, (_, entry_at, turn) in sorted(best.items()):
             yield start + query_at, entry_at, turn
+
+
+def are_unrelated(first: Thumbnails, second: Thumbnails) -> bool:
+    """Much quicker than `compare`."""
+    return bool(_standardised(np.stack([first, second])).prod(axis=0).mean() <= _LEAST_CORRELATION)
 
 
 def _smoothed(picture: Picture) -> Picture:

@@ -1,8 +1,8 @@
 """Comparing a dataset's labels with a copy of them in another format, such as the YOLO that was made from VOC."""
 
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -44,19 +44,20 @@ def _pairs(ours: Dataset, theirs: Dataset) -> tuple[Rows, Rows, list[int]]:
             found[folded(stem(name))].append(row)
         return found
 
-    def by_role(data: Dataset, rows: list[int]) -> dict[object, int]:
-        roles = [role_of(data.images["split"][row].as_py() or "") for row in rows]
+    def by_role(splits: list[str | None], rows: list[int]) -> dict[object, int]:
+        roles = [role_of(splits[row] or "") for row in rows]
         counts = Counter(roles)
         return {role: row for role, row in zip(roles, rows, strict=True) if counts[role] == 1}
 
     names, pairs, others = by_name(ours), [], []
+    our_splits, their_splits = (data.images["split"].to_pylist() for data in (ours, theirs))
     for name, rows in by_name(theirs).items():
         if name not in names:
             others += rows
         elif len(rows) == len(names[name]) == 1:
             pairs.append((names[name][0], rows[0]))
         else:
-            own, other = by_role(ours, names[name]), by_role(theirs, rows)
+            own, other = by_role(our_splits, names[name]), by_role(their_splits, rows)
             pairs += [(own[role], other[role]) for role in own if role in other]
     first, second = np.array(sorted(pairs), int).reshape(-1, 2).T
     is_read = ~columns.flags(ours.images["malformed"])[first] & ~columns.flags(theirs.images["malformed"])[second]
@@ -90,16 +91,24 @@ def _matches(
     boxes, other_boxes = ours.corners[rows], theirs.corners[others]
     if len(rows) == len(others) and not (np.abs(boxes - other_boxes) > tolerance).any():
         return list(zip(rows, others, strict=True)), [], []
-    free = sorted(zip(np.nan_to_num(other_boxes).tolist(), others, strict=True))
+    # By the square of a grid in which they start, so that a box meets only its neighbours.
+    free = defaultdict[tuple[float, ...], dict[int, list[float]]](dict)
+    for other, box in zip(others, np.nan_to_num(other_boxes).tolist(), strict=True):
+        free[box[0] // (2 * tolerance), box[1] // (2 * tolerance)][other] = box
     matched, alone = [], []
     for row, box in zip(rows, np.nan_to_num(boxes).tolist(), strict=True):
-        start, end = (bisect_left(free, ([box[0] + step],)) for step in (-tolerance, tolerance))
-        gaps = [(max(abs(a - b) for a, b in zip(box, free[at][0], strict=True)), at) for at in range(start, end)]
-        if gaps and min(gaps)[0] <= tolerance:
-            matched.append((row, free.pop(min(gaps)[1])[1]))
+        squares = product(
+            *([(start + step) // (2 * tolerance) for step in (-tolerance, tolerance)] for start in box[:2])
+        )
+        near = ((each, other, square) for square in squares for other, each in free.get(square, {}).items())
+        gaps = ((max(abs(a - b) for a, b in zip(box, each, strict=True)), each, *rest) for each, *rest in near)
+        if (best := min(gaps, default=None)) and best[0] <= tolerance:
+            _, _, other, square = best
+            matched.append((row, other))
+            del free[square][other]
         else:
             alone.append(row)
-    return matched, alone, [row for _, row in free]
+    return matched, alone, [row for left in free.values() for row in left]
 
 
 def _class_pairs(ours: Dataset, theirs: Dataset, matched: Rows) -> dict[int, int]:
@@ -128,6 +137,7 @@ def compare(data: Dataset, copy: Dataset) -> Iterator[Diagnostic]:
     )
     own_classes, copy_classes, shared = data.class_rows.tolist(), copy.class_rows.tolist(), set(classes.values())
 
+    differences = {}
     for pair, (matched, only_here, only_there) in enumerate(results):
         # A class that one side lacks altogether was left out on purpose.
         counts = {
@@ -143,15 +153,14 @@ def compare(data: Dataset, copy: Dataset) -> Iterator[Diagnostic]:
             ),
         }
         if any(counts.values()):
-            [here], [there] = (side.data.locations(TableName.IMAGES, side.images[[pair]]) for side in (ours, theirs))
-            how = ", ".join(counted(count, text) for text, count in counts.items() if count)
-            line, name = (
-                (here.line if data.source.format.states_image_paths else None),
-                data.images["file_name"][first[pair]],
-            )
-            key = f"{copy.format} {name.as_py() if data.source.format.states_image_paths else ''}"
-            message = f"it differs from its copy in {there.file}: {how}"
-            yield label_copies_differ.in_file(message, here.file or here.image, line, here.pointer, here.image, key=key)
+            differences[pair] = ", ".join(counted(count, text) for text, count in counts.items() if count)
+
+    places = (side.data.locations(TableName.IMAGES, side.images[list(differences)]) for side in (ours, theirs))
+    names, has_many_images = data.images["file_name"].to_pylist(), data.source.format.states_image_paths
+    for (pair, how), here, there in zip(differences.items(), *places, strict=True):
+        line, name = (here.line, names[first[pair]]) if has_many_images else (None, "")
+        message, key = f"it differs from its copy in {there.file}: {how}", f"{copy.format} {name}"
+        yield label_copies_differ.in_file(message, here.file or here.image, line, here.pointer, here.image, key=key)
 
     if labelled := [row for row in others if len(copy.rows_by_image[row])]:
         images = counted(len(labelled), f"{{image has|images have}} labels as {copy.format}, and none as {data.format}")

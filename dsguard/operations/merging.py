@@ -43,7 +43,8 @@ def merge(sources: Mapping[str, Dataset], output: Output, prefer: str | None) ->
     choice, known = output.check.classes, {name for data in sources.values() for name in data.class_names}
     parts = []
     for name, data in sources.items():
-        renames = {old: new for old, new in choice.renames.items() if old in data.class_names or old not in known}
+        own = set(data.class_names)
+        renames = {old: new for old, new in choice.renames.items() if old in own or old not in known}
         output.check = replace(output.check, classes=replace(choice, renames=renames))
         taken = output.take(data, name)
         parts.append(_Part(name, taken, Images(taken)))
@@ -58,11 +59,15 @@ def merge(sources: Mapping[str, Dataset], output: Output, prefer: str | None) ->
 
 
 def _fitted(data: Dataset, name: str, split_names: Mapping[str, str], output: Output) -> Dataset:
-    splits: defaultdict[str, BoolArray] = defaultdict(lambda: np.zeros(len(data.images), bool))
+    splits: defaultdict[str, list[int]] = defaultdict(list)
     for split, rows in data.splits.items():
-        splits[split_names[split]][rows] = True
+        splits[split_names[split]] += rows.tolist()
+    # A file's header stays with its split. There may be one for each clip, and no other needs to look at it.
+    kept: dict[str | None, str] = {split: split_names[split] for split, rows in data.splits.items() if len(rows)}
+    files = {path: file._replace(split=kept.get(file.split)) for path, file in data.source.label_files.items()}
+    data = data.with_splits(splits).with_source(label_files=files)
     # Classes with no file of their own would look like one file's, declared twice.
-    data = data.with_splits(splits).with_categories(file=[file or name for file in data.categories["file"].to_pylist()])
+    data = data.with_categories(file=[file or name for file in data.categories["file"].to_pylist()])
     if not WRITERS[output.options.format].holds_any_field:
         return data
     return data.with_images(extra=[msgspec.json.encode({SOURCE_FIELD: name} | own) for own in extras(data.images)])

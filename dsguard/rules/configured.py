@@ -11,6 +11,7 @@ from dsguard.core.columns import NO_ROW
 from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics
 from dsguard.core.files import parent
 from dsguard.core.report import Severity
+from dsguard.core.schemas import TableName
 from dsguard.core.trainer_config import ConfiguredSplit, Setting, TrainerConfig
 from dsguard.core.wording import counted, listed, nearest
 from dsguard.rules.classes import class_order_mismatch
@@ -61,7 +62,7 @@ def _class_list(context: Context) -> Iterator[Diagnostic]:
     for category, is_trained, has_boxes in records:
         declared[category["file"]] += [(category["name"], has_boxes)] if is_trained else []
     for file, own in filter(all, declared.items()):
-        chosen, present = [pair for pair in own if pair[0] in positions], [name for name, _ in own]
+        chosen, present = [pair for pair in own if pair[0] in positions], dict(own)
         absent = [] if setting and setting.is_default else [name for name in names if name not in present]
         order = ", ".join(name for name, has_boxes in own if has_boxes or name in positions)
         hint = f"List the classes as {file} spells and orders them: {order}."
@@ -105,8 +106,9 @@ def _image_folder(context: Context, split: ConfiguredSplit) -> Iterator[Diagnost
     source, data = split.source, context.data
     if source is None or source.images is None or not context.format.states_image_paths:
         return
-    rows = data.images.select(["file", "file_name", "path", "correct_name"]).to_pylist()
-    own = [each for each in rows if each["file"] == source.labels and each["file_name"]]
+    rows = data.rows_in_file(TableName.IMAGES, source.labels)
+    records = columns.take(data.images.select(["file_name", "path", "correct_name"]), rows).to_pylist()
+    own = [each for each in records if each["file_name"]]
     elsewhere = [
         each["path"]
         for each in own

@@ -1,9 +1,9 @@
 """What a rule is given: the dataset, the user's options, and arrays that several rules need."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from os.path import abspath, isdir, realpath, relpath, sep, splitdrive
 from typing import Any
 
@@ -103,18 +103,6 @@ class Context:
         return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
 
     @cached_property
-    def _rows_by_file(self) -> Callable[[TableName], dict[str | None, Rows]]:
-        @cache
-        def grouped(table: TableName) -> dict[str | None, Rows]:
-            codes, files = columns.codes(self.data.table(table)["file"])
-            return dict(zip(files, columns.rows_by_code(codes, len(files)), strict=True))
-
-        return grouped
-
-    def rows_in_file(self, table: TableName, file: str | None) -> Rows:
-        return self._rows_by_file(table).get(file, np.empty(0, int))
-
-    @cached_property
     def _records_by_place(self) -> dict[FilePosition, list[tuple[TableName, int]]]:
         return self.data.records_at({(each.file, each.line, each.pointer) for each in self.data.source.diagnostics})
 
@@ -139,6 +127,13 @@ class Context:
     def training_splits(self) -> list[str]:
         """Those whose name says so. Where none does, whatever is there is what will be trained on."""
         return [name for name in self.data.splits if role_of(name) is Role.TRAIN] or list(self.data.splits)
+
+    def trains_on(self, split: str | None) -> bool:
+        return split in self._training_split_set
+
+    @cached_property
+    def _training_split_set(self) -> set[str]:
+        return set(self.training_splits)
 
     @cached_property
     def training_images(self) -> BoolArray:

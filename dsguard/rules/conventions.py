@@ -113,7 +113,7 @@ def bad_area(context: Context) -> Diagnostics:
         is_widespread = (counts > 3) & (counts >= 0.9 * totals)
         yield case.annotations(is_bad & ~is_widespread[file_codes], message)
         for code in np.flatnonzero(is_widespread):
-            rows = context.rows_in_file(TableName.ANNOTATIONS, files[code])
+            rows = context.data.rows_in_file(TableName.ANNOTATIONS, files[code])
             own, others = rows[is_bad[rows]], f", and {counts[code] - 1} others in this file are as wrong"
             yield whole_file.in_rows(TableName.ANNOTATIONS, own[:1], message + others, affected=own)
 

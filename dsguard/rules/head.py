@@ -48,10 +48,9 @@ def placeholder_classes(context: Context) -> set[str]:
 def declared_for_training(context: Context) -> BoolArray:
     """The categories from which the trainer makes its labels."""
     files = context.data.source.label_files
-    splits = set(context.training_splits)
-    own = [path for path, file in files.items() if file.split in splits]
+    own = {path for path, file in files.items() if context.trains_on(file.split)}
     codes, paths = columns.codes(context.data.categories["file"])
-    is_own: BoolArray = columns.lookup(np.isin(paths, own), codes, False)
+    is_own: BoolArray = columns.lookup(np.array([path in own for path in paths], bool), codes, False)
     return is_own if is_own.any() else ~is_own
 
 

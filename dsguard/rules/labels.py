@@ -143,13 +143,13 @@ def _fewer_in_evaluation(context: Context, size: int) -> Diagnostics:
         return
     if choice.renames or (choice.listed and context.format not in target.selects_classes_in) or data.unread_count:
         return
-    declared, names = data.categories.select(["file", "id", "text_id", "name"]).to_pylist(), context.labelling.names
-    ids = defaultdict(set)
+    declared = data.categories.select(["file", "id", "text_id", "name"]).to_pylist()
+    names, ids = set(context.labelling.names), defaultdict(set)
     for each in declared:
         if context.format not in target.selects_classes_in or each["name"] in names:
             ids[each["file"]].add(each["text_id"] or each["id"])
     files = data.source.label_files
-    trained = max((len(ids[path]) for path in files if files[path].split in context.training_splits), default=0)
+    trained = max((len(ids[path]) for path in files if context.trains_on(files[path].split)), default=0)
     for path, file in files.items():
         if role_of(file.split or "") is Role.VALIDATION and 0 < len(ids[path]) < min(size, trained):
             message = f"it declares {len(ids[path])} of the head's {size} classes"

@@ -17,7 +17,7 @@ from dsguard.rules.context import Context, rule
 
 def _correct_paths(context: Context, found: Diagnostic) -> Fix:
     def edits(_: int) -> Iterator[Edit]:
-        rows = context.rows_in_file(TableName.IMAGES, found.file)
+        rows = context.data.rows_in_file(TableName.IMAGES, found.file)
         names = columns.take(context.data.images.select(["correct_name"]), rows)["correct_name"].to_pylist()
         yield from (SetFileName(row, name) for row, name in zip(rows.tolist(), names, strict=True) if name is not None)
         yield CorrectPaths(found.file or "")

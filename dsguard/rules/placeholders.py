@@ -49,10 +49,11 @@ def lacking_2d_boxes(data: Dataset) -> BoolArray:
     if not data.source.format.grades_difficulty:
         return lacking
     is_blank, stating = has_blank_2d_box(data), states_3d_box(data)
-    split_codes = columns.lookup(columns.codes(data.images["split"])[0], data.image_rows, NO_ROW)
-    for code in np.unique(split_codes):
-        own = (split_codes == code) & ~data.is_region
-        in_image, in_space = _numbers(data, own)
+    split_codes, names = columns.codes(data.images["split"])
+    numbers = _numbers(data, np.ones(len(lacking), bool))
+    for rows in columns.rows_by_code(columns.lookup(split_codes, data.image_rows, NO_ROW) + 1, len(names) + 1):
+        own = rows[~data.is_region[rows]]
+        in_image, in_space = (each[:, own] for each in numbers)
         if is_blank[own].all() or (stating[own].all() and _are_all_alike(in_image) and not _are_all_alike(in_space)):
-            lacking |= own
+            lacking[own] = True
     return lacking

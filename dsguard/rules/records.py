@@ -209,7 +209,7 @@ def labels_of(data: Dataset, splits: list[str] | None = None, rows: Rows | None 
 
 def _fill(field: Literal["area", "iscrowd"], action: str, context: Context, found: Diagnostic) -> edits.Fix:
     def in_whole_file(_: int) -> list[edits.FillField]:
-        data, rows = context.data, context.rows_in_file(TableName.ANNOTATIONS, found.file)
+        data, rows = context.data, context.data.rows_in_file(TableName.ANNOTATIONS, found.file)
         lacks = ~columns.present(columns.take(data.annotations.select([field]), rows)[field]) & ~data.is_region[rows]
         return [edits.FillField(row, field) for row in rows[lacks].tolist()]
 

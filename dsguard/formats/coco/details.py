@@ -128,12 +128,9 @@ def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, R
 def copy_labels(data: Dataset, root: Path) -> None:
     for file, slices in data.source.layout_as(dict).items():
         document: dict[str, Any] = dict(data.source.label_files[file].header)
-        for array, table, skipped in (
-            ("images", data.images, False),
-            ("annotations", data.annotations, data.is_region),
-            ("categories", data.categories, False),
-        ):
-            is_wanted = np.array([path == file for path in table["file"].to_pylist()], bool) & ~np.array(skipped)
-            indexes = columns.integers(table["index"])[is_wanted]
+        for name in TableName:
+            array, rows = name.value, data.rows_in_file(name, file)
+            rows = rows[~data.is_region[rows]] if name is TableName.ANNOTATIONS else rows
+            indexes = columns.integers(columns.take(data.table(name).select(["index"]), rows)["index"])
             document[array] = [record for work in _locate(slices.get(array, []), indexes) for record in _records(*work)]
         write_text(root / file, encode(document).decode())

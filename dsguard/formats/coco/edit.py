@@ -80,6 +80,10 @@ class _File:
         found = self.document.get(array)
         return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []
 
+    @property
+    def class_names(self) -> list[str]:
+        return list(self._by_class[0])
+
     def merge_class(self, old: str, new: str) -> None:
         categories, annotations = self._by_class
         rare, usual = categories.pop(old, []), categories[new]
@@ -216,8 +220,18 @@ class CocoEditor(Editor):
 
     def _merge_class(self, old: str, new: str) -> None:
         self._has_merged = True
-        for path in self.data.source.label_files:
-            self._file(path).merge_class(old, new)
+        files = self._files_by_class.pop(old, {})
+        for file in files:
+            file.merge_class(old, new)
+        self._files_by_class[new] |= files
+
+    @cached_property
+    def _files_by_class(self) -> defaultdict[str, dict[_File, None]]:
+        found = defaultdict[str, dict[_File, None]](dict)
+        for file in map(self._file, self.data.source.label_files):
+            for name in file.class_names:
+                found[name][file] = None
+        return found
 
     def save(self) -> None:
         for path, file in self._files.items():

@@ -52,10 +52,11 @@ def _regions_as_crowds(data: Dataset) -> Dataset:
 
 def _ids(table: pa.Table, rows: Rows, noun: str, ledger: Ledger) -> Rows:
     """The source's ids if they are unique and positive, else numbers from 1."""
-    ids = columns.integers(table["id"], null=0)[rows]
+    own = columns.take(table.select(["id", "text_id"]), rows)
+    ids = columns.integers(own["id"], null=0)
     if ((ids > 0) & (ids <= LARGEST_SAFE_ID)).all() and len(np.unique(ids)) == len(ids):
         return ids
-    had_ids = columns.present(table["id"])[rows] | columns.present(table["text_id"])[rows]
+    had_ids = columns.present(own["id"]) | columns.present(own["text_id"])
     fresh = np.arange(1, len(rows) + 1)
     ledger.change(f"renumbered-{noun}", (had_ids & (ids != fresh)).sum())
     return fresh

@@ -34,7 +34,7 @@ class Editor:
     """Edits split lists and removes files. A format's subclass adds the edits of its labels."""
 
     def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
-        self.data, self.root = data, root
+        self.data, self.root, self.edits = data, root, edits
         self._removed = {edit.row for edit in edits if isinstance(edit, Remove) and edit.table is TableName.IMAGES}
         self._lines: dict[str, list[str | None]] = {}
         self._changed: set[str] = set()

@@ -56,10 +56,10 @@ def _track(number: int, split: str, members: list[tuple[int, Object]], frame_cou
     return track
 
 
-def _meta(data: Dataset, plan: Plan, number: int, split: str) -> ET.Element:
+def _meta(data: Dataset, plan: Plan, number: int, split: str, has_tracks: bool) -> ET.Element:
     meta, rows = ET.Element("meta"), data.splits[split]
     frames = {"size": len(rows), "mode": "annotation", "start_frame": 0, "stop_frame": max(len(rows) - 1, 0)}
-    if len(rows) and any(each.track is not None for each in plan.objects):  # Datumaro reads no track without it
+    if len(rows) and has_tracks:  # Datumaro reads no track without it
         frames["original_size"] = {side: round(data.images[side][rows[0]].as_py()) for side in ("width", "height")}
     # The import into a project looks for the images under `subsets`.
     add_field(meta, "task", {"id": number, "name": split, "subset": split, "subsets": split, **frames})
@@ -86,11 +86,12 @@ def _elements(data: Dataset, plan: Plan, split: str) -> Iterator[ET.Element]:
 
 def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
     plan = data.source.layout_as(Plan)
+    has_tracks = any(each.track is not None for each in plan.objects)
     with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:
         for number, split in enumerate(data.splits, 1):
             with (folder / f"{split}.xml").open("w", encoding="utf-8", newline="\n") as file:
                 file.write('<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n  <version>1.1</version>\n')
-                for element in chain([_meta(data, plan, number, split)], _elements(data, plan, split)):
+                for element in chain([_meta(data, plan, number, split, has_tracks)], _elements(data, plan, split)):
                     ET.indent(element, level=1)
                     file.write(f"  {ET.tostring(element, encoding='unicode')}\n")
                     advance(element.tag == "image")

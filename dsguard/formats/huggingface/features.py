@@ -1,14 +1,15 @@
 """The names of a `ClassLabel`, from a Parquet file's metadata or from the dataset's card."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import yaml
 
 from dsguard.core import limits
-from dsguard.core.files import is_within, parent
+from dsguard.core.files import and_above, parent
 from dsguard.formats.base import Tree
 from dsguard.formats.common.class_lists import ClassList, class_number
 from dsguard.formats.common.sheets import read_unicode
@@ -49,26 +50,31 @@ def class_names(features: Any, column: str, path: str) -> ClassList | None:
     return None
 
 
-def cards(tree: Tree, label_files: Collection[str]) -> dict[str, Any]:
-    """What the files above the labels that may describe the features hold, the innermost first."""
-    found, by_folder = {}, tree.listing.paths(CARD.lower(), "dataset_infos.json", "dataset_info.json")
-    above = [folder for folder in by_folder if any(is_within(path, folder) for path in label_files)]
-    for path in (path for folder in sorted(above, reverse=True) for path in by_folder[folder]):
-        # Most are prose, or about something else.
-        with suppress(UnreadableError, yaml.YAMLError, RecursionError):
-            text = read_unicode(tree.storage, path, limits.CONFIG_BYTES)
-            if path.endswith(".json"):
-                found[path] = parse_json(text)
-            elif front := _FRONT_MATTER.match(text):
-                found[path] = yaml.load(front[1], yaml.BaseLoader)  # every value stays text, `no` and `010` too
-    return found
-
-
-def names_in_cards(described: dict[str, Any], column: str, label_file: str) -> ClassList | None:
-    for path, card in described.items():
-        infos = card.get("dataset_info") if isinstance(card, dict) else None
-        configs = [each for each in infos if isinstance(each, dict)] if isinstance(infos, list) else []
-        own = [each for each in configs if each.get("config_name") in label_file.split("/")]
-        if is_within(label_file, parent(path)) and (names := class_names(own or card, column, path)):
-            return names
+def _read_card(tree: Tree, path: str) -> Any:
+    # Most are prose, or about something else.
+    with suppress(UnreadableError, yaml.YAMLError, RecursionError):
+        text = read_unicode(tree.storage, path, limits.CONFIG_BYTES)
+        if path.endswith(".json"):
+            return parse_json(text)
+        if front := _FRONT_MATTER.match(text):
+            return yaml.load(front[1], yaml.BaseLoader)  # every value stays text, `no` and `010` too
     return None
+
+
+class Cards:
+    """The files above the labels that may describe the features. Each is searched once, however many splits it has."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._by_folder = tree.listing.paths(CARD.lower(), "dataset_infos.json", "dataset_info.json")
+        self._card = cache(partial(_read_card, tree))
+        self._names = cache(lambda path, column: class_names(self._card(path), column, path))
+
+    def names(self, column: str, label_file: str) -> ClassList | None:
+        """From the innermost that has them."""
+        for path in (path for folder in and_above(parent(label_file)) for path in self._by_folder.get(folder, ())):
+            infos = card.get("dataset_info") if isinstance(card := self._card(path), dict) else None
+            configs = [each for each in infos if isinstance(each, dict)] if isinstance(infos, list) else []
+            own = [each for each in configs if each.get("config_name") in label_file.split("/")]
+            if names := class_names(own, column, path) if own else self._names(path, column):
+                return names
+        return None

@@ -93,16 +93,16 @@ def _read_shard(storage: Storage, gathered: FileRecords) -> Any:
         return parse_json(described.decode(errors="replace"))
 
 
-def _read_file(tree: Tree, path: str, cards: dict[str, Any]) -> tuple[FileRecords, Part]:
+def _read_file(tree: Tree, path: str, cards: features.Cards) -> tuple[FileRecords, Part]:
     gathered = FileRecords(path)
     described = (_read_shard if _is_parquet(path) else _read_lines)(tree.storage, gathered)
     column = gathered.label_key or "category"
-    declared = features.class_names(described, column, path) or features.names_in_cards(cards, column, path)
+    declared = features.class_names(described, column, path) or cards.names(column, path)
     return gathered, gathered.part()._replace(declared=declared)
 
 
 def read(tree: Tree, found: FormatMatch) -> Dataset:
-    parts, faults, cards = list[Part](), list[Diagnostic](), features.cards(tree, found.files)
+    parts, faults, cards = list[Part](), list[Diagnostic](), features.Cards(tree)
     names, unread, has_classes = dict[int, str](), set[str](), False
     with tree.runner.progress("Reading labels", len(found.files)) as advance:
         for path in found.files:

@@ -36,11 +36,14 @@ def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
     return adapting.name_images(data.with_boxes(data.corners, XYWH), ledger, keep_folders=True)
 
 
-def _records(data: Dataset, images: columns.Rows) -> Iterator[dict[str, Any]]:
+def _object_columns(data: Dataset) -> dict[str, Any]:
     boxes, stated_areas = np.column_stack(data.stated_boxes), columns.floats(data.annotations["area"])
     # A mask's area goes with its mask.
     areas = np.where((stated_areas > 0) & ~data.has_mask, stated_areas, np.round(boxes[:, 2] * boxes[:, 3], 10))
-    lists = dict(zip(_OBJECTS, (boxes, data.class_rows, areas, data.is_crowd.astype(int)), strict=True))
+    return dict(zip(_OBJECTS, (boxes, data.class_rows, areas, data.is_crowd.astype(int)), strict=True))
+
+
+def _records(data: Dataset, lists: dict[str, Any], images: columns.Rows) -> Iterator[dict[str, Any]]:
     own = columns.take(data.images.select(["file_name", "width", "height"]), images).to_pylist()
     for number, (row, image) in enumerate(zip(images.tolist(), own, strict=True), 1):
         sides = {side: image[side] and round(image[side]) for side in ("width", "height")}
@@ -62,22 +65,21 @@ def _card(data: Dataset, splits: list[str]) -> str:
 
 def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, runner: Runner) -> None:
     splits = {split: rows for split, rows in data.splits.items() if len(rows)}
-    bare = [split for split, rows in splits.items() if not np.isin(rows, data.image_rows).any()]
+    bare, lists = [split for split in splits if not len(data.rows_of_split(split))], _object_columns(data)
     if bare:
         why = f"{bare[0]} has no boxes, so `datasets` could not tell the types of its columns from JSON"
         ledger.remarks.append(f"the labels are in metadata.parquet: {why}")
     with runner.progress("Writing labels", len(data.images)) as advance:
         for split, rows in splits.items():
             (folder / split).mkdir()
+            records = _records(data, lists, rows)
             if bare:
                 import pyarrow.parquet as pq
 
-                pq.write_table(
-                    pa.Table.from_pylist(list(_records(data, rows)), _SCHEMA), folder / split / "metadata.parquet"
-                )
+                pq.write_table(pa.Table.from_pylist(list(records), _SCHEMA), folder / split / "metadata.parquet")
             else:
                 with (folder / split / "metadata.jsonl").open("wb") as file:
-                    file.writelines(msgspec.json.encode(record) + b"\n" for record in _records(data, rows))
+                    file.writelines(msgspec.json.encode(record) + b"\n" for record in records)
             advance(len(rows))
     write_text(folder / CARD, _card(data, list(splits)))
 

@@ -2,6 +2,7 @@
 
 import xml.etree.ElementTree as ET
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -48,11 +49,11 @@ class _File:
 
     def text(self) -> str:
         holders = {child: holder for holder in self.root.iter() for child in holder}
-        for element in (self.objects[position] for position in sorted(self.removed)):
-            siblings = list(holders[element])
-            if element is siblings[-1] and len(siblings) > 1:  # its tail indents the closing tag
-                siblings[-2].tail = element.tail
-            holders[element].remove(element)
+        removed = {self.objects[position] for position in self.removed}
+        for holder in {holders[element] for element in removed}:
+            if kept := [child for child in holder if child not in removed]:
+                kept[-1].tail = holder[-1].tail  # it indents the closing tag
+            holder[:] = kept
         return ET.tostring(self.root, encoding="unicode") + "\n"
 
 
@@ -82,11 +83,20 @@ class VocEditor(Editor):
     def _object(self, row: int) -> tuple[_File, int]:
         return self._file(self.data.image_rows[row]), self.data.annotations["index"][row].as_py()
 
+    @cached_property
+    def _merges_made(self) -> set[MergeClass]:
+        """All are made at once, or else a file with many spellings would be parsed again for each."""
+        merges, made = (each for each in self.edits if isinstance(each, MergeClass)), set()
+        for row, merge in sorted((row, each) for each in merges for row in self.rows_of_class(each.old)):
+            file, position = self._object(row)
+            if file.put(file.objects[position], "name", merge.new):
+                made.add(merge)
+        return made
+
     def make(self, edit: Edit) -> bool:
         match edit:
-            case MergeClass(old, new):
-                objects = map(self._object, self.rows_of_class(old))
-                return sum(file.put(file.objects[position], "name", new) for file, position in objects) > 0
+            case MergeClass():
+                return edit in self._merges_made
             case SetBox(row, corners):
                 file, position = self._object(row)
                 return file.put_numbers(file.objects[position], "bndbox", BOX_TAGS, self.stated(corners))

@@ -77,8 +77,11 @@ def _corrected_entry(layout: Layout, holder: str, line: int, entry: str) -> str:
 
 
 def _replaced(pairs: list[tuple[str, str]], is_darknet: bool, line: str) -> str:
+    start = 0  # one line may name every clip's folder, so each search goes on from the last
     for old, new in pairs:
         written = "|".join(map(re.escape, (json.dumps(old, ensure_ascii=False), f"'{old}'", old)))
         scalar = new if is_darknet or re.fullmatch(r"[\w./-]+", new) else json.dumps(new, ensure_ascii=False)
-        line = re.sub(rf"(?<=[\s=\[,])(?:{written})(?=\s*(?:[,\]#]|$))", scalar.replace("\\", "\\\\"), line, count=1)
+        pattern = re.compile(rf"(?<=[\s=\[,])(?:{written})(?=\s*(?:[,\]#]|$))")
+        if found := pattern.search(line, start) or pattern.search(line):
+            line, start = line[: found.start()] + scalar + line[found.end() :], found.start() + len(scalar)
     return line

@@ -69,7 +69,9 @@ class Images:
 def look_alike(old: Images, old_row: int, new: Images, new_row: int) -> bool:
     """One picture, saved twice."""
     one, other = old.thumbnail(old_row), new.thumbnail(new_row)
-    return one is not None and other is not None and similarity.compare(one, other).worst_spot <= _SAME_PICTURE
+    if one is None or other is None or similarity.are_unrelated(one, other):
+        return False
+    return similarity.compare(one, other).worst_spot <= _SAME_PICTURE
 
 
 def pair_images(old: Images, new: Images) -> tuple[Rows, Rows]:

@@ -21,5 +21,5 @@ def with_each_image_once(data: Dataset) -> Dataset:
     stands_for = np.arange(len(paths))
     stands_for[again] = firsts[again]
     is_kept = ~columns.chosen(again, len(paths))
-    splits = {name: columns.chosen(stands_for[rows], len(paths))[is_kept] for name, rows in data.splits.items()}
-    return data.select(is_kept).with_splits(splits)
+    new_rows = (np.cumsum(is_kept) - 1)[stands_for]
+    return data.select(is_kept).with_splits({name: new_rows[rows] for name, rows in data.splits.items()})

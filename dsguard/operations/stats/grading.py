@@ -3,7 +3,7 @@
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.columns import BoolArray
+from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.difficulty import EASY, HARD, MODERATE
 from dsguard.core.statistics import Difficulties, Difficulty
 from dsguard.operations.stats.measuring import Measurements
@@ -16,19 +16,20 @@ def difficulties(context: Context, measured: Measurements) -> Difficulties | Non
     if not context.format.grades_difficulty:
         return None
     data, names = context.data, measured.class_names
-    rows, images, labels = (
-        each.to_numpy() for each in (measured.boxes.index, measured.boxes.image, measured.boxes.label)
-    )
+    rows, labels = measured.boxes.index.to_numpy(), measured.boxes.label.to_numpy()
+    positions = np.full(len(data.annotations), NO_ROW)
+    positions[rows] = np.arange(len(rows))
     occluded, truncated = (columns.floats(data.annotations[name])[rows] for name in ("occluded", "truncated"))
     levels = [each.includes(data.boxes.stated_height[rows], occluded, truncated) for each in (EASY, MODERATE, HARD)]
     levels.append(~levels[-1])
 
-    def by_class(among: BoolArray) -> dict[str, Difficulty]:
-        counts = np.array([np.bincount(labels[level & among], minlength=len(names)) for level in levels])
+    def by_class(among: Rows) -> dict[str, Difficulty]:
+        among = among[among != NO_ROW]
+        counts = np.array([np.bincount(labels[among[level[among]]], minlength=len(names)) for level in levels])
         return {name: Difficulty(*own) for name, own in zip(names, counts.T.tolist(), strict=True)}
 
     return Difficulties(
         total=Difficulty(*(int(level.sum()) for level in levels)),
-        classes=by_class(np.ones(len(rows), bool)),
-        splits={name: by_class(np.isin(images, members)) for name, members in data.splits.items()},
+        classes=by_class(positions),
+        splits={name: by_class(positions[data.rows_of_split(name)]) for name in data.splits},
     )

@@ -110,7 +110,7 @@ class Coverage:
     def untrained(self) -> set[int]:
         """The risky images that the loader may hold, and that have not been seen in a training batch."""
         risky = self.copy.plan.risky - self.trained
-        return {row for row in risky if self.group is None or self.group.members[row]}
+        return {row for row in risky if self.group is None or self.group.holds([row])}
 
     @cached_property
     def is_complete(self) -> bool:

@@ -123,12 +123,11 @@ def _with_another_last_batch(coverage: Coverage) -> SmallCopy | None:
 
 def _grown(coverage: Coverage, error: str) -> SmallCopy | None:
     """Four times the size, or more if the error names an interval or a count that the real data would meet."""
-    plan = grown = coverage.copy.plan
+    plan = coverage.copy.plan
     loader = coverage.loader or next(iter(coverage.run.loaders), None)
     unit = _images_per_step(loader, coverage) if loader else 1
     numbers = map(int, _WHOLE_NUMBER.findall(error) if _ABOUT_LENGTH.search(error) else ())
     limit = min(plan.training.size, MOST_IMAGES - _GROWTH * len(plan.rows) - unit)
     needed = max((count for number in numbers for count in (number, number * unit) if count <= limit), default=0)
-    for group in plan.splits:
-        grown = grown.with_count(group, max(_GROWTH * plan.count(group), needed * group.is_training))
+    grown = plan.with_counts({each: max(_GROWTH * plan.count(each), needed * each.is_training) for each in plan.splits})
     return _if_larger(plan, _fitted_to_every_loader(grown, coverage))

@@ -52,8 +52,7 @@ def _samples(eligible: EligibleRows, image_rows: list[int]) -> dict[int, Sample]
     segmentations, keypoints = (data.annotations[name].to_pylist() for name in ("segmentation", "keypoints"))
     images = data.images.select(["path", "file_name", "width", "height"]).to_pylist()
     samples = {}
-    for position, (row, image) in enumerate(zip(image_rows, images, strict=True)):
-        own = np.flatnonzero(data.image_rows == position)
+    for row, image, own in zip(image_rows, images, data.rows_by_image, strict=True):
         path = data.source.storage.local_path(image["path"] or image["file_name"] or "")
         samples[row] = Sample(
             path if data.source.has_images else None,

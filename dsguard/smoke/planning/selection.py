@@ -92,8 +92,8 @@ def _by_images(eligible: EligibleRows, among: BoolArray) -> list[int]:
     return [*_extremes(width / height, labelled), *_one_of_each(modes, labelled | only_in_backgrounds)]
 
 
-def shuffled(among: BoolArray, seed: int, count: int = 1000) -> list[int]:
-    return list(map(int, np.random.default_rng(seed).permutation(np.flatnonzero(among))[:count]))
+def shuffled(rows: Rows, seed: int, count: int = 1000) -> list[int]:
+    return list(map(int, np.random.default_rng(seed).permutation(rows)[:count]))
 
 
 def _last_batch_size(eligible: EligibleRows, options: SmokeOptions) -> int:
@@ -107,7 +107,7 @@ def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
     risky = riskiest(eligible)
     labelled = [row for row in risky if eligible.box_counts[row]]
     empty = [row for row in risky if not eligible.box_counts[row]]
-    empty = empty or shuffled(eligible.backgrounds, options.seed)[:size]
+    empty = empty or shuffled(np.flatnonzero(eligible.backgrounds), options.seed)[:size]
 
     # Each entry: the size of a rank's batch, and the last rank's images if it has no boxes.
     special = [(size, empty[start : start + size]) for start in range(0, len(empty), size)]
@@ -119,7 +119,7 @@ def schedule(eligible: EligibleRows, options: SmokeOptions) -> Schedule:
     special = special[-(total - 1) :]
     shapes: list[tuple[int, list[int]]] = [(size, [])] * (total - len(special)) + special
 
-    filling = shuffled(eligible.box_counts > 0, options.seed)
+    filling = shuffled(np.flatnonzero(eligible.box_counts), options.seed)
     supply = itertools.cycle(dict.fromkeys(labelled + filling))
     steps = []
     for count, fixed in shapes:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Collection, Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from dsguard.core import columns
-from dsguard.core.columns import BoolArray
+from dsguard.core.columns import BoolArray, Rows
 from dsguard.smoke.options import SmokeOptions
 from dsguard.smoke.planning.eligible import EligibleRows
 from dsguard.smoke.planning.selection import riskiest, shuffled
@@ -28,12 +28,16 @@ _MOST_SPLITS_JOINED = 5
 class Group:
     """Images that one loader may hold: one split or several, with or without the unlabelled."""
 
-    members: BoolArray
+    members: Rows
+    """In their order. There may be a group for each clip, so they are not a boolean for every image."""
     is_training: bool
 
-    @cached_property
+    @property
     def size(self) -> int:
-        return int(self.members.sum())
+        return len(self.members)
+
+    def holds(self, rows: Collection[int]) -> bool:
+        return bool(np.isin(list(rows), self.members).all())
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,31 +53,33 @@ class SmallCopy:
         risky = frozenset(_risky_training_images(eligible, options.seed))
         copy = cls(eligible, options.seed, risky, risky | set(riskiest(eligible)))
         unit = math.lcm(_USUAL_BATCHES, options.ranks * options.batch_size)
-        for group in copy.splits:
-            copy = copy.with_count(group, _USUAL_BATCHES if group.is_training else _FEWEST_OTHER_IMAGES)
-        fitted = np.zeros_like(eligible.images)
-        for group in sorted(copy.splits, key=lambda group: group.size):
-            if group.is_training and not (group.members & fitted).any():  # or it would undo an earlier fit
-                copy = copy.with_count(group, copy.fitting_count(group, unit))
-                fitted |= group.members
-        return copy
+        splits = copy.splits
+        copy = copy.with_counts({each: _USUAL_BATCHES if each.is_training else _FEWEST_OTHER_IMAGES for each in splits})
+        counts, is_fitted = {}, np.zeros_like(eligible.images)
+        for group in sorted(splits, key=lambda group: group.size):
+            if group.is_training and not is_fitted[group.members].any():  # or it would undo an earlier fit
+                counts[group], is_fitted[group.members] = copy.fitting_count(group, unit), True
+        return copy.with_counts(counts)
 
     @property
     def splits(self) -> list[Group]:
         """As the target's loader would hold them."""
         eligible, groups = self.eligible, []
         for name, rows in eligible.data.splits.items():
-            is_training = name in eligible.inspection.context.training_splits
-            members = columns.chosen(rows, len(eligible.images))
-            groups.append(Group(members & (eligible.training if is_training else eligible.images), is_training))
+            is_training = eligible.inspection.context.trains_on(name)
+            groups.append(Group(rows[(eligible.training if is_training else eligible.images)[rows]], is_training))
         return groups
 
     @property
     def training(self) -> Group:
-        return Group(self.eligible.training, is_training=True)
+        return Group(np.flatnonzero(self.eligible.training), is_training=True)
+
+    @cached_property
+    def _is_held(self) -> BoolArray:
+        return columns.chosen(list(self.rows), len(self.eligible.images))
 
     def count(self, group: Group) -> int:
-        return int(group.members[list(self.rows)].sum())
+        return int(self._is_held[group.members].sum())
 
     def fitting_count(self, group: Group, unit: int, at_least: int = 0) -> int:
         """The next count with a full batch of `unit` images, and the last batch of the real epoch."""
@@ -81,34 +87,39 @@ class SmallCopy:
         return min(count + (group.size - count) % unit, group.size)
 
     def with_count(self, group: Group, count: int) -> Self:
-        """With images added until the group has `count`, or all that it can have."""
-        spare = group.members.copy()
-        spare[list(self.rows)] = False
-        missing, labelled = max(0, count - self.count(group)), self.eligible.box_counts > 0
-        added = shuffled(spare & labelled, self.seed, missing) + shuffled(spare & ~labelled, self.seed, missing)
-        return replace(self, rows=self.rows | set(added[:missing]))
+        return self.with_counts({group: count})
+
+    def with_counts(self, counts: Mapping[Group, int]) -> Self:
+        """With images added to each group in turn, until it has its count or all that it can have."""
+        is_held = self._is_held.copy()
+        for group, count in counts.items():
+            spare = group.members[~is_held[group.members]]
+            missing, labelled = max(0, count - group.size + len(spare)), self.eligible.box_counts[spare] > 0
+            added = [row for among in (labelled, ~labelled) for row in shuffled(spare[among], self.seed, missing)]
+            is_held[added[:missing]] = True
+        return replace(self, rows=frozenset(np.flatnonzero(is_held).tolist()))
 
     @property
     def whole(self) -> Group:
-        return Group(self.eligible.images, is_training=True)
+        return Group(np.flatnonzero(self.eligible.images), is_training=True)
 
     def _unions(self) -> Iterator[Group]:
         """Each split with its unlabelled images, and what a loader may join, as `trainval` does."""
         images, context = self.eligible.images, self.eligible.inspection.context
-        splits = {name: columns.chosen(rows, len(images)) & images for name, rows in self.eligible.data.splits.items()}
+        splits = {name: rows[images[rows]] for name, rows in self.eligible.data.splits.items()}
         for count in (1, 2) if len(splits) <= _MOST_SPLITS_JOINED else (1,):
             for names in itertools.combinations(splits, count):
-                members = np.logical_or.reduce([splits[name] for name in names])
-                yield Group(members, is_training=any(name in context.training_splits for name in names))
-        yield Group(images & context.training_images, is_training=True)
+                members = np.unique(np.concatenate([splits[name] for name in names]))
+                yield Group(members, is_training=any(map(context.trains_on, names)))
+        yield Group(np.flatnonzero(images & context.training_images), is_training=True)
         yield self.whole
 
     def group_of(self, samples: int | None, is_training: bool, seen: Set[int] = frozenset()) -> Group | None:
         """The images of a loader with this many samples, which is known to hold those `seen`."""
-        unions = list(self._unions())
-        labelled = [replace(group, members=group.members & (self.eligible.box_counts > 0)) for group in unions]
+        unions, has_boxes = list(self._unions()), self.eligible.box_counts > 0
+        labelled = [replace(group, members=group.members[has_boxes[group.members]]) for group in unions]
         groups = sorted([*self.splits, *unions, *labelled], key=lambda group: group.is_training != is_training)
-        return next((g for g in groups if self.count(g) == samples and g.members[list(seen)].all()), None)
+        return next((g for g in groups if self.count(g) == samples and g.holds(seen)), None)
 
 
 def _risky_training_images(eligible: EligibleRows, seed: int) -> Iterator[int]:
@@ -118,7 +129,7 @@ def _risky_training_images(eligible: EligibleRows, seed: int) -> Iterator[int]:
     for among in [eligible.training & columns.chosen(rows, len(eligible.images)) for rows in splits] or [
         eligible.training
     ]:
-        chosen = riskiest(eligible, among) + shuffled(eligible.backgrounds & among, seed, 1)
+        chosen = riskiest(eligible, among) + shuffled(np.flatnonzero(eligible.backgrounds & among), seed, 1)
         yield from chosen
         yield from _for_other_classes(eligible, among, chosen)
         yield from _with_the_highest_label(eligible, among)
