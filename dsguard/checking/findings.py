@@ -13,7 +13,7 @@ from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic, SourceLocation
-from dsguard.core.report import Finding, Section, Severity, Subject
+from dsguard.core.report import Finding, Rating, Section, Severity, Subject
 from dsguard.core.schemas import STATED, TableName
 from dsguard.core.wording import counted, number, shortened
 from dsguard.rules.context import Context
@@ -31,10 +31,13 @@ class Worded(NamedTuple):
     location: SourceLocation
     identity: str
     subject: Subject | None = None
+    rating: Rating | None = None
 
-    def place(self) -> tuple[Any, ...]:
+    def order(self) -> tuple[Any, ...]:
+        """The likeliest first, and otherwise by place."""
         file, line, pointer, _ = self.location
         return (
+            -self.rating.score if self.rating else 0,
             file or "",
             line or 0,
             [step.zfill(12) if step.isdigit() else step for step in (pointer or "").split("/")],
@@ -101,9 +104,10 @@ def _encodable(text: str) -> str:
 
 def in_words(context: Context, found: Diagnostic) -> Iterator[Worded]:
     data, rows, identity = context.data, found.rows, iter(identities(context, found))
+    rate = found.rating or (lambda row: None)
     if found.key is not None:
         location = SourceLocation(found.file, found.line, found.pointer, found.image)
-        yield Worded(_encodable(found.message), found.hint, location, next(identity))
+        yield Worded(_encodable(found.message), found.hint, location, next(identity), None, rate(NO_ROW))
         return
     named = _PHRASED | {field for _, field, _, _ in Formatter().parse(found.message + (found.hint or ""))}
     table = data.table(found.table)
@@ -114,7 +118,7 @@ def in_words(context: Context, found: Diagnostic) -> Iterator[Worded]:
         message, hint = _encodable(found.message.format_map(words)), found.hint and found.hint.format_map(words)
         at = SourceLocation(at.file or at.image, None if found.whole_file else at.line, at.pointer, at.image)
         subject = Subject(found.table, row, None if found.partners is None else int(found.partners[row]))
-        yield Worded(message, hint, at, next(identity), subject)
+        yield Worded(message, hint, at, next(identity), subject, rate(row))
 
 
 def make_section(
@@ -130,11 +134,12 @@ def make_section(
     # A reader may report every record, each as a diagnostic of its own.
     first = [*islice((each for each in found if each.key is not None), limit)]
     first += [each.only(slice(limit)) for each in found if each.key is None]
-    shown = sorted((worded for each in first for worded in in_words(context, each)), key=Worded.place)[:limit]
+    shown = sorted((worded for each in first for worded in in_words(context, each)), key=Worded.order)[:limit]
     findings, usual_hint = [], rule.hint
-    for message, hint, location, identity, _ in shown:
-        hint = _encodable(hint or usual_hint)
-        findings.append(Finding(rule.name, severity, message, hint, fingerprints.take(identity), *location))
+    for message, hint, location, identity, _, rating in shown:
+        hint, fingerprint = _encodable(hint or usual_hint), fingerprints.take(identity)
+        rated = rating._asdict() if rating else {}
+        findings.append(Finding(rule.name, severity, message, hint, fingerprint, *location, **rated))
     headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
     tally = _class_tally(context.data, found) if rule.tallies_classes else {}
     outlook, subjects = consequence or rule.consequence, [each.subject for each in shown]

@@ -10,7 +10,7 @@ import numpy as np
 
 from dsguard.core.columns import BoolArray, Rows
 from dsguard.core.edits import Fix
-from dsguard.core.report import Severity
+from dsguard.core.report import Rating, Severity
 from dsguard.core.schemas import TableName
 from dsguard.core.task import Task
 
@@ -56,6 +56,8 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     """For each row of the table, the row that it repeats or leaks from."""
     whole_file: bool = False
     """The finding is about the row's file, not its line."""
+    rating: Callable[[int], Rating] | None = None
+    """From an audit, for the finding at a row, or at `NO_ROW` if it is located by file. `rows` are then ranked."""
 
     mend: "Callable[[Any, Diagnostic], Fix | None] | None" = None
     """The fix of its cause, which takes the place of its case's fix."""
@@ -174,6 +176,8 @@ class Rule(Case[Context]):
     thresholds: Mapping[str, float] = field(default_factory=dict)
     """The defaults of what a config can set."""
     needs_images: bool = False
+    needs_audit: bool = False
+    """Only `audit` looks for it."""
     tallies_classes: bool = False
     is_slow: bool = False
     """It is not run when it is left out of the report. The others are, since conversion relies on them."""

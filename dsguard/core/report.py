@@ -36,6 +36,19 @@ class Severity(StrEnum):
 _RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
+class Suggestion(msgspec.Struct, frozen=True):
+    """The label that an audit would put there."""
+
+    class_name: str = msgspec.field(name="class")
+    bbox: tuple[float, float, float, float]
+    """x, y, width and height, in the pixels of the image as displayed, counted from 0."""
+
+
+class Rating(NamedTuple):
+    score: float
+    suggestion: Suggestion | None = None
+
+
 class Finding(msgspec.Struct, frozen=True):
     """One fault, at a place in the user's files. Paths are relative to the dataset's root."""
 
@@ -48,6 +61,9 @@ class Finding(msgspec.Struct, frozen=True):
     line: Annotated[int, msgspec.Meta(ge=1)] | None
     pointer: str | None
     image: str | None
+    score: Annotated[float, msgspec.Meta(ge=0, le=1)] | msgspec.UnsetType = msgspec.UNSET
+    """Only from `audit`, as is `suggestion`. The likeliest fault has the highest."""
+    suggestion: Suggestion | msgspec.UnsetType | None = msgspec.UNSET
 
     @property
     def place(self) -> str:
@@ -279,7 +295,8 @@ class Report:
         import pandas as pd
 
         rows = msgspec.to_builtins(self.findings)
-        return pd.DataFrame(rows, columns=Finding.__struct_fields__).astype({"line": "Int64"})
+        names = [name for name in Finding.__struct_fields__ if name not in Rating._fields or (rows and name in rows[0])]
+        return pd.DataFrame(rows, columns=names).astype({"line": "Int64"})
 
     def __repr__(self) -> str:
         errors = counted(self.summary.errors, "{error|errors}")

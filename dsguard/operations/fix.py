@@ -222,6 +222,6 @@ def _planned(context: Context, group: list[Repair]) -> Iterator[tuple[Change, se
     """Each finding, in the order of their places, with the edits that would fix it."""
     fixes = ((found, found.fix(context) if at else each.fix) for each in group for at, found in enumerate(each.found))
     findings = [(worded, fix) for found, fix in fixes if fix for worded in in_words(context, found)]
-    for (message, _, at, _, subject), fix in sorted(findings, key=lambda pair: pair[0].place()):
+    for (message, _, at, _, subject, _), fix in sorted(findings, key=lambda pair: pair[0].order()):
         change = Change(group[0].rule, fix.action, message, at.file, at.line, at.pointer)
         yield change, set(fix.edits(subject.row if subject else NO_ROW))

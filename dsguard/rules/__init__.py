@@ -21,13 +21,14 @@ from dsguard.rules import (
     records,
     smoke,
     splits,
+    suspicions,
     tasks,
 )
 from dsguard.rules.context import Context
 
 _TOPICS = (
     *(records, paths, labels, classes, boxes, conventions, objects, masks, tasks),
-    *(calibration, boxes_3d, point_clouds, images, splits, merging, smoke, configured),
+    *(calibration, boxes_3d, point_clouds, images, splits, suspicions, merging, smoke, configured),
 )
 RULES: dict[str, Rule[Context]] = {
     each.name: each for topic in _TOPICS for each in vars(topic).values() if isinstance(each, Rule)

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+from dsguard.rules import RULES
 from tests.baselines.stored import FINGERPRINTS
 from tests.rules.cases import FIRING_CASES
 from tests.smoke.support import FINGERPRINTS as SMOKE_FINGERPRINTS
@@ -17,4 +18,5 @@ def test_every_rule_has_a_stored_fingerprint():
     listing = json.loads(subprocess.check_output([sys.executable, "-m", "dsguard", "rules", "--output", "json"]))
     stored = {rule for name, (rule, _) in FIRING_CASES.items() if FINGERPRINTS.get(name)}
     stored |= {"smoke-failure"} if SMOKE_FINGERPRINTS else set()
-    assert {rule["name"] for rule in listing["rules"]} == stored | {"merge-conflict"}  # a merge takes no baseline
+    audited = {name for name, rule in RULES.items() if rule.needs_audit}  # tests/audit holds their fingerprints
+    assert {rule["name"] for rule in listing["rules"]} == stored | audited | {"merge-conflict"}  # it takes no baseline

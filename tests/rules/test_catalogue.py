@@ -67,6 +67,7 @@ def test_a_stored_baseline_still_holds(name, checked):
 
 def test_every_case_is_really_emitted_and_trainers_know_no_others(checked):
     emitted = {RULES["smoke-failure"], RULES["merge-conflict"]}  # tests/smoke and tests/preparing fire these
+    emitted |= {rule for rule in RULES.values() if rule.needs_audit}  # and tests/audit these
     emitted |= {case for name in FIRING_CASES for case in checked(name).cases}
     # A rule with cases may only stand for them all.
     assert [case for rule in RULES.values() for case in rule.cases[bool(rule.cases[1:]) :] if case not in emitted] == []

@@ -23,7 +23,8 @@ def test_rule_is_documented_and_tested(name):
     rule = RULES[name]
     assert all(text.endswith((".", '."')) for text in (rule.summary, rule.consequence, rule.hint))
     assert rule.doc.split("\n\n")[2].lstrip().startswith("Fix: ")
-    if name not in ("smoke-failure", "merge-conflict"):  # tests/smoke and tests/preparing fire these
+    # tests/audit, tests/smoke and tests/preparing fire the others
+    if not RULES[name].needs_audit and name not in ("smoke-failure", "merge-conflict"):
         assert FIRES[name]
         assert QUIET[name]
 
