@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsguard.checking.fingerprints import Fingerprints, identities
+from dsguard.checking.repairs import actions
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
@@ -134,7 +135,9 @@ def make_section(
     # A reader may report every record, each as a diagnostic of its own.
     first = [*islice((each for each in found if each.key is not None), limit)]
     first += [each.only(slice(limit)) for each in found if each.key is None]
-    shown = sorted((worded for each in first for worded in in_words(context, each)), key=Worded.order)[:limit]
+    pairs = (pair for each in first for pair in zip(in_words(context, each), actions(context, each), strict=True))
+    ranked = sorted(pairs, key=lambda pair: pair[0].order())[:limit]
+    shown, repairs = [worded for worded, _ in ranked], [action for _, action in ranked]
     findings, usual_hint = [], rule.hint
     for message, hint, location, identity, _, rating in shown:
         hint, fingerprint = _encodable(hint or usual_hint), fingerprints.take(identity)
@@ -143,7 +146,7 @@ def make_section(
     headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
     tally = _class_tally(context.data, found) if rule.tallies_classes else {}
     outlook, subjects = consequence or rule.consequence, [each.subject for each in shown]
-    return Section(rule.name, severity, count, headline, outlook, bool(consequence), findings, tally, subjects)
+    return Section(rule.name, severity, count, headline, outlook, bool(consequence), findings, tally, subjects, repairs)
 
 
 def _class_tally(data: Dataset, found: Sequence[Diagnostic]) -> dict[str, int]:

@@ -86,6 +86,7 @@ class Inspection:
     violations: list[Violation]
     """Hidden and known ones are here too: such a fault still cannot be trained on or written."""
     skipped_rules: list[str]
+    is_audited: bool = False
 
     @property
     def data(self) -> Dataset:
@@ -98,6 +99,11 @@ class Inspection:
     @property
     def labelling(self) -> Labelling:
         return self.context.labelling
+
+    @np.errstate(all="ignore")
+    def with_found(self, diagnostics: Diagnostics) -> "Inspection":
+        """With an audit's diagnostics, which are then judged, hidden and known like any other."""
+        return replace(self, violations=[*self.violations, *_judged(self.context, diagnostics)], is_audited=True)
 
     def invalid(self, table: TableName) -> BoolArray:
         """The rows with an error. An annotation shares its category's errors, but not its image's."""

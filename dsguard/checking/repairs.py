@@ -10,12 +10,14 @@ from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.edits import Fix
+from dsguard.core.report import Suggestion
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import shortened
 from dsguard.formats.base import format_of
 from dsguard.formats.common.text import parse_number
 from dsguard.rules.context import Context
 from dsguard.rules.records import UNREAD_RECORD
+from dsguard.rules.suggestions import NoRepairError, suggested_fix
 
 _LEAST_FOR_A_CLASS, _LEAST_FOR_AN_UNKNOWN_CLASS = 2, 3
 _Protection = tuple[BoolArray, set[str], str]
@@ -39,9 +41,31 @@ class Repair(NamedTuple):
         return self.found[0].case.name
 
 
+def _has_editor(context: Context) -> bool:
+    return bool((own := format_of(context.data)) and own.edit)
+
+
+@np.errstate(all="ignore")
+def actions(context: Context, found: Diagnostic) -> list[str | None]:
+    """For each of its findings, what `apply` would do."""
+    if not _has_editor(context):
+        return [None] * found.count
+    if found.rating and found.key is None:
+        return [_suggested_action(context, found, row, found.rating(row).suggestion) for row in found.rows.tolist()]
+    fix = found.fix(context) if found.count else None
+    return [fix.action if fix else None] * found.count
+
+
+def _suggested_action(context: Context, found: Diagnostic, row: int, suggestion: Suggestion | None) -> str | None:
+    try:
+        return suggested_fix(context, found, row, suggestion).action
+    except NoRepairError:
+        return None
+
+
 @np.errstate(all="ignore")
 def plan_repairs(context: Context, diagnostics: Iterable[Diagnostic]) -> list[Repair]:
-    if not ((own := format_of(context.data)) and own.edit):
+    if not _has_editor(context):
         return []
     alike = defaultdict[object, list[Diagnostic]](list)
     for found in diagnostics:

@@ -30,6 +30,11 @@ class SetClassId(_Operation, frozen=True):
     id: int
 
 
+class SetClass(_Operation, frozen=True):
+    row: int
+    name: str
+
+
 class MergeClass(_Operation, frozen=True):
     old: str
     new: str
@@ -40,6 +45,12 @@ class SetBox(_Operation, frozen=True):
     corners: tuple[float, ...]
     normalises_points: bool = False
     """The row's polygon or keypoints are in pixels too."""
+
+
+class AddBox(_Operation, frozen=True):
+    image: int
+    name: str
+    corners: tuple[float, ...]
 
 
 class FillField(_Operation, frozen=True):
@@ -112,7 +123,7 @@ class Remove(_Operation, frozen=True):
     row: int
 
 
-_Cause = ReplaceLine | DropColumn | SetClassId | ClearOrientation
+_Cause = ReplaceLine | DropColumn | SetClassId | SetClass | AddBox | ClearOrientation
 _Correction = MergeClass | SetBox | FillField | SetImageSize | SetFileName | Renumber | RenumberAll | AddInfo
 Edit = _Cause | _Correction | CorrectPaths | UnifyClasses | CountFromOne | RemoveLine | Unlist | Remove
 """Editors apply them in this order, so that an area follows its new box and nothing is edited after its removal."""

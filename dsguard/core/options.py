@@ -7,6 +7,7 @@ from typing import SupportsIndex
 
 from dsguard.core.boxes import BoxFormat, TrainSize
 from dsguard.core.classes import ClassChoice
+from dsguard.core.decisions import Decisions
 from dsguard.core.errors import UsageError
 from dsguard.core.report import KnownFinding, Severity
 from dsguard.core.task import Task
@@ -64,6 +65,7 @@ class CheckOptions:
     config_file: str | None = None
     baseline: Mapping[str, KnownFinding] = field(default_factory=dict)
     """By fingerprint."""
+    decisions: Decisions | None = None
 
 
 @dataclass(frozen=True)

@@ -206,6 +206,8 @@ class Section:
     tally: dict[str, int] = field(default_factory=dict)
     subjects: list[Subject | None] = field(default_factory=list)
     """One for each finding. None where it is located by file."""
+    repairs: list[str | None] = field(default_factory=list)
+    """One for each finding: what `apply` would do, in the past tense, or None if nothing."""
 
     @cached_property
     def standalone(self) -> list[Finding]:
