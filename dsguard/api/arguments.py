@@ -20,6 +20,7 @@ from dsguard.api.parsing import (
 )
 from dsguard.api.training import Run, is_trainer_config, with_trainer_config
 from dsguard.checking.baseline import read_baseline
+from dsguard.checking.decisions import read_decisions
 from dsguard.core.boxes import TrainSize
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
@@ -156,12 +157,13 @@ class Defaults:
         ignore: RuleNames | None,
         strict: bool | None,
         baseline: BaselineFile | None,
+        decisions: PathLike | None = None,
     ) -> CheckOptions:
         stored, rules = self._stored, self._stored.rules.items()
         ignored = _rule_names("--ignore", _either(ignore, stored.ignore if select is None else ()))
         select, file = _either(select, stored.select), None if baseline is False else _either(baseline, stored.baseline)
         selected = set(RULES) if select is None else _rule_names("--select", select, at_least_one=True)
-        require_paths(local=True, baseline=file)
+        require_paths(local=True, baseline=file, decisions=decisions)
         return replace(
             options,
             strict=_either(strict, stored.strict),
@@ -170,6 +172,7 @@ class Defaults:
             severities={name: v for name, values in rules for v in values.values() if isinstance(v, Severity)},
             thresholds={name: {k: v for k, v in each.items() if not isinstance(v, Severity)} for name, each in rules},
             baseline={} if file is None else read_baseline(file),
+            decisions=None if decisions is None else read_decisions(decisions),
         )
 
 

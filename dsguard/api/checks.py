@@ -9,11 +9,14 @@ from dsguard.api.dataset import Dataset, Loaded, with_chosen_classes
 from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin, parse_class_choice
 from dsguard.api.sources import Source, opened, place_of, require_sources
 from dsguard.checking.inspection import run_rules
+from dsguard.core.errors import UsageError
 from dsguard.core.options import CheckOptions, PathLike, ReadOptions
 from dsguard.core.report import Report
+from dsguard.core.wording import listed
 from dsguard.loading import load_dataset
 from dsguard.loading.changes import require_unchanged
 from dsguard.output.html.page import page_for
+from dsguard.rules import RULES
 from dsguard.smoke.options import SmokeOptions
 
 
@@ -38,6 +41,7 @@ def check(
     ignore: RuleNames | None = None,
     strict: bool | None = None,
     baseline: BaselineFile | None = None,
+    decisions: PathLike | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     smoke: bool = False,
@@ -56,7 +60,11 @@ def check(
     defaults = Defaults(config)
     read = defaults.reading(format, images, labels_only, voc_origin, encoding, box_layout, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
-    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline, decisions)
+    if options.selected and not smoke and all(RULES[name].needs_audit for name in options.selected):
+        raise UsageError(
+            f"only `dsguard audit` looks for {listed(sorted(options.selected))}, so nothing would be checked"
+        )
     workers = defaults.workers(jobs, scheduler, progress)
     run = defaults.run(path, read, options, task, trainer_config, train_size)
     return run_check(*run, workers, SmokeOptions().as_configured(run.options.trainer_config) if smoke else None, html)

@@ -44,6 +44,7 @@ def fix(
     ignore: RuleNames | None = None,
     strict: bool | None = None,
     baseline: BaselineFile | None = None,
+    decisions: PathLike | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     jobs: int | None = None,
@@ -55,13 +56,14 @@ def fix(
     """Write a repaired copy of `source` to the new folder `destination`, in the same format and layout.
 
     Returns the report on the copy, with `changes` and `edits` filled in. Rules that are left out are not fixed.
+    With `decisions`, only the repairs marked apply are made, unless `unsafe` is set too.
     """
     require_sources([source], format, images, labels_only)
     require_paths(local=True, destination=destination, html=html)
     defaults = Defaults(config)
     read = defaults.reading(format, images, labels_only, voc_origin, encoding, box_layout, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
-    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline, decisions)
     source, read, options = defaults.run(source, read, options, task, trainer_config, train_size)
     if destination is None and not dry_run:
         raise UsageError("name a folder for the repaired copy, or pass --dry-run")

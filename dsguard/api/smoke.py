@@ -49,6 +49,7 @@ def smoke_train(
     ignore: RuleNames | None = None,
     strict: bool | None = None,
     baseline: BaselineFile | None = None,
+    decisions: PathLike | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     jobs: int | None = None,
@@ -69,7 +70,7 @@ def smoke_train(
     defaults = Defaults(config)
     read = defaults.reading(format, images, labels_only, voc_origin, encoding, box_layout, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
-    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline, decisions)
     workers = defaults.workers(jobs, scheduler, progress)
     smoke = SmokeOptions(
         model=model,

@@ -1,6 +1,6 @@
 """Turning diagnostics into findings: a message, a place and a fingerprint for each row shown."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from string import Formatter
@@ -105,7 +105,7 @@ def _encodable(text: str) -> str:
 
 def in_words(context: Context, found: Diagnostic) -> Iterator[Worded]:
     data, rows, identity = context.data, found.rows, iter(identities(context, found))
-    rate = found.rating or (lambda row: None)
+    rate: Callable[[int], Rating | None] = found.rating or (lambda row: None)
     if found.key is not None:
         location = SourceLocation(found.file, found.line, found.pointer, found.image)
         yield Worded(_encodable(found.message), found.hint, location, next(identity), None, rate(NO_ROW))

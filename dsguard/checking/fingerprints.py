@@ -1,6 +1,7 @@
 """What makes a finding the same finding in a later run. Users store these in baselines, so nothing here may change."""
 
 from collections import Counter
+from collections.abc import Container
 from itertools import repeat
 
 import xxhash
@@ -10,14 +11,20 @@ from dsguard.rules.context import Context
 from dsguard.rules.identity import portable, record
 
 
-class Fingerprints:
-    """Equal faults are numbered, so that a second one is not taken for the first."""
+def fingerprint_of(identity: str, number: int) -> str:
+    return xxhash.xxh3_128_hexdigest(f"{identity}\0{number}".encode(errors="surrogatepass"))
 
-    def __init__(self, taken: Counter[str] | None = None) -> None:
-        self._taken = Counter(taken)
+
+class Fingerprints:
+    """Equal faults are numbered, so that a second one is not taken for the first. The `reserved` are passed over."""
+
+    def __init__(self, taken: Counter[str] | None = None, reserved: Container[str] = ()) -> None:
+        self._taken, self._reserved = Counter(taken), reserved
 
     def peek(self, identity: str) -> str:
-        return xxhash.xxh3_128_hexdigest(f"{identity}\0{self._taken[identity]}".encode(errors="surrogatepass"))
+        while (fingerprint := fingerprint_of(identity, self._taken[identity])) in self._reserved:
+            self._taken[identity] += 1
+        return fingerprint
 
     def take(self, identity: str) -> str:
         fingerprint = self.peek(identity)
@@ -25,7 +32,7 @@ class Fingerprints:
         return fingerprint
 
     def copy(self) -> "Fingerprints":
-        return Fingerprints(self._taken)
+        return Fingerprints(self._taken, self._reserved)
 
 
 def identities(context: Context, found: Diagnostic) -> list[str]:

@@ -1,7 +1,7 @@
 """Running the rules over a dataset, and making a report of what they find."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,17 +14,20 @@ from dsguard.checking.findings import make_section
 from dsguard.checking.fingerprints import Fingerprints
 from dsguard.checking.forecast import consequence, forecast, nothing_left
 from dsguard.checking.repairs import plan_repairs
+from dsguard.checking.review import Review
 from dsguard.checking.summary import summarise
 from dsguard.core import columns
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import BoolArray
 from dsguard.core.dataset import Dataset
+from dsguard.core.decisions import Decision
 from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule
 from dsguard.core.options import MAX_FINDINGS, CheckOptions
 from dsguard.core.report import Forecast, Report, Section, Severity, Summary
 from dsguard.core.schemas import TableName
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.core.trainer import Effect
+from dsguard.core.wording import counted, listed
 from dsguard.formats.base import format_of
 from dsguard.parallel import Runner
 from dsguard.rules import RULES
@@ -41,6 +44,7 @@ from dsguard.rules.records import (
     empty_dataset,
     nonstandard_syntax,
 )
+from dsguard.rules.smoke import smoke_failure
 
 
 class Violation(NamedTuple):
@@ -86,6 +90,8 @@ class Inspection:
     violations: list[Violation]
     """Hidden and known ones are here too: such a fault still cannot be trained on or written."""
     skipped_rules: list[str]
+    decisions: Sequence[Decision] = ()
+    """Those of the options, unless `fix` has since changed their records."""
     is_audited: bool = False
 
     @property
@@ -105,6 +111,17 @@ class Inspection:
         """With an audit's diagnostics, which are then judged, hidden and known like any other."""
         return replace(self, violations=[*self.violations, *_judged(self.context, diagnostics)], is_audited=True)
 
+    @property
+    def _unrun_rules(self) -> set[str]:
+        left_out = (name for name in self.options.hidden if RULES[name].is_slow)
+        audits = (rule.name for rule in RULES.values() if rule.needs_audit and not self.is_audited)
+        return {*self.skipped_rules, *left_out, *audits, smoke_failure.name}
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def review(self) -> Review:
+        return Review(self.context, (each.found for each in self.violations), self.decisions, self._unrun_rules)
+
     def invalid(self, table: TableName) -> BoolArray:
         """The rows with an error. An annotation shares its category's errors, but not its image's."""
         rows = columns.flags(self.data.table(table)["malformed"]).copy()
@@ -118,12 +135,26 @@ class Inspection:
     def _count_fixable(self, violations: Iterable[Violation]) -> tuple[int, int, int]:
         """Those with a safe fix, those with an unsafe one, and the removals among both."""
         repairs = [each for each in plan_repairs(self.context, (v.found for v in violations)) if not each.withheld]
-        safe = sum(each.findings for each in repairs if each.fix.is_safe)
+        # With decisions, a repair that nobody marked takes `--unsafe`.
+        safe = sum(each.findings for each in repairs if each.fix.is_safe and not self.options.decisions)
         return (
             safe,
             sum(each.findings for each in repairs) - safe,
             sum(each.findings for each in repairs if each.fix.removes),
         )
+
+    def _remarks(self, known: Known) -> Iterator[str]:
+        yield from known.remarks(self._unrun_rules)
+        audits = [name for name, rule in RULES.items() if rule.needs_audit and name in (self.options.selected or ())]
+        if audits and not self.is_audited:
+            yield f"only `dsguard audit` looks for {listed(audits)}"
+        if marked := sum(not each.is_kept for each in self.review.matches):
+            yield counted(marked, "{repair is|repairs are} marked apply, which `dsguard fix` makes with --decisions")
+        if stale := self.review.stale:
+            yield (
+                counted(len(stale), "{decision|decisions} no longer {matches|match} the data")
+                + f": {listed(list(map(str, stale)), 2)}"
+            )
 
     def _rewriting(self, reported: Iterable[Violation]) -> tuple[str, ...] | None:
         cases = {each.found.case for each in reported if each.rule is nonstandard_syntax}
@@ -139,10 +170,14 @@ class Inspection:
 
     @cached_property
     def _reported(self) -> tuple[list[Violation], Known]:
-        """What is neither hidden nor in the baseline."""
-        known, hidden = Known(self.context), self.options.hidden
-        visible = [each for each in self.violations if each.found.case.name not in hidden]
-        if not self.options.baseline:
+        """What is neither hidden, nor in the baseline, nor kept at the severity that it has now."""
+        visible = [each for each in self.violations if each.found.case.name not in self.options.hidden]
+        ranks = {each.found: each.severity.rank for each in visible} if self.decisions else {}
+        kept = {
+            mark: spot for mark, spot in self.review.kept.items() if ranks.get(spot.whole, -1) >= mark.severity.rank
+        }
+        known = Known(self.context, kept)
+        if not (self.options.baseline or kept):
             return visible, known
         visible.sort(key=lambda each: each.severity.rank)  # as in the report: equal faults are numbered in that order
         return [v._replace(found=new) for v in visible if (new := known.new_part(v.found, v.severity))], known
@@ -178,7 +213,7 @@ class Inspection:
             errors, warnings, notes, dict(by_rule), self.skipped_rules, safe, unsafe, known.count, removals
         )
         unchecked = [*remarks_on_calibration(context), *remarks_on_clouds(context)]
-        dataset = summarise(context, [*unchecked, *known.remarks(self.skipped_rules)])
+        dataset = summarise(context, [*unchecked, *self._remarks(known)])
         report = Report(dataset, summary, smoke, sections, options.strict, _forecast(context, self.violations))
         return replace(
             report, root=self.data.root, chosen_limit=options.max_findings, rewriting=self._rewriting(reported)
@@ -208,4 +243,4 @@ def run_rules(data: Dataset, options: CheckOptions, runner: Runner) -> Inspectio
         violations = _judged(context, found)
         if not (data.unread_count or any(each.found.case in (empty_dataset, NO_IMAGE_LEFT) for each in violations)):
             violations += _judged(context, nothing_left(context, _forecast(context, violations)))
-    return Inspection(context, violations, skipped)
+    return Inspection(context, violations, skipped, options.decisions.marks if options.decisions else ())

@@ -107,6 +107,7 @@ RULES = [
     switch("--strict/--no-strict", "Fail on warnings too."),
     option(Path, "--baseline", "FILE", "An earlier JSON report. Its findings count as known, and pass."),
     switch("--no-baseline", "Use no baseline, even if the settings name one."),
+    option(Path, "--decisions", "FILE", "Findings marked apply or keep, as the page saves them."),
 ]
 OUTPUT = [option(OutputKind, "--output", None, "What to print on standard output.", OutputKind.TEXT)]
 REPORT = [option(ReportKind, "--output", None, "What to print on standard output.", ReportKind.TEXT)]

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from dsguard.core.report import Severity, Suggestion
-from dsguard.core.wording import place_text, shortened
+from dsguard.core.wording import place_text
 
 
 class Decision(msgspec.Struct, frozen=True):
@@ -30,9 +30,12 @@ class Decision(msgspec.Struct, frozen=True):
     def is_kept(self) -> bool:
         return self.decision == "keep"
 
+    @property
+    def place(self) -> str:
+        return place_text(self.file, self.line, self.pointer)
+
     def __str__(self) -> str:
-        place = place_text(self.file, self.line, self.pointer)
-        return f"{self.decision} {shortened(self.rule)}" + (f" at {place}" if place else "")
+        return f"{self.decision} {self.rule}" + (f" at {self.place}" if self.place else "")
 
 
 class DecisionsDocument(msgspec.Struct, frozen=True):

@@ -123,9 +123,10 @@ class Remove(_Operation, frozen=True):
     row: int
 
 
-_Cause = ReplaceLine | DropColumn | SetClassId | SetClass | AddBox | ClearOrientation
-_Correction = MergeClass | SetBox | FillField | SetImageSize | SetFileName | Renumber | RenumberAll | AddInfo
-Edit = _Cause | _Correction | CorrectPaths | UnifyClasses | CountFromOne | RemoveLine | Unlist | Remove
+_Cause = ReplaceLine | DropColumn | SetClassId | ClearOrientation
+_Label = MergeClass | SetClass | SetBox | AddBox
+_Correction = FillField | SetImageSize | SetFileName | Renumber | RenumberAll | AddInfo
+Edit = _Cause | _Label | _Correction | CorrectPaths | UnifyClasses | CountFromOne | RemoveLine | Unlist | Remove
 """Editors apply them in this order, so that an area follows its new box and nothing is edited after its removal."""
 
 

@@ -30,7 +30,9 @@ from dsguard.images.decoding import ImageFacts
 from dsguard.loading import load_dataset
 from dsguard.loading.assembling import encoding_remark
 from dsguard.loading.changes import require_unchanged
+from dsguard.operations.deciding import MarkedRepairs
 from dsguard.operations.detaching import point_at_copy
+from dsguard.operations.keeping import followed, spared_edits, unkept
 from dsguard.operations.writing.destination import check_destination, check_links, check_overlap, staged
 from dsguard.operations.writing.image_files import Placement, place_images
 from dsguard.parallel import Runner, batches
@@ -40,6 +42,7 @@ from dsguard.rules.records import unreadable_file
 from dsguard.storage import DatasetPath
 
 _MOST_PASSES = 32
+_Apply = Callable[[set[Edit]], set[Edit]]
 
 
 @contextmanager
@@ -64,6 +67,8 @@ def repaired(
         raise UsageError(f"dsguard does not repair {data.format}: convert it to coco, and fix that")
     if destination is not None:
         check_overlap(destination, data)
+    if options.decisions:  # refused before the images are copied
+        MarkedRepairs(run_rules(data, options, runner), unsafe)
 
     with _scratch() if destination is None else staged(destination) as root:
         _copy_files(data, root, read, link_images=destination is None, runner=runner)
@@ -81,12 +86,12 @@ def repaired(
         copy, read = root / inside(data.inventory.only_file or ""), _for_copy(read, data, root)
         changes: list[Change] = []
         broken = {found.file for found in data.source.diagnostics if found.case.rule is broken_path}
+        rounds = _Rounds(unsafe, broken)
         for _ in range(_MOST_PASSES):
             write_manifest(root, manifest)
             current = load_dataset(copy, read, runner, scanned)
-            inspection = run_rules(current, options, runner)
-            repairs = [each for each in _wanted(inspection, unsafe, broken) if _is_allowed(each, options, unsafe)]
-            applied, made = _fix_once(inspection, repairs, partial(edit, current, root), set(changes))
+            inspection = rounds.begin(run_rules(current, options, runner))
+            applied, made = rounds.repair(inspection, partial(edit, current, root), set(changes))
             if not made:
                 break
             changes += made
@@ -100,7 +105,7 @@ def repaired(
             write_manifest(root, manifest)
             current = load_dataset(copy, read, runner, scanned)
         changes += point_at_copy(data, root, destination or root)
-        remarks += _about_withheld(_wanted(inspection, unsafe, broken), options, unsafe)
+        remarks += [*rounds.remarks, *_about_withheld(_wanted(inspection, unsafe, broken), options, unsafe)]
         write_manifest(root, msgspec.structs.replace(manifest, edits=[*earlier.edits, *changes]))
         # A dry run's images are links into the source.
         current = current.with_inventory(trusted_folders=[data.root, *data.inventory.trusted_folders])
@@ -111,8 +116,37 @@ def repaired(
             options,
             runner,
         )
+        final = replace(final, decisions=inspection.decisions)
         counts, kept_at = dict(Counter(change.rule for change in changes)), str(destination) if destination else None
         yield final, replace(final.report(), changes=counts, edits=changes, root=kept_at)
+
+
+class _Rounds:
+    """The marked repairs come first, and all at once, while the data is as it was reviewed."""
+
+    def __init__(self, unsafe: bool, broken_in_source: Collection[str | None]) -> None:
+        self._unsafe, self._broken = unsafe, broken_in_source
+        self._last: tuple[Inspection, set[Edit]] | None = None
+        self._marked: MarkedRepairs | None = None
+        self.remarks: list[str] = []
+
+    def begin(self, inspection: Inspection) -> Inspection:
+        if self._marked:
+            self._marked.read_back(inspection.data)
+        return replace(inspection, decisions=followed(*self._last, inspection)) if self._last else inspection
+
+    def repair(self, inspection: Inspection, apply: _Apply, earlier: set[Change]) -> tuple[set[Edit], list[Change]]:
+        options, has_marks = inspection.options, not all(each.is_kept for each in inspection.decisions)
+        self._marked = MarkedRepairs(inspection, unsafe=False) if has_marks else None
+        if self._marked:
+            applied = apply(self._marked.edits)
+            made, self.remarks = self._marked.changes(applied), self._marked.remarks
+        else:
+            wanted = _wanted(inspection, self._unsafe, self._broken)
+            repairs = [each for each in wanted if _is_allowed(each, options, self._unsafe)]
+            applied, made = _fix_once(inspection, repairs, apply, earlier)
+        self._last = (inspection, applied) if inspection.decisions else None
+        return applied, made
 
 
 def _about_images(data: Dataset, read: ReadOptions) -> list[str]:
@@ -171,15 +205,16 @@ def _copy_files(data: Dataset, root: Path, read: ReadOptions, link_images: bool,
 
 
 def _wanted(inspection: Inspection, unsafe: bool, broken_in_source: Collection[str | None]) -> list[Repair]:
-    """A path that only the copying broke is corrected whichever rules are chosen."""
+    """A path that only the copying broke is corrected whichever rules are chosen, and whatever was decided."""
     options = inspection.options
 
     def is_chosen(found: Diagnostic) -> bool:
         name = found.case.name
         is_copying_fault = found.case.rule is broken_path and found.file not in broken_in_source
-        return is_copying_fault or (name not in options.hidden and name in (options.selected or [name]))
+        is_asked_for = name not in options.hidden and name in (options.selected or [name])
+        return is_copying_fault or (is_asked_for and (unsafe or not options.decisions))
 
-    repairs = plan_repairs(inspection.context, filter(is_chosen, (each.found for each in inspection.violations)))
+    repairs = plan_repairs(inspection.context, filter(is_chosen, unkept(inspection)))
     return [each for each in repairs if unsafe or each.fix.is_safe]
 
 
@@ -198,19 +233,20 @@ def _about_withheld(repairs: list[Repair], options: CheckOptions, unsafe: bool) 
 
 @np.errstate(all="ignore")
 def _fix_once(
-    inspection: Inspection, repairs: list[Repair], apply: Callable[[set[Edit]], set[Edit]], earlier: set[Change]
+    inspection: Inspection, repairs: list[Repair], apply: _Apply, earlier: set[Change]
 ) -> tuple[set[Edit], list[Change]]:
     """The edits that were applied, and the findings that asked for one of them.
 
     Removals wait until nothing else is left to do, so that causes are mended first and lines keep their numbers.
     """
-    groups = defaultdict(list)
+    groups, spared = defaultdict(list), spared_edits(inspection)
     for each in repairs:
         groups[each.fix.removes, each.rule, each.fix.action].append(each)
     for wants_removals in (False, True):
         planned: list[tuple[Change, set[Edit]]] = []
         for (removes, _, _), group in groups.items():
             wanted = list(_planned(inspection.context, group)) if removes == wants_removals else []
+            wanted = [(change, edits) for change, edits in wanted if spared.isdisjoint(edits)]
             if not earlier.issuperset(change for change, _ in wanted):  # one that did not help is not made for ever
                 planned += wanted
         if applied := apply({edit for _, edits in planned for edit in edits}):

@@ -51,7 +51,9 @@ class Invocation(NamedTuple):
 
     def fix(self, report: Report) -> str:
         """What is found depends on the flags, so `fix` needs the same ones."""
-        return self._command(report, "fix", ending="fixed", flags=list(self._flags([*_READING, *_JUDGING, *_TRAINING])))
+        return self._command(
+            report, "fix", ending="fixed", flags=list(self._flags([*_READING, *_JUDGING, *_TRAINING, "decisions"]))
+        )
 
     def rewriting(self, report: Report) -> str | None:
         if report.rewriting is None:

@@ -2,15 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection
-from itertools import count
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, cast
 
-from dsguard.core import edits
+from dsguard.core import columns, edits
 from dsguard.core.dataset import Dataset
 from dsguard.core.masks import inspect_mask, mask_area
-from dsguard.core.schemas import TableName
+from dsguard.core.schemas import LARGEST_SAFE_ID, TableName
 from dsguard.formats.coco.records import REGIONS
 from dsguard.formats.common.editing import Editor
 from dsguard.formats.common.text import parse_json, parse_number, read_text
@@ -91,6 +92,29 @@ class _File:
         old_ids, in_use = {_key(each.get("id")) for each in rare}, max(usual, key=lambda c: uses[_key(c.get("id"))])
         for record in (record for record in annotations if _key(record.get("category_id")) in old_ids):
             record["category_id"] = in_use.get("id")
+
+    def category_named(self, name: str) -> Record | None:
+        """Of two with one name, the one that more annotations have."""
+        named = [
+            each for each in self.records("categories") if each.get("name") == name and id(each) not in self.dropped
+        ]
+        return max(named, key=lambda each: self._uses[_key(each.get("id"))], default=None)
+
+    @cached_property
+    def _uses(self) -> Counter[str]:
+        return Counter(_key(record.get("category_id")) for record in self.records("annotations"))
+
+    def declare(self, category: Record) -> Record:
+        """Another file's, under its own id if that is free here."""
+        taken = {*self._uses, *(_key(each.get("id")) for each in self.records("categories"))}
+        free = next(each for each in chain([category.get("id")], count(1)) if _key(each) not in taken)
+        return self.append("categories", {**category, "id": free})
+
+    def append(self, array: str, record: Record) -> Record:
+        if not isinstance(self.document.get(array), list):
+            self.document[array] = []
+        self.document[array].append(record)
+        return record
 
     def take_classes_of(self, declared: list[Record]) -> None:
         ids = {each.get("name"): each.get("id") for each in reversed(declared)}
@@ -181,6 +205,11 @@ class CocoEditor(Editor):
                 return _update(self._record(edit.row, table), **values)
             case edits.UnifyClasses():  # after a merge, the next pass does it
                 return not self._has_merged and _unify_categories(list(map(self._file, self.data.source.label_files)))
+            case edits.SetClass(row, name):
+                category = self._category(self._file_of(TableName.ANNOTATIONS, row), name)
+                return _update(self._record(row), category_id=category.get("id"))
+            case edits.AddBox(image, name, corners):
+                self._add_box(image, name, self.stated(corners))
             case edits.MergeClass(old, new):
                 self._merge_class(old, new)
             case edits.Renumber(table, row):
@@ -194,6 +223,31 @@ class CocoEditor(Editor):
             case _:
                 return super().make(edit)
         return True
+
+    def _category(self, file: _File, name: str) -> Record:
+        if category := file.category_named(name):
+            return category
+        row = self.data.categories["name"].to_pylist().index(name)
+        path, index = (self.data.categories[column][row].as_py() for column in ("file", "index"))
+        return file.declare(_File(read_text(self.data.source.storage, path)).document["categories"][index])
+
+    @cached_property
+    def _new_ids(self) -> Iterator[int]:
+        """After those of every split, which some people join. An id that is too large for evaluation is no guide."""
+        ids = columns.integers(self.data.annotations["id"])
+        return count(int(ids[ids < LARGEST_SAFE_ID // 2].max(initial=0)) + 1)
+
+    def _add_box(self, image: int, name: str, box: list[float]) -> None:
+        """With the keys that loaders expect of every record in the file."""
+        file, image_id = self._file_of(TableName.IMAGES, image), self._record(image, TableName.IMAGES).get("id")
+        category = self._category(file, name)
+        record = {"id": next(self._new_ids), "image_id": image_id, "category_id": category.get("id")}
+        record |= {"bbox": list(map(_tidy, box)), "area": _tidy(box[2] * box[3]), "iscrowd": 0}
+        file.append("annotations", record)
+        if isinstance(first := file.document["annotations"][0], dict) and "segmentation" in first:
+            record["segmentation"] = []
+        if isinstance(points := category.get("keypoints"), list) and points:
+            record |= {"keypoints": [0] * (3 * len(points)), "num_keypoints": 0}
 
     def _remove(self, table: TableName, row: int) -> None:
         for own in self.data.rows_by_image[row].tolist() if table is TableName.IMAGES else ():

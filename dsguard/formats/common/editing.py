@@ -8,8 +8,11 @@ from typing import get_args
 
 import numpy as np
 
+from dsguard.core import columns
+from dsguard.core.columns import Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.edits import (
+    AddBox,
     ClearOrientation,
     DropColumn,
     Edit,
@@ -18,13 +21,14 @@ from dsguard.core.edits import (
     RemoveLine,
     ReplaceLine,
     SetBox,
+    SetClass,
     SetClassId,
     Unlist,
 )
 from dsguard.core.files import inside
 from dsguard.core.schemas import TableName
 from dsguard.formats.common.split_lists import entries_of
-from dsguard.formats.common.text import read_lines, rewrite_text
+from dsguard.formats.common.text import read_lines, rewrite_text, write_text
 
 _ORDER = {kind: position for position, kind in enumerate(get_args(Edit))}
 
@@ -90,14 +94,17 @@ class Editor:
 
     def edit_line(self, path: str, line: int, change: Callable[[str], str | None]) -> bool:
         """`change` gives the new text, or None to remove the line."""
-        if path not in self._lines:
-            self._lines[path] = [*read_lines(self.data.source.storage, path)]
-        if (old := self._lines[path][line - 1]) is None:  # another edit wanted the same
+        if (old := self._lines_of(path)[line - 1]) is None:  # another edit wanted the same
             return True
         if (new := change(old)) != old:
             self._lines[path][line - 1] = new
             self._changed.add(path)
         return new != old
+
+    def _lines_of(self, path: str) -> list[str | None]:
+        if path not in self._lines:
+            self._lines[path] = [*read_lines(self.data.source.storage, path)]
+        return self._lines[path]
 
     def rows_of_class(self, name: str) -> list[int]:
         return [int(row) for row in np.flatnonzero(self.data.class_rows == self.data.class_names.index(name))]
@@ -136,7 +143,20 @@ def _without_column(column: int, text: str) -> str:
 class RowEditor(Editor):
     """For labels with one line of fields for each object."""
 
-    def with_class(self, name: str, fields: list[str]) -> list[str]:
+    def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
+        super().__init__(data, root, edits)
+        self._added = defaultdict[int, list[str]](list)
+
+    def label_file(self, image: int) -> str | None:
+        """Where the image's rows are, or would be."""
+        path: str | None = self.data.images["file"][image].as_py()
+        return path
+
+    def new_row(self, edit: AddBox) -> list[str] | None:
+        """None if the format cannot say it."""
+        raise NotImplementedError
+
+    def with_class(self, row: int, name: str, fields: list[str]) -> list[str]:
         raise NotImplementedError
 
     def with_box(self, edit: SetBox, fields: list[str]) -> list[str]:
@@ -145,7 +165,12 @@ class RowEditor(Editor):
     def make(self, edit: Edit) -> bool:
         match edit:
             case MergeClass(old, new):
-                return sum(self._rewrite(row, partial(self.with_class, new)) for row in self.rows_of_class(old)) > 0
+                return sum(self.make(SetClass(row, new)) for row in self.rows_of_class(old)) > 0
+            case SetClass(row, name):
+                return self._rewrite(row, partial(self.with_class, row, name))
+            case AddBox(image) if self.label_file(image) and (fields := self.new_row(edit)):
+                self._added[image].append(" ".join(fields))
+                return True
             case SetClassId(row, number):
                 return self._rewrite(row, lambda fields: [str(number), *fields[1:]])
             case SetBox(row):
@@ -153,6 +178,25 @@ class RowEditor(Editor):
             case Remove(TableName.ANNOTATIONS, row):
                 return self._rewrite(row, lambda fields: [])
         return super().make(edit)
+
+    def save(self) -> None:
+        for image, rows in self._added.items():
+            if path := self.label_file(image):
+                self._insert(path, self.data.rows_by_image[image], rows)
+        super().save()
+
+    def _insert(self, path: str, present: Rows, new: list[str]) -> None:
+        """Last, but before any ignore regions at the end: OpenPCDet takes the first rows as the objects."""
+        if not (self.root / inside(path)).exists():
+            write_text(self.root / inside(path), "")
+            self._lines[path] = [""]
+        lines = self._lines_of(path)
+        lines += [] if lines[-1] == "" else [""]
+        numbers = columns.integers(self.data.annotations["line"].take(columns.row_numbers(present)))
+        after_objects = numbers[numbers > numbers[~self.data.is_region[present]].max(initial=0)]
+        at = int(after_objects.min(initial=len(lines))) - 1
+        lines[at:at] = new
+        self._changed.add(path)
 
     def _rewrite(self, row: int, change: Callable[[list[str]], list[str]]) -> bool:
         file, line = (self.data.annotations[name][row].as_py() for name in ("file", "line"))

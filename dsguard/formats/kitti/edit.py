@@ -1,21 +1,31 @@
 """Repairing and copying KITTI rows as they stand."""
 
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import SetBox
+from dsguard.core.edits import AddBox, SetBox
+from dsguard.formats.base import Ledger
 from dsguard.formats.common import label_folders
 from dsguard.formats.common.editing import RowEditor
 from dsguard.formats.common.text import UnreadableError, parse_number, read_text, write_text
 from dsguard.formats.kitti.fields import BOX
-from dsguard.formats.kitti.write import decimal
+from dsguard.formats.kitti.write import decimal, label_row
 
 
 class KittiEditor(RowEditor):
-    def with_class(self, name: str, fields: list[str]) -> list[str]:
+    def new_row(self, edit: AddBox) -> list[str]:
+        """Loaders that make one array of a file need a score in every row, or in none."""
+        row = label_row(edit.name, self.stated(edit.corners), {}, Ledger()).split()
+        return [*row, "1.00"] if self._has_scores else row
+
+    @cached_property
+    def _has_scores(self) -> bool:
+        return bool(self.data.annotations["score"].null_count * 2 < len(self.data.annotations))
+
+    def with_class(self, row: int, name: str, fields: list[str]) -> list[str]:
         return [name, *fields[_name_length(fields) :]]
 
     def with_box(self, edit: SetBox, fields: list[str]) -> list[str]:

@@ -56,7 +56,7 @@ def decimal(value: float) -> str:
     return text if float(text) == value else repr(value)
 
 
-def _row(name: str, box: list[float], fields: Fields, ledger: Ledger) -> str:
+def label_row(name: str, box: list[float], fields: Fields, ledger: Ledger) -> str:
     attributes = adapting.attributes_of(fields)
     ledger.change("truncated-flags-made-fractions", attributes.get("truncated") is True)
     texts = [""] * 14
@@ -75,7 +75,7 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     names = [*data.class_names, DONT_CARE]
     boxes = np.column_stack(data.stated_boxes).tolist()
     records = zip(data.class_rows.tolist(), boxes, adapting.extras(data.annotations), strict=True)
-    lines = [_row(names[class_row], box, fields, ledger) for class_row, box, fields in records]
+    lines = [label_row(names[class_row], box, fields, ledger) for class_row, box, fields in records]
     by_image, stems = data.rows_by_image, list(map(stem, data.images["file_name"].to_pylist()))
     calibrations = [adapting.attributes_of(fields).get(CALIBRATION) for fields in adapting.extras(data.images)]
     with runner.progress("Writing labels", sum(map(len, data.splits.values()))) as advance:

@@ -9,7 +9,17 @@ import numpy as np
 from dsguard.core import columns, limits
 from dsguard.core.columns import Rows
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import CountFromOne, Edit, MergeClass, Remove, SetBox, SetFileName, SetImageSize
+from dsguard.core.edits import (
+    AddBox,
+    CountFromOne,
+    Edit,
+    MergeClass,
+    Remove,
+    SetBox,
+    SetClass,
+    SetFileName,
+    SetImageSize,
+)
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import number
 from dsguard.formats.common import label_folders, xml
@@ -39,6 +49,17 @@ class _File:
         return (
             sum(self.put(owner, f"{holder}/{tag}", number(value)) for tag, value in zip(tags, values, strict=True)) > 0
         )
+
+    def add_object(self, name: str, box: Iterable[float]) -> None:
+        """Last, and indented as the file is."""
+        indent, last = self.root.text or "", self.root[-1:]
+        corners = dict(zip(BOX_TAGS, map(number, box), strict=True))
+        flags = {"pose": "Unspecified", "truncated": False, "difficult": False}
+        xml.add_field(self.root, "object", {"name": name, **flags, "bndbox": corners})
+        if last and indent.isspace():
+            self.root[-1].tail, last[0].tail = last[0].tail, indent
+            ET.indent(self.root[-1], indent.rpartition("\n")[2], level=1)
+        self.is_changed = True
 
     def count_from_one(self) -> bool:
         for minimum in (*self.root.iter("xmin"), *self.root.iter("ymin")):
@@ -85,8 +106,13 @@ class VocEditor(Editor):
     def make(self, edit: Edit) -> bool:
         match edit:
             case MergeClass(old, new):
-                objects = map(self._object, self.rows_of_class(old))
-                return sum(file.put(file.objects[position], "name", new) for file, position in objects) > 0
+                return sum(self.make(SetClass(row, new)) for row in self.rows_of_class(old)) > 0
+            case SetClass(row, name):
+                file, position = self._object(row)
+                return file.put(file.objects[position], "name", name)
+            case AddBox(image, name, corners):
+                self._file(image).add_object(name, self.stated(corners))
+                return True
             case SetBox(row, corners):
                 file, position = self._object(row)
                 return file.put_numbers(file.objects[position], "bndbox", BOX_TAGS, self.stated(corners))
