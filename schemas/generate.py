@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dsguard.api.config import Settings
+from dsguard.core.decisions import DecisionsDocument
 from dsguard.core.diff_results import Diff
 from dsguard.core.report import ConversionResult, ReportDocument, Severity
 from dsguard.core.smoke_results import ExplanationDocument
@@ -96,6 +97,7 @@ def generated_files() -> dict[str, str]:
         "diff": schema_of(Diff),
         "statistics": schema_of(Statistics),
         "explanation": schema_of(ExplanationDocument),
+        "decisions": schema_of(DecisionsDocument),
         "config": config_schema(),
     }
     texts = {f"schemas/{name}.schema.json": json.dumps(schema, indent=2) + "\n" for name, schema in schemas.items()}
