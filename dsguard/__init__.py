@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dsguard.core.version import VERSION
 
 if TYPE_CHECKING:
-    from dsguard.api import Dataset, check, convert, diff, fix, load, merge, smoke_train, split, stats
+    from dsguard.api import Dataset, audit, check, convert, diff, fix, load, merge, smoke_train, split, stats
     from dsguard.core.diff_results import Diff
     from dsguard.core.errors import DsguardError, UsageError
     from dsguard.core.report import ConversionResult, DatasetError, Finding, Report
@@ -25,6 +25,7 @@ __all__ = [
     "Report",
     "Statistics",
     "UsageError",
+    "audit",
     "check",
     "convert",
     "diff",

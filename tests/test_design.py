@@ -68,6 +68,7 @@ def test_only_formats_and_trainers_spell_their_names():
     [
         ("check", dsguard.check, set()),
         ("smoke", dsguard.smoke_train, set()),
+        ("audit", dsguard.audit, set()),
         ("fix", dsguard.fix, set()),
         ("stats", dsguard.stats, set()),
         ("merge", dsguard.merge, set()),

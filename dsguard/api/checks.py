@@ -8,6 +8,7 @@ from dsguard.api.arguments import Defaults, Workers, require_paths
 from dsguard.api.dataset import Dataset, Loaded, with_chosen_classes
 from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin, parse_class_choice
 from dsguard.api.sources import Source, opened, place_of, require_sources
+from dsguard.auditing.options import AuditOptions
 from dsguard.checking.inspection import run_rules
 from dsguard.core.errors import UsageError
 from dsguard.core.options import CheckOptions, PathLike, ReadOptions
@@ -75,23 +76,29 @@ def run_check(
     read: ReadOptions,
     options: CheckOptions,
     workers: Workers,
-    smoke: SmokeOptions | None,
+    stage: SmokeOptions | AuditOptions | None,
     html: PathLike | None,
 ) -> Report:
-    """The check, then the smoke stage and the page if they are wanted. No worker outlives the part that it serves."""
+    """The check, then the smoke stage or the audit, and the page. No worker outlives the part that it serves."""
     require_paths(local=True, html=html)
-    if smoke:
-        smoke.require_packages()
+    if stage:
+        stage.require_packages()
     with page_for(html, place_of(path), read.images) as page:
         with workers.start() as runner:
             inspection = run_rules(opened(path, replace(read, target=options.target), runner), options, runner)
-        require_unchanged(inspection.data)
-        if smoke is None:
-            report = inspection.report()
-        else:
-            from dsguard.smoke.stage import run_smoke  # here, so that a plain check does not load the stage
+        # The stages are imported here, so that a plain check loads neither.
+        if isinstance(stage, AuditOptions):
+            from dsguard.auditing.stage import run_audit
 
-            report = run_smoke(inspection, smoke, runner.progress)
+            with workers._replace(scheduler=None).start() as runner:
+                inspection = run_audit(inspection, stage, read.cache, runner)
+        require_unchanged(inspection.data)
+        if isinstance(stage, SmokeOptions):
+            from dsguard.smoke.stage import run_smoke
+
+            report = run_smoke(inspection, stage, runner.progress)
+        else:
+            report = inspection.report()
         if page:
             with workers._replace(scheduler=None).start() as runner:
                 page.show_report(inspection, report, runner)

@@ -129,8 +129,9 @@ def make_section(
     limit: int | None,
     consequence: str | None,
     fingerprints: Fingerprints,
+    usual_rating: Rating | None,
 ) -> Section:
-    """Of one rule's diagnostics. `consequence` is the target's."""
+    """Of one rule's diagnostics. `consequence` is the target's. In an audit, even a plain fault has a rating."""
     rule, count = found[0].case.rule, sum(each.count for each in found)
     # A reader may report every record, each as a diagnostic of its own.
     first = [*islice((each for each in found if each.key is not None), limit)]
@@ -141,7 +142,7 @@ def make_section(
     findings, usual_hint = [], rule.hint
     for message, hint, location, identity, _, rating in shown:
         hint, fingerprint = _encodable(hint or usual_hint), fingerprints.take(identity)
-        rated = rating._asdict() if rating else {}
+        rated = rating._asdict() if (rating := rating or usual_rating) else {}
         findings.append(Finding(rule.name, severity, message, hint, fingerprint, *location, **rated))
     headline = counted(count, rule.headline) if "{" in rule.headline else rule.headline
     tally = _class_tally(context.data, found) if rule.tallies_classes else {}

@@ -23,7 +23,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.decisions import Decision
 from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule
 from dsguard.core.options import MAX_FINDINGS, CheckOptions
-from dsguard.core.report import Forecast, Report, Section, Severity, Summary
+from dsguard.core.report import Forecast, Rating, Report, Section, Severity, Summary
 from dsguard.core.schemas import TableName
 from dsguard.core.smoke_results import SmokeResult
 from dsguard.core.trainer import Effect
@@ -93,6 +93,7 @@ class Inspection:
     decisions: Sequence[Decision] = ()
     """Those of the options, unless `fix` has since changed their records."""
     is_audited: bool = False
+    audit_remarks: Sequence[str] = ()
 
     @property
     def data(self) -> Dataset:
@@ -107,9 +108,10 @@ class Inspection:
         return self.context.labelling
 
     @np.errstate(all="ignore")
-    def with_found(self, diagnostics: Diagnostics) -> "Inspection":
+    def with_found(self, diagnostics: Diagnostics, remarks: Sequence[str] = ()) -> "Inspection":
         """With an audit's diagnostics, which are then judged, hidden and known like any other."""
-        return replace(self, violations=[*self.violations, *_judged(self.context, diagnostics)], is_audited=True)
+        violations = [*self.violations, *_judged(self.context, diagnostics)]
+        return replace(self, violations=violations, is_audited=True, audit_remarks=remarks)
 
     @property
     def _unrun_rules(self) -> set[str]:
@@ -144,6 +146,7 @@ class Inspection:
         )
 
     def _remarks(self, known: Known) -> Iterator[str]:
+        yield from self.audit_remarks
         yield from known.remarks(self._unrun_rules)
         audits = [name for name, rule in RULES.items() if rule.needs_audit and name in (self.options.selected or ())]
         if audits and not self.is_audited:
@@ -194,7 +197,8 @@ class Inspection:
             (severity, name, effect), found_all = key, grouped[key]
             limit = most - shown[name] if most else None
             outlook = consequence(context, context.target, effect, found_all) if context.target and effect else None
-            sections.append(make_section(context, severity, found_all, limit, outlook, fingerprints))
+            certain = Rating(1.0) if self.is_audited else None
+            sections.append(make_section(context, severity, found_all, limit, outlook, fingerprints, certain))
             shown[name] += len(sections[-1].findings)
         return sections
 

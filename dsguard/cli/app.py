@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from dsguard.cli.audit import audit
 from dsguard.cli.check import check
 from dsguard.cli.convert import convert, merge, split
 from dsguard.cli.diff import diff
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (check, smoke, convert, fix, merge, split, diff, stats, explain, rules, doctor):
+for command in (check, smoke, audit, convert, fix, merge, split, diff, stats, explain, rules, doctor):
     app.command(cls=SmokeCommand if command is smoke else None)(command)
 
 

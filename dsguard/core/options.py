@@ -17,6 +17,7 @@ from dsguard.core.wording import nearest
 
 PathLike = str | os.PathLike[str]
 
+DEVICES = ("auto", "cpu", "cuda")
 MAX_FINDINGS = 1000
 
 

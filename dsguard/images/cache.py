@@ -37,13 +37,11 @@ _HEADER = struct.Struct("<QQ")  # the block's length and checksum
 _ENTRIES_PER_BLOCK = 4096
 _LOCK_TIMEOUT_SECONDS = 60
 """How long to wait for a run that holds the lock and adds nothing. It may have been suspended."""
-_SECONDS_KEPT_UNUSED = 30 * 24 * 3600
+SECONDS_KEPT_UNUSED = 30 * 24 * 3600
 
 
-def cache_folder() -> Path:
-    return Path(
-        os.environ.get("DSGUARD_CACHE_DIR") or platformdirs.user_cache_dir("dsguard", appauthor=False), "images"
-    )
+def cache_folder(kind: str = "images") -> Path:
+    return Path(os.environ.get("DSGUARD_CACHE_DIR") or platformdirs.user_cache_dir("dsguard", appauthor=False), kind)
 
 
 @cache
@@ -166,6 +164,6 @@ def _remove_unused(folder: Path) -> None:
     for path in [*folder.glob(f"{'[0-9a-f]' * 16}.cache"), *folder.glob("tmp*.part")]:
         with suppress(OSError):
             status = path.stat()
-            if time.time() - max(status.st_atime, status.st_mtime) > _SECONDS_KEPT_UNUSED:
+            if time.time() - max(status.st_atime, status.st_mtime) > SECONDS_KEPT_UNUSED:
                 path.unlink()
                 path.with_suffix(".lock").unlink()

@@ -14,6 +14,7 @@ from dsguard.output.commands import Invocation
 from dsguard.output.sentences import fixable, remarks, skipped, totals
 from dsguard.output.smoke import smoke_lines
 from dsguard.output.text import line, prose, show
+from dsguard.rules import RULES
 from dsguard.rules.images import missing_image
 
 EXAMPLES = 5
@@ -75,11 +76,12 @@ def forecast_lines(forecast: Forecast) -> Iterator[Text]:
             yield line(f"  {counted(sum(dropped.values()), noun)} dropped: {reasons}")
 
 
-def finding_lines(findings: Sequence[Finding | Change]) -> Iterator[Text]:
+def finding_lines(findings: Sequence[Finding | Change], with_scores: bool = False) -> Iterator[Text]:
     width = max((cell_len(printable(finding.place)) for finding in findings), default=0)
     for finding in findings:
         padding = " " * (width - cell_len(printable(finding.place)) + 2) if width else ""
-        yield line("  ", (finding.place, "cyan"), padding, finding.message)
+        score = f"{finding.score:.2f}  " if with_scores and isinstance(finding, Finding) else ""
+        yield line("  ", (score, "dim"), (finding.place, "cyan"), padding, finding.message)
 
 
 def _section(console: Console, section: Section, examples: int | None) -> Iterator[Text]:
@@ -89,7 +91,7 @@ def _section(console: Console, section: Section, examples: int | None) -> Iterat
     examples = _NOTE_EXAMPLES if is_brief else examples
     has_room_for_all = examples is None or section.count == examples + 1  # "1 more" would take its line
     shown = section.findings if has_room_for_all else section.findings[:examples]
-    yield from finding_lines(shown)
+    yield from finding_lines(shown, RULES[section.rule].needs_audit)
     if section.count > len(shown):
         tally = listed([f"{name} {count:,}" for name, count in section.tally.items()], 8)
         yield line((f"  … {section.count - len(shown):,} more{f'. In all: {tally}' if tally else ''}", "dim"))

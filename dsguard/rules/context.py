@@ -114,14 +114,14 @@ class Context:
     def has_readable_label_file(self) -> bool:
         return not columns.flags(self.data.images["malformed"]).all()
 
-    def _images_of(self, splits: Iterable[str]) -> BoolArray:
+    def images_of(self, splits: Iterable[str]) -> BoolArray:
         found = np.zeros(len(self.data.images), bool)
         for name in splits:
             found[self.data.splits[name]] = True
         return found
 
     def images_with_role(self, *roles: Role) -> BoolArray:
-        return self._images_of(name for name in self.data.splits if role_of(name) in roles)
+        return self.images_of(name for name in self.data.splits if role_of(name) in roles)
 
     @cached_property
     def training_splits(self) -> list[str]:
@@ -130,19 +130,19 @@ class Context:
 
     @cached_property
     def training_images(self) -> BoolArray:
-        return self._images_of(self.training_splits)
+        return self.images_of(self.training_splits)
 
     @cached_property
     def evaluated_images(self) -> BoolArray:
         """Where no split is for training by its name, any may be for either."""
         has_roles = any(role_of(name) is Role.TRAIN for name in self.data.splits)
         splits = (name for name in self.data.splits if not (has_roles and role_of(name) is Role.TRAIN))
-        return self._images_of(name for name in splits if name != UNLISTED_SPLIT)
+        return self.images_of(name for name in splits if name != UNLISTED_SPLIT)
 
     @cached_property
     def keeps_its_image(self) -> BoolArray:
         """The annotations that count when a target looks for images with no box."""
-        is_crowd = self.data.is_crowd & (not (self.target and self.target.keeps_images_of_crowds))
+        is_crowd = self.data.is_crowd & (not (self.target and self.target.keepsimages_of_crowds))
         counts: BoolArray = (self.labelling.labels != NO_ROW) & ~is_crowd
         return counts
 

@@ -23,7 +23,6 @@ class _Unchosen(int):
 
 
 DATA, SCRATCH = "{data}", "{tmp}"
-DEVICES = ("auto", "cpu", "cuda")
 DEFAULT_RANKS = 2
 DEFAULT_BATCH_SIZE = _Unchosen(2)
 DEFAULT_TIMEOUT = 120.0
@@ -51,7 +50,7 @@ class SmokeOptions:
     """The interpreter for `model`, if it is not dsguard's."""
 
     def __post_init__(self) -> None:
-        from dsguard.core.options import at_least, one_of
+        from dsguard.core.options import DEVICES, at_least, one_of
 
         object.__setattr__(self, "device", one_of("--device", self.device, DEVICES))
         at_least("--ranks", self.ranks, 1)

@@ -1,0 +1,1 @@
+"""Comparing labels with pixels. `stage.py` gives the order, and docs/auditing.md the method."""
