@@ -14,7 +14,7 @@ from dsguard.auditing.findings import Outcome
 from dsguard.auditing.fitting import Fits, fits_of
 from dsguard.auditing.grids import Grids
 from dsguard.auditing.placing import Judge
-from dsguard.auditing.probes import FOLDS, folds_of
+from dsguard.auditing.probes import LEAST_IMAGES, folds_of
 from dsguard.auditing.renumbering import renumbering
 from dsguard.auditing.samples import Sample, by_split, teachers_among, without_splits
 from dsguard.core.columns import BoolArray, Rows
@@ -47,7 +47,7 @@ class ModelAudit:
         self._context, self._samples, self._outcome, self._progress = context, samples, outcome, progress
         if (folds := folds_of(context, samples)) is None:
             raise UsageError(
-                f"an audit learns from the dataset's own labels, and needs at least {FOLDS} different images. "
+                f"an audit learns from the dataset's own labels, and needs at least {LEAST_IMAGES} different images. "
                 "With --predictions it needs fewer"
             )
         self._folds: Rows = folds

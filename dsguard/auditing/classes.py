@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import expit
 
 from dsguard.auditing.arrays import Array, unit
 from dsguard.auditing.findings import Suspicion
@@ -14,8 +15,9 @@ from dsguard.rules.suspicions import suspect_class
 LEAST_BOXES = 4
 _MOST_BOXES = 12_000  # that a probe is fitted on
 _AT_ONCE = 4096
-_PENALTY = 0.1
-_SHAPE_WEIGHT = 0.25
+_GAMMA, _PENALTY = 0.7, 0.05
+_SHAPE_WEIGHT = 0.35
+_TELLING_LEAD = 0.7  # it scores one half
 _DOUBTED = 0.6  # a label that another class leads by this much is left out of the next fit
 _REFITS = 2
 
@@ -40,11 +42,12 @@ class ClassProbe:
         self._cuts, self._mean = cuts, vectors.mean(axis=0, dtype=np.float32)
         self._spread = vectors[:, -2:].std(axis=0, dtype=np.float32).clip(0.1) / _SHAPE_WEIGHT
         self.classes, own = np.unique(labels, return_inverse=True)
-        self._kernel = Kernel(scaled := self._scaled(vectors))
+        self._kernel = Kernel(scaled := self._scaled(vectors), _GAMMA)
         likeness, is_own = self._kernel.likeness(scaled), own[:, None] == np.arange(len(self.classes))
         is_trusted = np.ones(len(labels), bool)
         for _ in range(refits + 1):
-            self._probe = Probe(self._kernel, likeness[is_trusted], is_own[is_trusted], folds[is_trusted], _PENALTY)
+            lesson = likeness[is_trusted], is_own[is_trusted], folds[is_trusted]
+            self._probe = Probe(self._kernel, *lesson, _PENALTY, fits=FOLDS)
             scores = self._probe.held_out(likeness, folds)
             is_trusted = scores.max(axis=1) - scores[is_own] < _DOUBTED
         self.usual = np.array([np.quantile(scores[own == at, at], 0.7) for at in range(len(self.classes))]).clip(
@@ -82,6 +85,6 @@ def suspicions(probe: ClassProbe, rows: Rows, vectors: Array, labels: Rows, fold
     scores[own] = -np.inf
     # A class that the probe seldom recognises gives little cause for doubt when it is missed again.
     lead = scores.max(axis=1) - own_scores / usual + 0.3 * usual
-    chances = 1 / (1 + np.exp(-5 * (lead.clip(-3, 3) - 0.85)))
+    chances = expit(5 * (lead - _TELLING_LEAD))
     for row, chance, other in zip(rows, chances, probe.classes[scores.argmax(axis=1)], strict=True):
         yield Suspicion(suspect_class, row, chance, other)

@@ -17,6 +17,7 @@ _NEAR_A_CENTRE, _WORTH_PROPOSING = 0.15, 0.1  # heat
 _MOST_VOTERS, _MOST_PROPOSALS = 400, 100
 _VOTING_IOU, _SUPPRESSED_IOU = 0.55, 0.4
 _SHAKES = 8
+_GAMMA = 1.0
 _CELLS = (-0.3, 0, 1 / 3, 2 / 3, 1, 1.3)  # the outer ones show whether the object goes on beyond the box
 _CORE = (0.1, 0.9)
 _CELL_CHANNELS = 24
@@ -77,7 +78,7 @@ class _Proposer:
     def __init__(self, grids: Grids, teachers: Sequence[Sample], folds: Rows) -> None:
         lessons = (_lesson(each, grids(each), folds[each.row], _PATCHES / len(teachers)) for each in teachers)
         whole = _Lesson(*map(np.concatenate, zip(*lessons, strict=True)))
-        self._kernel = kernel = Kernel(whole.vectors, whole.maps[:, 1] ** 2 + 0.03)
+        self._kernel = kernel = Kernel(whole.vectors, _GAMMA, whole.maps[:, 1] ** 2 + 0.03)
         likeness, near = kernel.likeness(whole.vectors), whole.offset_weights > 0
         self._maps = Probe(kernel, likeness, whole.maps, whole.folds, 1, whole.weights)
         offsets, weights = whole.offsets[near], whole.offset_weights[near]
@@ -104,7 +105,7 @@ class Finder:
         self._folds, self._propose = folds, _Proposer(grids, teachers, folds)
         examples = (self._examples(each, grids(each), _BOXES // len(teachers)) for each in teachers)
         vectors, closeness, example_folds = map(np.concatenate, zip(*examples, strict=True))
-        self._kernel = Kernel(vectors)
+        self._kernel = Kernel(vectors, _GAMMA)
         self._closeness = Probe(self._kernel, self._kernel.likeness(vectors), closeness[:, None], example_folds, 0.3)
 
     def _examples(self, sample: Sample, grid: Array, most: int) -> tuple[Array, Array, Rows]:

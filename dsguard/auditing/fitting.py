@@ -14,6 +14,7 @@ from dsguard.core.columns import Rows
 
 _PATCHES = 300  # of each image, to fit on
 _STRANGERS = 4
+_FITS = 5
 
 
 class Fits(NamedTuple):
@@ -31,7 +32,7 @@ def fits_of(split: Sequence[Sample], grids: Grids, folds: Rows, helper: Fits | N
     """
     chosen = spread([at for at, sample in enumerate(split) if len(sample.boxes)], MOST_IMAGES)
     views, ways = [grids(split[at]) for at in chosen], [read_each_way(split, at) for at in chosen]
-    own_folds, random = folds[[split[at].row for at in chosen]], np.random.default_rng(0)
+    own_folds, random = folds[[split[at].row for at in chosen]] % _FITS, np.random.default_rng(0)
 
     def masks(labels_of: int, image: int) -> Array:
         return np.column_stack([mask_of(boxes, views[image]) for boxes in ways[labels_of]])

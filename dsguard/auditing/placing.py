@@ -79,13 +79,18 @@ def _sight_evidence(sight: Sight) -> Array:
     return np.column_stack([sight.confidences, logit(sight.confidences.clip(0.01, 0.999))])
 
 
+def _ignored(sample: Sample, sight: Sight) -> Array:
+    inside = covered(sight.boxes, sample.ignored).sum(axis=1)
+    found: Array = np.maximum(inside, 2.5 * best(ious(sight.boxes, sample.ignored))).clip(0, 1)
+    return found
+
+
 def _unlabelled(sample: Sample, sight: Sight) -> Array:
     """For each seen box, how far no label accounts for it. A cup may lie within a table, but hardly within a cup."""
-    is_alike = sight.labels[:, None] == sample.labels
-    within = best(covered(sight.boxes, sample.boxes) ** 2 * np.where(is_alike, 0.85, 0.4))
-    ignored = np.maximum(covered(sight.boxes, sample.ignored).sum(axis=1), 2 * best(ious(sight.boxes, sample.ignored)))
-    apart = np.interp(best(ious(sight.boxes, sample.boxes)), (0.2, SAME_OBJECT), (1, 0))
-    found: Array = apart * (1 - within) * (1 - ignored.clip(0, 1))
+    is_alike, overlaps = sight.labels[:, None] == sample.labels, ious(sight.boxes, sample.boxes)
+    within = (covered(sight.boxes, sample.boxes) * np.where(is_alike, 1, 0.5)).sum(axis=1).clip(0, 1)
+    apart = np.interp(best(overlaps), (0.2, SAME_OBJECT), (1, 0))
+    found: Array = apart * (1 - 0.8 * within**2) * (1 - _ignored(sample, sight))
     return found
 
 
@@ -98,7 +103,7 @@ class Judge:
         for sample, sight in teachers:
             overlaps, evidence = ious(sight.boxes, sample.boxes), _sight_evidence(sight)
             labelled.append(evidence[best(overlaps) >= SAME_OBJECT])
-            unlabelled.append(evidence[_unlabelled(sample, sight) > 0.5])
+            unlabelled.append(evidence[(best(overlaps) < SAME_OBJECT) & (_ignored(sample, sight) < 0.5)])
             self._found += int((best(overlaps.T) >= SAME_OBJECT).sum())
             self._boxes += len(sample.boxes)
             if not len(sample.boxes):
@@ -121,7 +126,7 @@ class Judge:
 
     def suspicions(self, sample: Sample, sight: Sight) -> Iterator[Suspicion]:
         missing = (self._object.chance(_sight_evidence(sight), self._labelled_share) / self._ceiling).clip(0, 1)
-        missing = np.sqrt(missing * sight.confidences) * _unlabelled(sample, sight)
+        missing = missing * _unlabelled(sample, sight)
         if len(sample.boxes):
             yield Suspicion(
                 suspect_pairing, sample.row, self._image.chance(_image_evidence(sample, sight), _FAULT_RATE)[0]
