@@ -8,12 +8,16 @@ from dsguard.api.arguments import Defaults, Workers, require_paths
 from dsguard.api.dataset import Dataset, Loaded, with_chosen_classes
 from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin, parse_class_choice
 from dsguard.api.sources import Source, opened, place_of, require_sources
+from dsguard.auditing.options import AuditOptions
 from dsguard.checking.inspection import run_rules
+from dsguard.core.errors import UsageError
 from dsguard.core.options import CheckOptions, PathLike, ReadOptions
 from dsguard.core.report import Report
+from dsguard.core.wording import listed
 from dsguard.loading import load_dataset
 from dsguard.loading.changes import require_unchanged
 from dsguard.output.html.page import page_for
+from dsguard.rules import RULES
 from dsguard.smoke.options import SmokeOptions
 
 
@@ -38,6 +42,7 @@ def check(
     ignore: RuleNames | None = None,
     strict: bool | None = None,
     baseline: BaselineFile | None = None,
+    decisions: PathLike | None = None,
     max_findings: int | None = None,
     html: PathLike | None = None,
     smoke: bool = False,
@@ -56,7 +61,11 @@ def check(
     defaults = Defaults(config)
     read = defaults.reading(format, images, labels_only, voc_origin, encoding, box_layout, cache)
     options = defaults.training(defaults.classes(classes, map, drop_unlisted), target, train_size, num_classes)
-    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline)
+    options = defaults.rules(defaults.listing(options, max_findings), select, ignore, strict, baseline, decisions)
+    if options.selected and not smoke and all(RULES[name].needs_audit for name in options.selected):
+        raise UsageError(
+            f"only `dsguard audit` looks for {listed(sorted(options.selected))}, so nothing would be checked"
+        )
     workers = defaults.workers(jobs, scheduler, progress)
     run = defaults.run(path, read, options, task, trainer_config, train_size)
     return run_check(*run, workers, SmokeOptions().as_configured(run.options.trainer_config) if smoke else None, html)
@@ -67,23 +76,29 @@ def run_check(
     read: ReadOptions,
     options: CheckOptions,
     workers: Workers,
-    smoke: SmokeOptions | None,
+    stage: SmokeOptions | AuditOptions | None,
     html: PathLike | None,
 ) -> Report:
-    """The check, then the smoke stage and the page if they are wanted. No worker outlives the part that it serves."""
+    """The check, then the smoke stage or the audit, and the page. No worker outlives the part that it serves."""
     require_paths(local=True, html=html)
-    if smoke:
-        smoke.require_packages()
+    if stage:
+        stage.require_packages()
     with page_for(html, place_of(path), read.images) as page:
         with workers.start() as runner:
             inspection = run_rules(opened(path, replace(read, target=options.target), runner), options, runner)
-        require_unchanged(inspection.data)
-        if smoke is None:
-            report = inspection.report()
-        else:
-            from dsguard.smoke.stage import run_smoke  # here, so that a plain check does not load the stage
+        # The stages are imported here, so that a plain check loads neither.
+        if isinstance(stage, AuditOptions):
+            from dsguard.auditing.stage import run_audit
 
-            report = run_smoke(inspection, smoke, runner.progress)
+            with workers._replace(scheduler=None).start() as runner:
+                inspection = run_audit(inspection, stage, read.cache, runner)
+        require_unchanged(inspection.data)
+        if isinstance(stage, SmokeOptions):
+            from dsguard.smoke.stage import run_smoke
+
+            report = run_smoke(inspection, stage, runner.progress)
+        else:
+            report = inspection.report()
         if page:
             with workers._replace(scheduler=None).start() as runner:
                 page.show_report(inspection, report, runner)

@@ -10,7 +10,17 @@ import numpy as np
 from dsguard.core import columns, limits
 from dsguard.core.columns import Rows
 from dsguard.core.dataset import Dataset
-from dsguard.core.edits import CountFromOne, Edit, MergeClass, Remove, SetBox, SetFileName, SetImageSize
+from dsguard.core.edits import (
+    AddBox,
+    CountFromOne,
+    Edit,
+    MergeClass,
+    Remove,
+    SetBox,
+    SetClass,
+    SetFileName,
+    SetImageSize,
+)
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import number
 from dsguard.formats.common import label_folders, xml
@@ -40,6 +50,17 @@ class _File:
         return (
             sum(self.put(owner, f"{holder}/{tag}", number(value)) for tag, value in zip(tags, values, strict=True)) > 0
         )
+
+    def add_object(self, name: str, box: Iterable[float]) -> None:
+        """Last, and indented as the file is."""
+        indent, last = self.root.text or "", self.root[-1:]
+        corners = dict(zip(BOX_TAGS, map(number, box), strict=True))
+        flags = {"pose": "Unspecified", "truncated": False, "difficult": False}
+        xml.add_field(self.root, "object", {"name": name, **flags, "bndbox": corners})
+        if last and indent.isspace():
+            self.root[-1].tail, last[0].tail = last[0].tail, indent
+            ET.indent(self.root[-1], indent.rpartition("\n")[2], level=1)
+        self.is_changed = True
 
     def count_from_one(self) -> bool:
         for minimum in (*self.root.iter("xmin"), *self.root.iter("ymin")):
@@ -86,17 +107,20 @@ class VocEditor(Editor):
     @cached_property
     def _merges_made(self) -> set[MergeClass]:
         """All are made at once, or else a file with many spellings would be parsed again for each."""
-        merges, made = (each for each in self.edits if isinstance(each, MergeClass)), set()
-        for row, merge in sorted((row, each) for each in merges for row in self.rows_of_class(each.old)):
-            file, position = self._object(row)
-            if file.put(file.objects[position], "name", merge.new):
-                made.add(merge)
-        return made
+        merges = (each for each in self.edits if isinstance(each, MergeClass))
+        objects = sorted((row, merge) for merge in merges for row in self.rows_of_class(merge.old))
+        return {merge for row, merge in objects if self.make(SetClass(row, merge.new))}
 
     def make(self, edit: Edit) -> bool:
         match edit:
             case MergeClass():
                 return edit in self._merges_made
+            case SetClass(row, name):
+                file, position = self._object(row)
+                return file.put(file.objects[position], "name", name)
+            case AddBox(image, name, corners):
+                self._file(image).add_object(name, self.stated(corners))
+                return True
             case SetBox(row, corners):
                 file, position = self._object(row)
                 return file.put_numbers(file.objects[position], "bndbox", BOX_TAGS, self.stated(corners))
