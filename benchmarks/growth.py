@@ -43,6 +43,7 @@ CASES = [
     Case(shapes.coco_file_per_clip, 50, _CHECK),
     Case(shapes.coco_file_per_clip, 50, "convert auto coco in out"),
     Case(shapes.coco_file_per_clip, 50, "stats in"),
+    Case(shapes.two_sets_of_clips, 25, _MERGE),
     Case(shapes.coco_file_per_clip, 50, "split in out"),
     Case(shapes.faulty_coco_file_per_clip, 50, f"{_CHECK} --target mmdet --html page.html"),
     Case(shapes.faulty_coco_file_per_clip, 50, _FIX),
@@ -58,6 +59,8 @@ CASES = [
     Case(shapes.cvat_task, 3000, f"{_CHECK} --labels-only"),
     Case(shapes.long_tracks, 1000, "convert auto cvat in out --labels-only"),
     Case(shapes.class_spellings, 2000, f"{_FIX} --labels-only"),
+    Case(shapes.spellings_in_one_image, 500, f"{_FIX} --labels-only"),
+    Case(shapes.page_in_two_formats, 500, f"{_CHECK} --labels-only"),
     Case(shapes.overlapping_sources, 300, _MERGE),
     Case(shapes.overlapping_sources, 300, _DIFF),
     Case(shapes.overlapping_sources, 300, _SPLIT),
@@ -105,9 +108,8 @@ def main() -> None:
         parser.error(f"there is no case {unknown[0]}")
     for case in map(cases.get, names):
         (seconds, memory), (more_seconds, more_memory) = _cost(case, case.size), _cost(case, 10 * case.size)
-        print(
-            f"{case.name:40} {seconds:5.1f} s, then {more_seconds:5.1f} s; {memory:5.0f} MB, then {more_memory:5.0f} MB"
-        )
+        times = f"{seconds:5.1f} s, then {more_seconds:5.1f} s"
+        print(f"{case.name:40} {times}; {memory:5.0f} MB, then {more_memory:5.0f} MB", flush=True)
         if not (more_seconds <= _MOST_GROWTH * seconds < math.inf and more_memory <= case.most_memory_growth * memory):
             too_fast.append(case.name)
     sys.exit(f"these grow too fast: {' '.join(too_fast)}" if too_fast else 0)

@@ -74,6 +74,11 @@ def folder_per_clip(root, n):
         put(root / f"labels/{stem}.txt", ROW)
 
 
+def two_sets_of_clips(root, n):
+    coco_file_per_clip(root / "a", n)
+    coco_file_per_clip(root / "b", n + 2)
+
+
 def _yolo_clips(root, n, row=ROW):
     for i in range(n):
         put(root / f"clip{i}/images/0.jpg", jpeg(i))
@@ -164,6 +169,19 @@ def class_spellings(root, n):
     names = [f"Product {i // 2}" if i % 2 else f"product_{i // 2}" for i in range(n)]
     records = [{"image_id": i + 1, "category_id": i + 1} for i in range(n)]
     coco(root / "train.json", [f"{i}.jpg" for i in range(n)], records, names=names)
+
+
+def spellings_in_one_image(root, n):
+    start, end = VOC.index("<object>"), VOC.index("</annotation>")
+    names = (name for i in range(n) for name in (f"Product {i}", f"product_{i}"))
+    objects = "".join(VOC[start:end].replace(">a<", f">{name}<") + "\n" for name in names)
+    put(root / "Annotations/0.xml", VOC[:start] + objects + VOC[end:])
+
+
+def page_in_two_formats(root, n):
+    """Lines of text, which all start at one margin. The YOLO copy has them from the last to the first."""
+    coco(root / "train.json", ["1.jpg"], [{"bbox": [0, 10 * i, 100, 8]} for i in range(n)], (100, 10 * n))
+    put(root / "labels/1.txt", "".join(f"0 0.5 {(i + 0.4) / n} 1 {0.8 / n}\n" for i in reversed(range(n))))
 
 
 def _pictures(root, seeds):

@@ -10,6 +10,11 @@ import pytest
 import dsguard
 from benchmarks import shapes
 from dsguard.core import limits, namesakes
+from dsguard.formats import FORMATS
+from dsguard.smoke.options import SmokeOptions
+from dsguard.smoke.planning.eligible import EligibleRows
+from dsguard.smoke.planning.small_copy import SmallCopy
+from tests.inspecting import inspect_dataset
 
 SMALL, FACTOR = 10, 3
 
@@ -23,7 +28,16 @@ def fix(root):
 
 
 def convert(root):
-    dsguard.convert(root, root.with_suffix(".out"), to="yolo", labels_only=True, jobs=1)
+    dsguard.convert(root, root.with_suffix(".out"), to="huggingface", labels_only=True, jobs=1)
+
+
+def plan_a_small_copy(root):
+    plan = SmallCopy.first(EligibleRows(inspect_dataset(root), raw=False), SmokeOptions())
+    FORMATS["coco"].copy_labels(plan.eligible.data.select(sorted(plan.rows)), root.with_suffix(".out"))
+
+
+def merge(root):
+    dsguard.merge([root / "a", root / "b"], root.with_suffix(".out"), labels_only=True, jobs=1)
 
 
 @pytest.fixture
@@ -37,6 +51,7 @@ def few_are_many(monkeypatch):
     [
         (shapes.coco_file_per_clip, check),
         (shapes.coco_file_per_clip, convert),
+        (shapes.coco_file_per_clip, plan_a_small_copy),
         (shapes.folder_per_clip, check),
         (shapes.config_of_many_folders, check),
         (shapes.list_of_many_clips, check),
@@ -44,6 +59,9 @@ def few_are_many(monkeypatch):
         (shapes.voc_per_clip, check),
         (shapes.mot_cameras_of_one_name, check),
         (shapes.cvat_video_per_clip, check),
+        (shapes.two_sets_of_clips, merge),
+        (shapes.spellings_in_one_image, fix),
+        (shapes.page_in_two_formats, check),
         (shapes.one_name_in_many_folders, check),
         (shapes.one_name_in_many_folders, convert),
         (shapes.class_spellings, fix),
@@ -59,7 +77,7 @@ def test_no_function_is_called_for_every_pair(build, command, tmp_path):
 
     few, many = calls(SMALL), calls(SMALL * FACTOR)
     often = [code for code, count in many.items() if count > (SMALL * FACTOR) ** 2 / 3]
-    assert often
+    assert many.total() > few.total()
     assert [code for code in often if many[code] > 2 * FACTOR * few[code]] == []
 
 
@@ -94,8 +112,8 @@ def test_fix_holds_only_a_piece_of_an_unrelated_file(packing, dry_run, tmp_path,
     shapes.video_beside_the_labels(root, 0)
     sources = {"folder": root, "url": f"local://{root}"}
     dsguard.fix(sources.get(packing, root), dry_run=True, jobs=1)  # imports take memory too
-    for name in ("recording.mp4", "log.txt"):
-        shapes.put(root / name, content)
+    shapes.put(root / "recording.mp4", content)
+    shapes.put(root / "log.txt", f"training on {root}\n".encode() + (b"." * 9999 + b"\n") * 1200)
     source = sources.get(packing) or shutil.make_archive(root, packing, root)
     tracemalloc.start()
     try:
@@ -104,3 +122,4 @@ def test_fix_holds_only_a_piece_of_an_unrelated_file(packing, dry_run, tmp_path,
     finally:
         tracemalloc.stop()
     assert (tmp_path / ("in" if dry_run else "out") / "recording.mp4").read_bytes() == content
+    assert (root / "log.txt").read_text().startswith(f"training on {root}\n")

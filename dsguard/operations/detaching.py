@@ -2,6 +2,8 @@
 
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -19,19 +21,24 @@ def point_at_copy(source: Dataset, root: Path, destination: Path) -> Iterator[Ch
     if not os.path.isdir(source.root):
         return
     names = sorted({os.path.abspath(source.root), os.path.realpath(source.root)}, key=len, reverse=True)
-    either = b"|".join(re.escape(os.fsencode(name)) for name in names)
+    encoded = list(map(os.fsencode, names))
+    either = b"|".join(map(re.escape, encoded))
     pattern, new = re.compile(rb"(?<![\w./-])(?:%b)(?![^/\s'\",\]])" % either), os.fsencode(destination.absolute())
     label_files = set(columns.codes(source.images["file"])[1]).difference(source.inventory.split_lists)
     for path in (path for paths in source.inventory.listing.paths(*CONFIG_SUFFIXES).values() for path in paths):
         if path in label_files or not (file := root / path).is_file() or file.stat().st_size > limits.WHOLE_FILE_BYTES:
             continue
-        if _holds(file, pattern) and (first := pattern.search(content := file.read_bytes())):
-            file.write_bytes(pattern.sub(lambda _: new, content))
-            line = content.count(b"\n", 0, first.start()) + 1
+        mentions = ((at, text) for at, text in enumerate(_lines(file), 1) if any(name in text for name in encoded))
+        if line := next((at for at, text in mentions if pattern.search(text)), None):
+            with tempfile.TemporaryFile(dir=root) as edited:
+                edited.writelines(pattern.sub(lambda _: new, text) for text in _lines(file))
+                edited.seek(0)
+                with file.open("wb") as copy:
+                    shutil.copyfileobj(edited, copy)
             yield Change(broken_path.name, "pointed at the copy", "it names the source's folder", path, line, None)
 
 
-def _holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
-    """Line by line, since it may be a log of any size."""
+def _lines(file: Path) -> Iterator[bytes]:
+    """It may be a log of any size."""
     with file.open("rb") as lines:
-        return any(map(pattern.search, iter(partial(lines.readline, limits.LINE_BYTES), b"")))
+        yield from iter(partial(lines.readline, limits.LINE_BYTES), b"")
