@@ -142,7 +142,7 @@ class Context:
     @cached_property
     def keeps_its_image(self) -> BoolArray:
         """The annotations that count when a target looks for images with no box."""
-        is_crowd = self.data.is_crowd & (not (self.target and self.target.keepsimages_of_crowds))
+        is_crowd = self.data.is_crowd & (not (self.target and self.target.keeps_images_of_crowds))
         counts: BoolArray = (self.labelling.labels != NO_ROW) & ~is_crowd
         return counts
 
