@@ -101,7 +101,7 @@ def _matches(
             *([(start + step) // (2 * tolerance) for step in (-tolerance, tolerance)] for start in box[:2])
         )
         near = ((each, other, square) for square in squares for other, each in free.get(square, {}).items())
-        gaps = ((max(abs(a - b) for a, b in zip(box, each, strict=True)), each, *rest) for each, *rest in near)
+        gaps = ((max(abs(a - b) for a, b in zip(box, each[0], strict=True)), *each) for each in near)
         if (best := min(gaps, default=None)) and best[0] <= tolerance:
             _, _, other, square = best
             matched.append((row, other))
