@@ -51,8 +51,9 @@ def stats(
     ):
         data = opened(path, replace(read, target=options.target), runner)
         # Beyond that, a target only sets the training size.
-        statistics = describe_unchecked(data, replace(options, target=None))
+        options = replace(options, target=None)
+        statistics = describe_unchecked(data, options)
         require_unchanged(data)
         if page:
-            page.show_statistics(statistics)
+            page.show_statistics(data, options, statistics, runner)
     return statistics

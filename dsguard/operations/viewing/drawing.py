@@ -33,8 +33,13 @@ def picture_of(data: Dataset, row: int) -> Image.Image:
         return eight_bit(image).convert("RGB")
 
 
+def hue_of(label: int) -> float:
+    """A class's, from 0 to 1."""
+    return label * _GOLDEN_ANGLE % 1
+
+
 def _colour(label: int) -> tuple[int, int, int]:
-    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(label * _GOLDEN_ANGLE % 1, 0.65, 1))
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue_of(label), 0.65, 1))
     return _GREY if label == columns.NO_ROW else (red, green, blue)
 
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from functools import partial
 from itertools import islice
 
 from dsguard.core.dataset import Dataset
@@ -12,8 +11,9 @@ from dsguard.core.report import Subject
 from dsguard.core.round_robin import round_robin
 from dsguard.core.schemas import TableName
 from dsguard.operations.comparing.diff import Compared
-from dsguard.output.html.figures import Figure, Illustrator
-from dsguard.output.html.pictures import Cut, embed
+from dsguard.output.html.figures import Figure
+from dsguard.output.html.illustrator import Illustrator
+from dsguard.output.html.pictures import Cut, embed_all
 from dsguard.output.html.subjects import Facets
 from dsguard.parallel import Runner
 from dsguard.rules.context import Context
@@ -43,15 +43,11 @@ def cards_of(
 
 def _illustrate(cards: list[Card], at: int, side: str, data: Dataset, runner: Runner) -> dict[Cut, str]:
     illustrator, drafts = Illustrator(data, Facets(data), Context(data, CheckOptions()).scene), []
-    cuts: defaultdict[str, dict[Cut, None]] = defaultdict(dict)
     for card in cards:
         subject = card.subjects[at]
         if subject and subject.table != TableName.CATEGORIES and illustrator.can_draw(subject):
-            drafts.append((card, figure := illustrator.figures(subject)[0]))
-            if figure.cut:
-                cuts[figure.cut.path][figure.cut] = None
-    results = runner.map(partial(embed, data.source.storage), list(map(list, cuts.values())), "Drawing pictures")
-    urls = {cut: url for each in results for cut, url in each.items()}
+            drafts.append((card, illustrator.figures(subject)[0]))
+    urls = embed_all(data.source.storage, (figure.cut for _, figure in drafts if figure.cut), runner)
 
     def own(cut: Cut) -> Cut:
         """The two sides may have different pictures under one path."""

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dsguard.core.columns import Floats
+from dsguard.core.columns import Floats, Rows
 
 FIGURE_WIDTH = 1000
 """In a figure's own units, whatever it shows."""
@@ -73,11 +73,15 @@ def segments(ends: Floats, view: Rect) -> str:
     return "".join("M{} {}L{} {}".format(*line) for line in seen.reshape(-1, 4).tolist())
 
 
-def outlines(boxes: Floats, view: Rect) -> str:
-    """One SVG path for all of the boxes that `view` shows, of which there can be many. Each row holds four corners."""
+def in_sight(boxes: Floats, view: Rect) -> Rows:
+    """The boxes that `view` shows, of which there can be many, in its figure's units. Each row holds four corners."""
     margin, height = FIGURE_WIDTH / 10, view.seen_in(view).height
     seen = (boxes - [view.x0, view.y0, view.x0, view.y0]) / view.width * FIGURE_WIDTH
     low, high = np.minimum(seen[:, :2], seen[:, 2:]), np.maximum(seen[:, :2], seen[:, 2:])
     is_in_sight = ((high >= 0) & (low <= [FIGURE_WIDTH, height])).all(axis=1)
-    rows = seen[is_in_sight].clip(-margin, FIGURE_WIDTH + margin).round().astype(int)
-    return "".join(map(_outline, *rows.T.tolist()))
+    return np.hstack([low, high])[is_in_sight].clip(-margin, FIGURE_WIDTH + margin).round().astype(int)
+
+
+def outlines(boxes: Rows) -> str:
+    """One SVG path for all of them."""
+    return "".join(map(_outline, *boxes.T.tolist()))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from dsguard.checking.inspection import Inspection
 from dsguard.core.dataset import Dataset
-from dsguard.core.options import PathLike
+from dsguard.core.options import CheckOptions, PathLike
 from dsguard.core.report import Report
 from dsguard.core.statistics import Statistics
 from dsguard.output.html.file import PageFile
@@ -35,10 +35,10 @@ class Page:
 
         self.content = diff_page(self.name, old, new, compared, runner)
 
-    def show_statistics(self, statistics: Statistics) -> None:
+    def show_statistics(self, data: Dataset, options: CheckOptions, statistics: Statistics, runner: Runner) -> None:
         from dsguard.output.html.rendering import statistics_page
 
-        self.content = statistics_page(self.name, statistics)
+        self.content = statistics_page(self.name, data, options, statistics, runner)
 
 
 @contextmanager

@@ -4,7 +4,9 @@ import base64
 import io
 import math
 import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from PIL import Image, ImageOps, features
@@ -13,6 +15,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.files import Storage
 from dsguard.images.decoding import eight_bit, open_image
 from dsguard.output.html.geometry import Rect
+from dsguard.parallel import Runner
 
 LINKED_FROM_OUTSIDE = "The image is a link that leads out of the dataset. It is shown if --images names its folder"
 _WHOLE_PIXELS = 560 * 420
@@ -29,11 +32,13 @@ class Cut(NamedTuple):
     whole: Rect
     is_rotated: bool
     """By EXIF."""
+    longest_side: int = _LONGEST_SIDE
+    """Of its picture."""
 
     @property
     def scale(self) -> float:
         pixels = _WHOLE_PIXELS if self.part == self.whole else _CROP_PIXELS
-        return min(1, math.sqrt(pixels / (self.part.width * self.part.height)), _LONGEST_SIDE / self.part.long_side)
+        return min(1, math.sqrt(pixels / (self.part.width * self.part.height)), self.longest_side / self.part.long_side)
 
 
 def why_not_shown(data: Dataset, row: int) -> str | None:
@@ -46,6 +51,19 @@ def why_not_shown(data: Dataset, row: int) -> str | None:
     if damage is not None or digest is None:
         return "The image does not decode in full" if damage else "The image is too large to decode"
     return LINKED_FROM_OUTSIDE if data.links_outside([path]) else None
+
+
+def by_image(cuts: Iterable[Cut]) -> list[list[Cut]]:
+    """The tasks for `embed`, in the order in which their images come."""
+    by_path: defaultdict[str, dict[Cut, None]] = defaultdict(dict)
+    for cut in cuts:
+        by_path[cut.path][cut] = None
+    return list(map(list, by_path.values()))
+
+
+def embed_all(storage: Storage, cuts: Iterable[Cut], runner: Runner) -> dict[Cut, str]:
+    results = runner.map(partial(embed, storage), by_image(cuts), "Drawing pictures")
+    return {cut: url for each in results for cut, url in each.items()}
 
 
 def embed(storage: Storage, cuts: Sequence[Cut]) -> dict[Cut, str]:

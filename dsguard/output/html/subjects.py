@@ -56,6 +56,7 @@ class Facets:
         names = [name for image in images if image != NO_ROW for name in self.splits_of_image(image)]
         return tuple(dict.fromkeys(names or self._splits_of_file.get(finding.file, [])))
 
-    def classes(self, subject: Subject | None) -> tuple[str, ...]:
+    def classes(self, finding: Finding, subject: Subject | None) -> tuple[str, ...]:
         names = [self.class_of(subject.table, row) for row in rows_of(subject)] if subject else []
+        names += [finding.suggestion.class_name] if finding.suggestion else []
         return tuple(dict.fromkeys(filter(None, names)))

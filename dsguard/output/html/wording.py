@@ -18,16 +18,28 @@ class Verdict(NamedTuple):
     meaning: str
 
 
-def verdict(report: Report) -> Verdict:
+def verdict(report: Report, is_audit: bool) -> Verdict:
     summary, counts = report.summary, totals(report.summary)
     advice = f"{sentence}." if (sentence := fixable(report)) else ""
+    passed, failed = ("Audit passed", "Audit failed") if is_audit else ("Passed", "Failed")
     if summary.errors:
-        return Verdict("error", "Failed", counts, f"Errors crash or corrupt training. {advice}")
+        return Verdict("error", failed, counts, f"Errors crash or corrupt training. {advice}")
     if not report.ok:
-        return Verdict("error", "Failed", counts, f"With --strict, warnings fail too. {advice}")
+        return Verdict("error", failed, counts, f"With --strict, warnings fail too. {advice}")
     if summary.warnings:
-        return Verdict("warning", "Passed", counts, f"Warnings are probably mistakes. {advice}")
-    return Verdict("pass", "Passed", counts, advice)
+        return Verdict("warning", passed, counts, f"Warnings are probably mistakes. {advice}")
+    return Verdict("pass", passed, counts, advice)
+
+
+def subject_of(report: Report, is_audit: bool) -> str:
+    """What the page describes, where that is not a plain check of the dataset."""
+    if is_audit:
+        return "An audit also compares the labels with the pictures, and ranks its suspicions for a person to review."
+    if report.changes is None:
+        return ""
+    if report.root is None:
+        return "This is a dry run: nothing was written. The page shows what a repair would leave."
+    return "This is the repaired copy."
 
 
 def repairs(report: Report) -> Counter[tuple[str, str]]:

@@ -8,12 +8,13 @@ from PIL import Image, ImageChops, ImageStat
 
 from dsguard.core.classes import ClassChoice
 from dsguard.core.options import CheckOptions, ReadOptions
-from dsguard.output.html import figures, listing
+from dsguard.output.html import illustrator, listing
 from dsguard.output.html.geometry import Rect
 from dsguard.parallel import Runner
 from dsguard.storage import LocalStorage
 from tests import builders as b
 from tests.inspecting import inspect_dataset
+from tests.output.html.suspecting import suspected
 
 NOTHING_LISTED = ClassChoice(["dog"])
 TINY = b.annotation(bbox=[100, 70, 0, 4], area=1)
@@ -67,7 +68,8 @@ def test_the_offending_box_is_drawn_on_its_image(fmt, change, rule, box, tmp_pat
     entry = entry_of(found, rule)
     [figure] = entry.figures
     assert marks_in_pixels(figure) == {"offender": box}
-    assert (figure.other_boxes.count("Z"), entry.splits) == (1, ("train",))
+    assert ([name.boxes.name for name in figure.names], entry.splits) == (["car"], ("train",))
+    assert [path.count("Z") for _, path in figure.other_boxes] == [1]
     assert looks_like(found.pictures[figure.cut], b.picture(3))
 
 
@@ -90,14 +92,29 @@ def test_exif_rotation_is_applied(tmp_path):
 @pytest.mark.parametrize(
     ("fmt", "change", "rule", "captions"),
     [
-        ("coco", b.copy(b.JPEG, "images/val/img_007.jpg"), "split-leak", ["val · img_007", "train · img_003"]),
-        ("voc", b.add("ImageSets/Main/test.txt", "img_003\n"), "split-leak", ["test · img_003", "train · img_003"]),
-        ("yolo", b.copy("images/train/img_000.jpg", b.JPEG), "duplicate-image", ["train · img_003", "train · img_000"]),
+        (
+            "coco",
+            b.copy(b.JPEG, "images/val/img_007.jpg"),
+            "split-leak",
+            ["val · images/val/img_007", "train · images/train/img_003"],
+        ),
+        (
+            "voc",
+            b.add("ImageSets/Main/test.txt", "img_003\n"),
+            "split-leak",
+            ["test · JPEGImages/img_003", "train · JPEGImages/img_003"],
+        ),
+        (
+            "yolo",
+            b.copy("images/train/img_000.jpg", b.JPEG),
+            "duplicate-image",
+            ["train · images/train/img_003", "train · images/train/img_000"],
+        ),
         (
             "yolo",
             b.add("images/val/img_007.jpg", b.picture(3).resize((640, 640))),
             "near-duplicate-leak",
-            ["val · img_007", "train · img_003"],
+            ["val · images/val/img_007", "train · images/train/img_003"],
         ),
     ],
 )
@@ -134,7 +151,7 @@ def test_a_box_that_cannot_be_drawn_says_so(box, note, tmp_path):
 
 
 def test_a_crowded_image_says_how_many_boxes_are_drawn(tmp_path, monkeypatch):
-    monkeypatch.setattr(figures, "_MOST_OTHER_BOXES", 1)
+    monkeypatch.setattr(illustrator, "_MOST_OTHER_BOXES", 1)
     found = listed(b.build("coco", tmp_path, b.image(width=200)))
     assert entry_of(found, "size-mismatch").figures[0].notes == ["Boxes drawn: 1 of 2"]
 
@@ -195,3 +212,35 @@ def test_pictures_stay_within_their_bytes_and_are_shared(tmp_path, monkeypatch):
     found = listed(root, NOTHING_LISTED)
     assert 10_000 < sum(map(len, found.pictures.values())) <= 20_000
     assert group_of(found, "unlisted-class").undrawn > 0
+
+
+def audited(root):
+    inspection = suspected(inspect_dataset(root))
+    return listing.list_findings(inspection.context, inspection.report().sections, lambda _: 1, Runner(1))
+
+
+def test_a_suggestion_is_drawn_and_a_small_one_gets_a_close_up(tmp_path):
+    found = audited(b.build("coco", tmp_path))
+    relabelled = group_of(found, "suspect-class").entries[1].figures[0]
+    assert [(mark.kind, mark.label) for mark in relabelled.marks] == [
+        ("offender", "bicycle"),
+        ("suggested", "→ person"),
+    ]
+    missing = entry_of(found, "suspect-missing-box")
+    whole, close_up = missing.figures
+    assert (marks_in_pixels(whole)["suggested"], missing.classes) == ((70, 20, 78, 30), ("person",))
+    assert looks_like(found.pictures[close_up.cut], b.picture(5).crop(marks_in_pixels(whole)["close-up"]))
+    [paired] = entry_of(found, "suspect-pairing").figures
+    assert {(boxes.kind, boxes.name) for boxes, _ in paired.other_boxes} == {
+        ("by-class", "person"),
+        ("by-class", "car"),
+    }
+
+
+def test_a_ranking_keeps_its_order_and_loses_its_lowest_scores(tmp_path, monkeypatch):
+    root = b.build("coco", tmp_path, b.remove("images/val/img_006.jpg"))  # the likeliest has no picture
+    for most, scores in [(20, [0.63, 0.57, 0.51]), (6, [0.63, 0.57])]:
+        monkeypatch.setattr(listing, "MOST_LISTED", most)
+        assert [each.finding.score for each in group_of(audited(root), "suspect-class").entries] == pytest.approx(
+            scores
+        )

@@ -70,12 +70,16 @@ def test_a_run_that_fails_writes_no_page(data):
     assert os.listdir() == ["data"]
 
 
-@pytest.mark.parametrize(("destination", "file"), [("copy", "copy/page.html"), (None, "page.html")])
-def test_the_page_of_fix_is_on_the_copy(destination, file, data):
+@pytest.mark.parametrize(
+    ("destination", "file", "subject"), [("copy", "copy/page.html", "repaired copy"), (None, "page.html", "a dry run")]
+)
+def test_the_page_of_fix_is_on_the_copy(destination, file, subject, data):
     dsguard.fix(data, destination, dry_run=destination is None, classes="car,person", html=file)
     page = Path(file).read_text("utf-8")
-    assert all(text in page for text in ("repaired copy", "corners swapped: 1", "bicycle is not listed", "data:image/"))
+    assert all(text in page for text in (subject, "corners swapped: 1", "bicycle is not listed", "data:image/"))
     assert 'data-rule="inverted-box"' not in page
+    of_a_real_copy = ("repaired copy", "dsguard check copy --decisions", 'data-key="')
+    assert {text in page for text in of_a_real_copy} == {destination is not None}
 
 
 def test_a_page_of_the_dataset_is_kept_when_the_dataset_is_named_by_a_url(data):
