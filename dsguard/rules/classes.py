@@ -261,5 +261,5 @@ def rare_class(context: Context) -> Diagnostics:
     yield rare_class.annotations(
         first_of_each(labels, in_training & np.isin(labels, rare)),
         f"{{class}} has {{boxes}}, and the commonest class has {counts.max(initial=0):,}",
-        values={"boxes": lambda row: counted(int(counts[labels[row]]), "{box|boxes}")},
+        values={"boxes": lambda row: counted(int(counts[labels[row]]), "training {box|boxes}")},
     )

@@ -202,7 +202,7 @@ def trained_ignore_region(context: Context) -> Diagnostics:
     is_named = np.isin(labels, [at for at, name in enumerate(names) if _REGION_NAME.fullmatch(name)])
     named = trained & is_named & (context.target.trains_on_crowds | ~data.is_crowd)
     counts = np.bincount(labels[named], minlength=len(names))
-    values = {"boxes": lambda row: counted(int(counts[labels[row]]), "{box|boxes}")}
+    values = {"boxes": lambda row: counted(int(counts[labels[row]]), "training {box|boxes}")}
     message = "{class} is a class like the others, with {boxes}"
     yield trained_ignore_region.annotations(first_of_each(labels, named), message, values=values)
     if context.target.trains_on_crowds and data.is_crowd.any() and len(names) > 1:

@@ -100,7 +100,7 @@ def _refused_rle(context: Context, judged: BoolArray) -> Iterator[Diagnostic]:
     if context.target and context.target.needs_polygons and rows.any():
         setting, masks = (
             context.config.mask_format if context.config else None,
-            counted(int(rows.sum()), "{mask is|masks are}"),
+            counted(int(rows.sum()), "training {mask is|masks are}"),
         )
         message = f"the trainer takes polygons, and {masks} RLE, first at {_first_place(context, rows)}"
         remedy = f"Set {setting.key} to {setting.value}" if setting else "Set the trainer's mask format to bitmasks"

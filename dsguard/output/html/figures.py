@@ -12,7 +12,7 @@ from dsguard.output.html.pictures import Cut
 
 _IN_QUESTION = "offender", "suggested"
 _MOST_NAMES = 60
-_NAME_HEIGHT, _LETTER_WIDTH = 28, 14  # on a card, roughly, in a figure's units
+_NAME_HEIGHT, _LETTER_WIDTH = 36, 18  # on a card, roughly, in a figure's units
 _ASPECT_RATIOS = (1.2, 3.5)  # a figure is padded to lie between these, so that a row of them lines up
 # Fractions of the figure's longer side.
 _TINY, _THIN, _SMALL, MARGIN = 0.08, 0.01, 0.2, 0.03

@@ -80,7 +80,9 @@ class Illustrator:
         marks = []
         if suggestion:
             x, y, width, height = suggestion.bbox
-            marks.append(Mark("suggested", Rect(x, y, x + width, y + height), f"→ {suggestion.class_name}"))
+            is_new_class = not marked or self._naming.name_of(subject.row) != suggestion.class_name
+            label = f"{'→' if marked else '+'} {suggestion.class_name}" if is_new_class else ""
+            marks.append(Mark("suggested", Rect(x, y, x + width, y + height), label))
         return list(self._draw(image, self._facets.splits_of_image(image), marked, marks, is_judged_by_eye=True))
 
     def overview(self, image: int, shapes: Sequence[Mark] = (), remarks: Sequence[str] = ()) -> Figure:

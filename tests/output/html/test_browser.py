@@ -3,16 +3,20 @@
 import itertools
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import dsguard
+from dsguard.checking.decisions import read_decisions
+from dsguard.core.options import CheckOptions
 from dsguard.output.html.rendering import report_page
 from dsguard.parallel import Runner
 from tests import builders as b
 from tests.inspecting import inspect_dataset
 from tests.output.html.suspecting import suspected
+from tests.repair import deciding
 
 VISITS = itertools.count()
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\">'{{ 1 }}\u202e\x1b"
@@ -201,8 +205,8 @@ def test_statistics_sort_and_their_pictures_lead_somewhere(visit, page, tmp_path
     assert (len(texts(tab, "dialog .names bdi:visible")), tab.is_visible("dialog [data-step]")) == (2, False)
 
 
-def write_audit(root, file, **suspecting):
-    inspection = suspected(inspect_dataset(root), **suspecting)
+def write_audit(root, file, suspect=suspected, decisions=None):
+    inspection = suspect(inspect_dataset(root, options=CheckOptions(decisions=decisions and read_decisions(decisions))))
     report = inspection.report()
     b.put(file, report_page(root.name, inspection, report, Runner(1)))
     return json.loads(report.to_json())["findings"]
@@ -238,6 +242,8 @@ def test_a_review_by_keyboard_survives_a_reload_and_is_saved(visit, audit_page, 
     assert tab.locator(".repair").all_text_contents()[::2] == [
         f"If applied: {repair}" for repair in ("image removed with its labels", "class set to person", "box added")
     ]
+    assert tab.locator(".score").all_text_contents()[1:4] == ["score 0.63", "score 0.57", "score 0.51"]
+    assert tab.locator(".label").all_text_contents()[2:4] == ["bicycle→ person", "+ person"]
     press(tab, "a")  # only picks a card
     assert marks(tab) == "uuuuuu"
     press(tab, "k", "n", "a", "a", "u", "Control+k", "n", "Enter", "a", "p", "n", "k", "Escape")
@@ -247,6 +253,13 @@ def test_a_review_by_keyboard_survives_a_reload_and_is_saved(visit, audit_page, 
     decisions = [findings[at] | {"decision": decision} for at, decision in chosen]
     assert json.loads(saved(tab).read_text()) == {"schema_version": 1, "decisions": decisions}
     assert tab.inner_text("#marks .command") == "dsguard fix data data-fixed --decisions decisions.json"
+    report = dsguard.fix(audit_page.with_name("data"), tmp_path / "fixed", decisions=saved(tab))
+    before, after = set(b.expected_boxes()), set(b.boxes_of(dsguard.load(tmp_path / "fixed")))
+    assert (report.changes, before - after, after - before) == (
+        {"suspect-class": 1, "suspect-missing-box": 1},
+        {("train", "img_003", "bicycle", 93, 63, 130, 96)},
+        {("train", "img_003", "person", 93, 63, 130, 96), ("train", "img_005", "person", 70, 20, 78, 30)},
+    )
 
     choose(tab, mark="unmarked")
     tab.locator("[data-mark=keep]:visible").first.click()
@@ -255,9 +268,49 @@ def test_a_review_by_keyboard_survives_a_reload_and_is_saved(visit, audit_page, 
     assert marks(tab) == "kkauak"
 
 
+def test_fix_makes_the_marked_repair_alone_and_its_page_carries_the_review_on(visit, tmp_path):
+    faulty = [b.kitti_row("car", (5, 5, 5, 5)), b.kitti_row("car", (50, 40, 20, 60)), b.kitti_row("bus", (1, 1, 9, 9))]
+    root = b.build("kitti", tmp_path / "data", b.line(b.KITTI, 2, "".join(faulty)))
+    dsguard.check(root, classes=b.NAMES, html=tmp_path / "page.html")
+    tab = visit(tmp_path / "page.html")
+    unlisted = tab.locator("[data-rule=unlisted-class]")
+    assert unlisted.locator("[data-mark]").all_text_contents() == ["Keep"]
+    for rule, mark in [("empty-box", "apply"), ("inverted-box", "keep")]:
+        tab.dispatch_event(f"[data-rule={rule}] [data-mark={mark}]", "click")
+    dsguard.fix(root, tmp_path / "fixed", decisions=saved(tab), classes=b.NAMES, html=tmp_path / "fixed.html")
+    assert (tmp_path / "fixed" / b.KITTI).read_text() == (root / b.KITTI).read_text().replace(faulty[0], "")
+
+    press(visit(tmp_path / "fixed.html"), *"na")
+    assert (marks(tab), tab.inner_text(".advice")) == ("u", "This finding cannot be marked apply.")
+    press(tab, "k")
+    decisions = saved(tab)
+    assert [each["line"] for each in json.loads(decisions.read_text())["decisions"]] == [2, 3]
+    report = dsguard.check(tmp_path / "fixed", classes=b.NAMES, decisions=decisions)
+    assert (report.findings, report.summary.known) == ([], 2)
+
+
+def missing_boxes(*boxes):
+    found = [deciding.suspect("suspect-missing-box", "car", box) for box in boxes]
+    return lambda inspection: inspection.with_found([each(inspection.data) for each in found])
+
+
+def test_given_decisions_follow_their_objects_and_stale_ones_are_left_out(visit, audit_page, tmp_path):
+    root, boxes = audit_page.with_name("data"), [(0, 100, 20, 20), (60, 70, 20, 25), (130, 0, 20, 20)]
+    given = [each | {"decision": "apply"} for each in write_audit(root, tmp_path / "page.html", missing_boxes(*boxes))]
+    decisions = deciding.saved(tmp_path, *given, given[0] | {"fingerprint": "gone"})
+    # This audit ranks them otherwise, and does not find the last.
+    write_audit(root, tmp_path / "page.html", missing_boxes(boxes[1], boxes[0]), decisions)
+    tab = visit(tmp_path / "page.html")
+    assert (marks(tab), "leaves out 1 decision that no longer" in tab.inner_text("#review")) == ("aa", True)
+    press(tab, *"nk")
+    dsguard.fix(root, tmp_path / "fixed", decisions=saved(tab))
+    added = set(b.boxes_of(dsguard.load(tmp_path / "fixed"))) - set(b.expected_boxes())
+    assert {each[3:5] for each in added} == {(0, 100), (130, 0)}
+
+
 def test_marks_belong_to_one_dataset_and_one_suggestion(visit, audit_page, tmp_path):
     press(visit(audit_page), *"nkkkkkk")
-    write_audit(audit_page.with_name("data"), tmp_path / "again.html", name="car")
+    write_audit(audit_page.with_name("data"), tmp_path / "again.html", partial(suspected, name="car"))
     write_audit(b.build("coco", tmp_path / "data"), tmp_path / "twin.html")
     assert [marks(visit(tmp_path / name)) for name in ("again.html", "twin.html")] == ["kuuukk", "uuuuuu"]
 

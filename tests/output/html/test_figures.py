@@ -229,6 +229,7 @@ def test_a_suggestion_is_drawn_and_a_small_one_gets_a_close_up(tmp_path):
     missing = entry_of(found, "suspect-missing-box")
     whole, close_up = missing.figures
     assert (marks_in_pixels(whole)["suggested"], missing.classes) == ((70, 20, 78, 30), ("person",))
+    assert whole.marks[-1].label == "+ person"
     assert looks_like(found.pictures[close_up.cut], b.picture(5).crop(marks_in_pixels(whole)["close-up"]))
     [paired] = entry_of(found, "suspect-pairing").figures
     assert {(boxes.kind, boxes.name) for boxes, _ in paired.other_boxes} == {

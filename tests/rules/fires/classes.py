@@ -99,7 +99,9 @@ VARIANTS = {
     "unused-class": [
         note("yolo", b.config("nc: 3", ""), b.config("bicycle", "bicycle, bus"), at="data.yaml:4", says="bus")
     ],
-    "rare-class": [note("kitti", more_boxes(20), b.kitti("van"), at=f"{KITTI}:2", says="1 box", map={"van": "bus"})],
+    "rare-class": [
+        note("kitti", more_boxes(20), b.kitti("van"), at=f"{KITTI}:2", says="1 training box", map={"van": "bus"})
+    ],
     "unlisted-class": [
         error("coco", declare(id=4, name="Car"), b.annotation(category_id=4), at=ANNOTATION, classes=b.NAMES)
     ],

@@ -73,7 +73,7 @@ VARIANTS = {
         error("kitti", in_3d, b.line(KITTI, 2, "car 0 0 0 9 9 20 20 0 0 0 0 0 0 0\n"), at=f"{KITTI}:2", task="3d"),
         error("coco", every_mask([]), at=ANNOTATION, says="has no mask", task="segment"),
         error(
-            "coco", every_mask(box_rle()), at="annotations", says="1 mask is RLE", task="segment", target="detectron2"
+            "coco", every_mask(box_rle()), at="annotations", says="1 training mask", task="segment", target="detectron2"
         ),
         warning("coco", keypoints_everywhere(4), at="annotations", says="sigmas for 17", task="keypoints"),
         error("coco", keypoints_everywhere(17), b.without("annotations", "keypoints"), at=ANNOTATION, task="keypoints"),
@@ -84,7 +84,7 @@ VARIANTS = {
         with_config(error, DETECTRON2, keypoints_everywhere(17), at="NUM_KEYPOINTS", says="is 4", keypoints=4),
     ],
     "trained-ignore-region": [
-        error("voc", b.voc(name="ignored regions"), at=f"{XML}:7", says="1 box", target="yolox"),
+        error("voc", b.voc(name="ignored regions"), at=f"{XML}:7", says="1 training box", target="yolox"),
         error("coco", b.edit_json(as_crowds_of_every_class), at=f"{JSON}#/annotations/12", target="torchvision"),
     ],
     "bad-keypoints": [

@@ -19,7 +19,7 @@ function enlarge(owner) {
   dialog.querySelector("footer").replaceChildren(...all(".words", owner).map(copyOf), ...keys);
   for (const button of all("[data-step]", dialog)) button.hidden = !owner.matches("#findings .card");
   if (!dialog.open) dialog.showModal();
-  const subject = all("path.offender, path.suggested", stage).pop() ?? stage.firstChild;
+  const subject = all("path.offender, path.suggested", stage).pop() ?? stage.querySelector("path.casing") ?? stage.firstChild;
   subject?.scrollIntoView({ block: "nearest", inline: "center" });
 }
 

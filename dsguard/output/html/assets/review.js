@@ -8,15 +8,15 @@ const review = document.getElementById("review");
 const bar = document.getElementById("marks");
 const markable = findings.filter(({ card }) => card.dataset.key);
 const undoable = [];
-/** The decisions that the run was given, less those that a card shows as its mark. */
-let carried = [];
+/** The decisions that the run was given. */
+const given = JSON.parse(review?.dataset.given ?? "[]");
 let current = null;
 let isRefused = false;
 
 const markOf = (finding) => finding.mark[0];
 const canTake = (finding, mark) => Boolean(finding.card.querySelector(`[data-mark=${mark}]`));
 const storageKey = ({ card }) => `dsguard ${review.dataset.key} ${card.dataset.key}`;
-const sameFinding = ({ rule, fingerprint }) => `${rule} ${fingerprint}`;
+const givenFor = ({ card }) => given[card.dataset.given];
 const suggested = ({ suggestion }) => JSON.stringify([suggestion?.class, suggestion?.bbox]);
 
 function withStorage(use) {
@@ -70,34 +70,31 @@ function undo() {
 
 function loadMarks() {
   for (const finding of markable) {
-    showMark(finding, withStorage((storage) => storage.getItem(storageKey(finding))) ?? finding.given ?? UNMARKED);
+    showMark(finding, withStorage((storage) => storage.getItem(storageKey(finding))) ?? finding.givenMark ?? UNMARKED);
   }
   showProgress();
 }
 
 /** A given decision becomes its card's mark, unless the card shows another suggestion than the one decided on. */
 function readGiven() {
-  const given = new Map(JSON.parse(review.dataset.earlier).map((each) => [sameFinding(each), each]));
   for (const finding of markable) {
     finding.fields = JSON.parse(finding.card.dataset.finding);
-    const decision = given.get(sameFinding(finding.fields));
+    const decision = givenFor(finding);
     if (decision?.decision !== "apply") continue;
     if (suggested(decision) === suggested(finding.fields) && canTake(finding, "apply")) {
-      finding.given = "apply";
-      given.delete(sameFinding(decision));
+      finding.givenMark = "apply";
     } else {
       const note = Object.assign(document.createElement("p"), { className: "notes", textContent: OTHER_REPAIR });
       finding.card.querySelector(".choices").before(note);
     }
   }
-  carried = [...given.values()];
 }
 
 function decisions() {
   const marked = markable.filter((finding) => markOf(finding) !== UNMARKED);
   const own = marked.map((finding) => ({ ...finding.fields, decision: markOf(finding) }));
-  const replaced = new Set(own.map(sameFinding));
-  return [...carried.filter((each) => !replaced.has(sameFinding(each))), ...own];
+  const replaced = new Set([...marked, ...markable.filter((finding) => finding.givenMark)].map(givenFor));
+  return [...given.filter((each) => !replaced.has(each)), ...own];
 }
 
 function save({ target }) {
