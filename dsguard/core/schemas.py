@@ -61,6 +61,7 @@ IMAGES = pa.schema(
         "damage": TEXT,  # why it does not decode
         "digest": pa.int64(),  # a hash of the file's bytes
         "thumbnail": pa.large_binary(),  # THUMBNAIL_SIDE squared grey pixels, as displayed
+        "blank": pa.bool_(),  # it is one colour, but for noise
         "listed_path": TEXT,  # as a split's list gives it, from the root if its folder was found
         "near_match": TEXT,  # a file that was perhaps meant, when none was found
         "ambiguous_paths": TEXT,  # the images that its label file fits, when there are several

@@ -10,7 +10,7 @@ from dsguard.core.boxes import CXCYWH, BoxFormat
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import SourceLocation
 from dsguard.formats.base import Format, FormatMatch, Holds, Tree
-from dsguard.formats.common import collector, json_labels
+from dsguard.formats.common import box_layouts, collector, json_labels
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.json_labels import key_in, list_in, text_in
 from dsguard.formats.common.text import UnreadableError
@@ -65,10 +65,10 @@ def _read_image(gathered: Collector, place: SourceLocation, record: Any, split: 
 def _as_the_numbers_show(data: Dataset) -> Dataset:
     """A training script may set other units or another anchor, and the file does not say so."""
     x, y, width, height = numbers = np.array(data.stated_boxes)
-    if len(x) and (np.abs(numbers) <= 1).all() and (numbers % 1).any():
+    if box_layouts.are_fractions(numbers):
         data = data.with_annotations(**dict.fromkeys(schemas.CORNERS, [None] * len(x)))
         data = data.with_source(box_format=BoxFormat("cxcywh", normalised=True))
-        data = data.with_remarks("no number of a box is above 1, so they are read as fractions of the image's size")
+        data = data.with_remarks(box_layouts.READ_AS_FRACTIONS)
     if 4 * (early := int(((x < 0.4 * width) | (y < 0.4 * height)).sum())) > len(x):
         return data.with_remarks(
             f"x and y are read as the centre, as Create ML does by default, and {early:,} of {len(x):,} boxes then "

@@ -1,7 +1,6 @@
 """VisDrone: `annotations/` with a file for each image (DET), or for each folder of `sequences/` (VID and MOT)."""
 
 import json
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -31,7 +30,6 @@ _CATEGORIES = (
 _CLASSES = _CATEGORIES[1:-1]
 """The toolkits score no detection that falls on the first or the last category."""
 _IMAGES, _SEQUENCES, _RESULTS = "images", "sequences", "results"
-_NO_FOLDER = re.compile(r"(?!)")
 
 
 def _kind(head: bytes) -> str:
@@ -56,7 +54,7 @@ def detect(tree: Tree) -> FormatMatch:
     images, clips = by_kind.get(_IMAGES, {}), by_kind.get(_SEQUENCES, {})
     # Rows that were moved into MOTChallenge's folders are read as MOT.
     clips = {folder: paths for folder, paths in clips.items() if folded(base_name(folder) or tree.root_name) != "gt"}
-    found = label_folders.match_from(tree, images | clips, undecided, _NO_FOLDER, passed_over)
+    found = label_folders.match_from(tree, images | clips, undecided, None, passed_over)
     if images and clips:
         both = f"{min(images)} labels images and {min(clips)} labels sequences"
         return replace(found, ambiguity=f"{both}, which are two VisDrone datasets: give the folder of one as the path")

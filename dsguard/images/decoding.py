@@ -6,7 +6,7 @@ import struct
 import warnings
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import simplejpeg
@@ -24,6 +24,8 @@ _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
 _EXIF_TRANSPOSES = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 _SHORT_HEADER, _SCAN_HEADER = 2048, 14  # bytes
 _PNG_DEPTH = 24  # the byte that holds it
+_FLAT_RANGE, _FLAT_DEVIATION, _MOST_NOISE = 4, 0.6, 16  # grey levels
+_NOISE_SIDE = 4  # pixels that are averaged
 
 
 class ImageFacts(NamedTuple):
@@ -37,6 +39,7 @@ class ImageFacts(NamedTuple):
     damage: str | None = None
     digest: int | None = None
     thumbnail: bytes | None = None
+    blank: bool | None = None
     oddity: str | None = None
 
 
@@ -131,7 +134,31 @@ def _with_pixels(facts: ImageFacts, grey: Image.Image, content: bytes) -> ImageF
     thumbnail = grey.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, whole, reducing_gap=3)
     if facts.orientation in _EXIF_TRANSPOSES:
         thumbnail = thumbnail.transpose(_EXIF_TRANSPOSES[facts.orientation])
-    return facts._replace(digest=digest_of(content), thumbnail=thumbnail.tobytes())
+    is_blank = _is_flat(thumbnail, grey) and _is_blank(content, facts.mode or "")
+    return facts._replace(digest=digest_of(content), thumbnail=thumbnail.tobytes(), blank=is_blank)
+
+
+def _is_flat(thumbnail: Image.Image, grey: Image.Image) -> bool:
+    """It rules out nearly every picture, with what has been decoded already."""
+
+    def span(image: Image.Image) -> int:
+        darkest, brightest = cast(tuple[int, int], image.getextrema())
+        return brightest - darkest
+
+    is_even = span(thumbnail) <= _FLAT_RANGE and float(np.std(np.asarray(thumbnail))) <= _FLAT_DEVIATION
+    return is_even and span(grey) <= _MOST_NOISE * _NOISE_SIDE
+
+
+def _is_blank(content: bytes, mode: str) -> bool:
+    """A thumbnail loses small objects and colours. Noise reaches a few standard deviations, and an object far more."""
+    with open_image(content) as image:
+        if mode[0] in "IF" or mode.endswith(";16"):  # a thermal picture may use a hundredth of the range
+            pixels = np.asarray(image)
+            return bool((pixels == pixels[0, 0]).all())
+        width = image.width
+        image.draft(None, (width // _NOISE_SIDE or 1, image.height // _NOISE_SIDE or 1))  # JPEG averages as it decodes
+        small = eight_bit(image).reduce(max(_NOISE_SIDE * image.width // width, 1))
+    return all(np.ptp(band) <= min(2 + 12 * band.std(), _MOST_NOISE) for band in map(np.asarray, small.split()))
 
 
 def _with_orientation(facts: ImageFacts, image: Image.Image) -> ImageFacts:

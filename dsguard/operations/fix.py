@@ -145,7 +145,7 @@ class _Rounds:
             wanted = _wanted(inspection, self._unsafe, self._broken)
             repairs = [each for each in wanted if _is_allowed(each, options, self._unsafe)]
             applied, made = _fix_once(inspection, repairs, apply, earlier)
-        self._last = (inspection, applied) if inspection.decisions else None
+        self._last = (inspection, applied) if options.decisions else None
         return applied, made
 
 

@@ -47,6 +47,8 @@ def _files_covered(context: Context, found: Diagnostic) -> list[str]:
 def wrong_box_convention(context: Context) -> Diagnostics:
     """A file, or a folder of label files, is in another box format than it should be: xyxy, xywh or cxcywh, in pixels
     or normalised. The evidence is its masks, its areas, or boxes that fit their images only when read another way.
+    Where they fit either way, it is sizes that always pass their positions, or edges that fall exactly on the border.
+    The border also shows fractions that were all divided by the image's longer side.
 
     Every box is wrong, and most still look valid, so the model trains and learns nothing.
 

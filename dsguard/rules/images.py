@@ -9,7 +9,7 @@ from dsguard.core.diagnostics import Diagnostic, Diagnostics
 from dsguard.core.edits import ClearOrientation, Fix, SetImageSize
 from dsguard.core.report import Severity
 from dsguard.core.schemas import JPEG_ENCODINGS
-from dsguard.core.wording import literal
+from dsguard.core.wording import counted, literal
 from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
 from dsguard.rules.fixes import remove
@@ -75,6 +75,31 @@ def corrupt_image(context: Context) -> Diagnostics:
 
 DAMAGED_JPEG = corrupt_image.case("a JPEG with a sound header")
 CUT_JPEG = DAMAGED_JPEG.case("a JPEG that is cut short")
+
+
+@rule(
+    "blank-image", Severity.WARNING, "{image with boxes is|images with boxes are} blank", needs_images=True, fix=remove
+)
+def blank_image(context: Context) -> Diagnostics:
+    """An image has boxes, and is all one colour but for faint noise. Alpha does not count, since loaders drop it. A
+    blank image with no box is background, and fine.
+
+    The model is taught to find objects where there is nothing to see. Often a frame was dropped, or an export failed.
+
+    Fix: Restore the picture, or remove it with its labels.
+    """
+    images = context.data.images
+    if not (is_blank := columns.flags(images["blank"])).any():
+        return
+    counts = context.per_image(context.objects)
+
+    def look(row: int) -> str:
+        grey, has_alpha = images["thumbnail"][row].as_py()[0], images["mode"][row].as_py().endswith("A")
+        return ("black" if grey < 16 else "white" if grey >= 240 else "one colour") + " without its alpha" * has_alpha
+
+    values = {"look": look, "boxes": lambda row: counted(int(counts[row]), "{box|boxes}")}
+    message = "{name} is all {look}, and has {boxes}"
+    yield blank_image.images(is_blank & (counts > 0), message, values=values, whole_file=True)
 
 
 def _measure(context: Context, found: Diagnostic) -> Fix:

@@ -1,6 +1,7 @@
 """Noticing that a file's four numbers are in another box format than they should be.
 
 That takes two things: that the boxes make no sense as stated, and that they make sense read another way.
+`telltales.py` has the tests for boxes that seem to make sense either way.
 """
 
 from collections.abc import Iterator
@@ -15,10 +16,12 @@ from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import parent
 from dsguard.core.schemas import MASK_EXTENT
+from dsguard.rules.telltales import END_AT_BORDER, are_over_longer_side, stretched, telltale_layout
 
 _SAMPLE = 20_000
 _LEAST_MISFITS = 3
 _NEARLY_ALL = 0.95
+_LIKE_OTHERS = "they fit their images that way, in which other labels here are written"
 
 
 class Misreading(NamedTuple):
@@ -26,6 +29,7 @@ class Misreading(NamedTuple):
     held: BoxFormat
     expected: BoxFormat
     evidence: str
+    is_over_longer_side: bool = False
 
     @property
     def is_in_pixels(self) -> bool:
@@ -34,6 +38,8 @@ class Misreading(NamedTuple):
     @property
     def names(self) -> tuple[str, str]:
         """Of the part in which `held` and `expected` differ."""
+        if self.is_over_longer_side:
+            return "fractions of the image's longer side", "fractions of its width and height"
         if self.held.layout != self.expected.layout:
             return self.held.layout, self.expected.layout
         return ("pixels", "fractions of the image") if self.is_in_pixels else ("fractions of the image", "pixels")
@@ -54,8 +60,11 @@ def find_misreadings(data: Dataset, boxes: Boxes) -> list[Misreading]:
     readings = [_other_reading(each) for each in sampled]
     if known := next(filter(None, readings), None):  # a small split needs less evidence once a large one has given it
         readings = [each or _other_reading(sample, known[0]) for each, sample in zip(readings, sampled, strict=True)]
-    for (rows, _), sample, reading in zip(samples, sampled, readings, strict=True):
-        if reading:
+    squeezes = _squeezes(sampled) if own.normalised else [None] * len(sampled)
+    for (rows, _), sample, reading, squeeze in zip(samples, sampled, readings, squeezes, strict=True):
+        if squeeze:
+            found.append(Misreading(rows, own, own, squeeze, is_over_longer_side=True))
+        elif reading:
             found.append(Misreading(rows, replace(own, layout=reading[0].layout), own, reading[1]))
         elif layout := _layout_of_a_part(sample):
             whole = Readings(data, boxes, rows)
@@ -106,6 +115,8 @@ class Readings:
     def __init__(self, data: Dataset, boxes: Boxes, rows: Rows) -> None:
         self.width, self.height = boxes.image_width[rows], boxes.image_height[rows]
         stated = _in_pixels(data, boxes, rows, data.source.box_format.normalised)
+        self.stated, self.owners, self.layout = np.array(stated), data.image_rows[rows], data.source.box_format.layout
+        self.sizes = np.array([self.width, self.height])
         self.others = {each: np.array(each.to_corners(stated)) for each in (XYXY, XYWH, CXCYWH)}
         self.own = self.others.pop(BoxFormat(data.source.box_format.layout))
         sample = columns.take(data.annotations.select([*MASK_EXTENT, "area"]), rows)
@@ -162,11 +173,35 @@ def _other_reading(readings: Readings, suspected: BoxFormat | None = None) -> tu
                     return layout, f"read that way they {what}, and as stated {misfits / among.sum():.0%} do not"
         elif among is readings.has_mask:
             return None  # the masks confirm the boxes
-    return None
+    # Sound boxes seldom all fit as corners, and often do as centres.
+    is_doubtful = suspected == XYXY or (suspected and not readings.fits_image(readings.own).all())
+    if suspected and is_doubtful and _all_fit(readings, readings.others[suspected]):
+        return suspected, _LIKE_OTHERS
+    own = BoxFormat(readings.layout)
+    return telltale_layout(readings.stated, readings.sizes, readings.owners, own, readings.others)
+
+
+def _all_fit(readings: Readings, corners: Floats) -> bool:
+    return bool(readings.fits_image(corners).sum() == len(readings.width) >= _LEAST_MISFITS)
+
+
+def _squeezes(groups: list[Readings]) -> list[str | None]:
+    """For each, the evidence that its numbers are fractions of the longer side."""
+    found = [END_AT_BORDER if are_over_longer_side(each.own, each.sizes) else None for each in groups]
+    if not any(found):
+        return found
+    are_alike = (
+        _all_fit(each, stretched(each.own, each.sizes)) and (each.width != each.height).any() for each in groups
+    )
+    return [own or (_LIKE_OTHERS if is_alike else None) for own, is_alike in zip(found, are_alike, strict=True)]
 
 
 def corrected_corners(data: Dataset, misreading: Misreading) -> Floats:
     """The corners that were meant, in pixels. NaN where that takes an image's size, and there is none."""
     rows, held = misreading.rows, misreading.held
     corners = np.array(held.to_corners(_in_pixels(data, data.boxes, rows, held.normalised)))
-    return np.where(data.boxes.is_nominal[rows], np.nan, corners) if misreading.is_in_pixels else np.round(corners, 4)
+    if misreading.is_over_longer_side:
+        corners = stretched(corners, np.array([data.boxes.image_width[rows], data.boxes.image_height[rows]]))
+    if misreading.is_in_pixels or misreading.is_over_longer_side:
+        return np.where(data.boxes.is_nominal[rows], np.nan, corners)
+    return np.round(corners, 4)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dsguard.core import columns
+from dsguard.core.boxes import iou
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.report import Severity
@@ -15,9 +16,11 @@ from dsguard.core.wording import counted
 from dsguard.rules import identity
 from dsguard.rules.context import Context, rule
 from dsguard.rules.fixes import remove
+from dsguard.rules.overlaps import are_one_object, earlier_overlapping
 from dsguard.rules.repeats import first_of_each, first_with_same, shared
 
 _REGION_NAME = re.compile(r"[\W_]*(don.?t[\W_]?care|ignored?([\W_]?(region|area)s?)?)[\W_]*", re.IGNORECASE)
+_LEAST_IOU = 0.1
 _SHAPES, _FIELDS = ["segmentation", "keypoints"], ["category", *STATED, "area", "iscrowd", "extra"]
 
 
@@ -81,6 +84,44 @@ def _is_equal(one: dict[str, Any], other: dict[str, Any]) -> bool:
 
 OTHER_SHAPE = duplicate_box.case("with another mask", fix=remove)
 OTHER_FIELDS = duplicate_box.case("with other fields", fix=remove)
+
+
+@rule(
+    "near-duplicate-box",
+    Severity.WARNING,
+    "{box nearly repeats|boxes nearly repeat} another",
+    thresholds={"min-iou": 0.9},
+    tallies_classes=True,
+    is_slow=True,
+    fix=remove,
+)
+def near_duplicate_box(context: Context) -> Diagnostics:
+    """Two boxes of one class in an image have an IoU of `min-iou` or more. They are taken for two objects if their
+    tracks, 3D positions, masks or keypoints differ.
+
+    The object was probably drawn twice. Suppression leaves one detection for both, so the other counts as a miss.
+
+    Fix: Look at the picture, and remove the worse of the two.
+    """
+    data, boxes, labels = context.data, context.boxes, context.labelling.labels
+    judged = boxes.usable & context.objects & (labels != NO_ROW) & (data.image_rows != NO_ROW)
+    if (context.first_with_same_box != NO_ROW).any():
+        judged &= _first_with_same_label(context) == NO_ROW
+    groups = data.image_rows.astype(np.int64) * len(context.labelling.names) + labels
+    least = min(max(context.thresholds(near_duplicate_box)["min-iou"], _LEAST_IOU), 1)
+    first = earlier_overlapping(boxes.corners, groups, judged, least)
+    if not len(rows := np.flatnonzero(first != NO_ROW)):
+        return
+
+    def overlap(row: int) -> str:
+        return f"{iou(*(np.array([side[each] for side in boxes.corners]) for each in (row, first[row]))):.2f}"
+
+    values = {"other": lambda row: _place_of(context, int(first[row])), "iou": overlap}
+    rows, message = (
+        rows[are_one_object(data, rows, first[rows])],
+        "{who} at {box} overlaps {other} with an IoU of {iou}",
+    )
+    yield near_duplicate_box.in_rows(TableName.ANNOTATIONS, rows, message, values=values, partners=first)
 
 
 @rule(

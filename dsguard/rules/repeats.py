@@ -13,18 +13,24 @@ from dsguard.core.columns import NO_ROW, BoolArray, Rows
 _MIXER = 0x9E3779B97F4A7C15 - 2**64
 
 
+def mixed(keys: Sequence[npt.NDArray[Any]]) -> Rows:
+    """One hash of each row's whole-number keys."""
+    hashes = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        hashes ^= hashes >> 29
+        hashes ^= key.astype(np.int64, copy=False)
+        hashes *= _MIXER
+    return hashes
+
+
 def first_with_same(length: int, rows: Rows, keys: Sequence[npt.NDArray[Any]]) -> Rows:
     """For each of `length` rows, the earlier one among `rows` with the same whole-number keys, or `NO_ROW`."""
-    first, mixed = np.full(length, NO_ROW), np.zeros(len(rows), np.int64)
-    for key in keys:
-        mixed ^= mixed >> 29
-        mixed ^= key.astype(np.int64, copy=False)
-        mixed *= _MIXER
+    first, hashes = np.full(length, NO_ROW), mixed(keys)
     # Sorting one hash is much quicker than sorting by every key, and in valid data it leaves nothing to sort.
-    ordered = np.sort(mixed)
+    ordered = np.sort(hashes)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
-        suspects = np.flatnonzero(repeated.take(np.searchsorted(repeated, mixed), mode="clip") == mixed)
+        suspects = np.flatnonzero(repeated.take(np.searchsorted(repeated, hashes), mode="clip") == hashes)
         table = np.column_stack([key[suspects].astype(np.int64) for key in keys])
         _, firsts, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
         leaders = rows[suspects][firsts[groups.ravel()]]

@@ -30,7 +30,19 @@ from tests.rules.changes import (
     with_piece,
     with_yolo_copy,
 )
-from tests.rules.fires import accounting, classes, exports, images, kitti_3d, leaks, shapes, structure, syntax, trainers
+from tests.rules.fires import (
+    accounting,
+    classes,
+    exports,
+    images,
+    kitti_3d,
+    leaks,
+    looks,
+    shapes,
+    structure,
+    syntax,
+    trainers,
+)
 
 __all__ = [
     "DEEP",
@@ -64,15 +76,17 @@ def named(table, mark=""):
 
 
 FIRES = syntax.FIRES | structure.FIRES | classes.FIRES | shapes.FIRES | images.FIRES | accounting.FIRES
-FIRES |= trainers.FIRES | kitti_3d.FIRES | leaks.FIRES
+FIRES |= trainers.FIRES | kitti_3d.FIRES | leaks.FIRES | looks.FIRES
 VARIANTS = syntax.VARIANTS | structure.VARIANTS | classes.VARIANTS | shapes.VARIANTS | images.VARIANTS
 FIRING_CASES = named(FIRES) | named(VARIANTS, "v") | named(exports.VARIANTS, "v") | named(accounting.MORE, "m")
 FIRING_CASES |= named(trainers.VARIANTS, "t") | named(kitti_3d.VARIANTS, "k") | named(leaks.VARIANTS, "l")
+FIRING_CASES |= named(looks.VARIANTS, "v")
 
 QUIET = (
     trainers.QUIET
     | kitti_3d.QUIET
     | leaks.QUIET
+    | looks.QUIET
     | {
         "unread-labels": [quiet("voc", b.add("train.csv", "filename,xmin,ymin,xmax,ymax\nimg_003.jpg,1,1,9,9\n"))],
         "label-copies-differ": [quiet("voc", with_yolo_copy)],
@@ -164,7 +178,7 @@ QUIET = (
         "bad-area": [quiet("coco", every_mask([SQUARE[:6]]), b.annotation(area=610.5))],
         "voc-zero-based": [quiet("voc", b.voc(box=(0, 64, 130, 96)), voc_origin=0)],
         "kitti-field-out-of-range": [quiet("kitti", b.line(KITTI, 2, "car -1 -1 -10 9 9 20 20 0 0 0 0 0 0 3.14\n"))],
-        "duplicate-box": [quiet("kitti", b.kitti("car", (11, 13, 44, 51)))],
+        "duplicate-box": [quiet("kitti", b.kitti("car", (11, 13, 44, 51)), also=("near-duplicate-box",))],
         "conflicting-labels": [quiet("kitti", b.kitti("DontCare", (11, 13, 44, 50)))],
         "too-many-boxes": [quiet("kitti", more_boxes(98))],
         "suspicious-crowd": [quiet("coco", b.annotation(iscrowd=1))],
@@ -183,7 +197,10 @@ QUIET = (
             quiet("yolo", with_piece(5, 1, 1), with_piece(6, 4, 2)),
             quiet("yolo", with_piece(5, 1, 2, shade=250), with_piece(6, 4, 1, shade=250)),
             quiet(
-                "yolo", b.add(JPEG, Image.new("RGB", (W, H), "black")), in_validation(Image.new("RGB", (W, H), "gray"))
+                "yolo",
+                b.add(JPEG, Image.new("RGB", (W, H), "black")),
+                in_validation(Image.new("RGB", (W, H), "gray")),
+                also=("blank-image",),
             ),
         ],
     }

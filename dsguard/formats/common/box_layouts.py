@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from dsguard.core.boxes import CXCYWH, NOMINAL_SIDE, XYWH, XYXY, BoxFormat
-from dsguard.core.columns import Floats
+from dsguard.core.columns import Floats, Rows
+from dsguard.rules.telltales import telltale_layout
 
 ANY_LAYOUT = (XYWH, CXCYWH, XYXY)
 FLAG = "--box-layout"
+READ_AS_FRACTIONS = "boxes are read as fractions of the image's size, because their numbers are within 0 to 1"
 _NEARLY_ALL = 0.95
 _ENOUGH_BOXES = 8
 _LEAST_MISFITS, _LEAST_SHARE, _LEAD = 3, 0.005, 4
@@ -29,11 +31,12 @@ def _misfits(corners: Floats, sizes: Floats) -> int:
 
 @np.errstate(all="ignore")
 def choose_layout(
-    layouts: Sequence[BoxFormat], stated: Floats, sizes: Floats, areas: Floats, normalised: bool
+    layouts: Sequence[BoxFormat], stated: Floats, sizes: Floats, areas: Floats, owners: Rows, normalised: bool
 ) -> tuple[BoxFormat, str]:
     """The layout, and a remark that gives the evidence or says that there is none.
 
     `stated` and `sizes` have a column for each box. Sizes and areas are NaN where they are not known.
+    `owners` are their images.
     """
     if normalised:
         stated, sizes = stated * NOMINAL_SIDE, np.full_like(sizes, NOMINAL_SIDE)
@@ -55,7 +58,10 @@ def choose_layout(
         if np.isnan(sizes[0]).all() and count >= _ENOUGH_BOXES:
             return XYXY, _remark(XYXY, "the last two numbers of nearly all are larger than the first two")
         chosen = XYXY if misfits[XYXY] < misfits[chosen] else chosen
-    if rivals := [each.layout for each in misfits if each != chosen and misfits[each] <= misfits[chosen]]:
+    others = [each for each in misfits if each != chosen]
+    if telltale := telltale_layout(stated, sizes, owners, chosen, others):
+        return telltale[0], _remark(*telltale)
+    if rivals := [each.layout for each in others if misfits[each] <= misfits[chosen]]:
         doubt = f"but they fit {' and '.join(rivals)} as well: if that is theirs, pass {FLAG} {rivals[0]}"
         return chosen, f"boxes are read as {chosen.layout}, {doubt}"
     against = [

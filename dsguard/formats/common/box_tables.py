@@ -146,7 +146,7 @@ def with_boxes_of(data: Dataset, tree: Tree, parts: Sequence[Part]) -> Dataset:
     stated, remarks = stated_in(parts), list[str]()
     is_ours = tree.manifest is not None and tree.manifest.format == data.format
     if normalised := not is_ours and box_layouts.are_fractions(stated):
-        remarks.append("boxes are read as fractions of the image's size, because their numbers are within 0 to 1")
+        remarks.append(box_layouts.READ_AS_FRACTIONS)
     kinds = list(dict.fromkeys(part.layouts for part in parts if len(part.annotations)))
     kind_of_box = np.repeat(
         [kinds.index(p.layouts) if len(p.annotations) else 0 for p in parts], [len(p.annotations) for p in parts]
@@ -157,7 +157,9 @@ def with_boxes_of(data: Dataset, tree: Tree, parts: Sequence[Part]) -> Dataset:
         if layouts[1:] and not (tree.options.box_layout or is_ours):
             rows = np.flatnonzero(kind_of_box == kind)
             sizes, areas = _sizes(data, tree)[:, data.image_rows[rows]], columns.floats(data.annotations["area"])[rows]
-            layout, remark = box_layouts.choose_layout(layouts, stated[:, rows], sizes, areas, normalised)
+            layout, remark = box_layouts.choose_layout(
+                layouts, stated[:, rows], sizes, areas, data.image_rows[rows], normalised
+            )
             remarks.append(remark)
         if layout != (first := first or layout):
             stated[:, kind_of_box == kind] = box_layouts.restated(stated[:, kind_of_box == kind], layout, first)

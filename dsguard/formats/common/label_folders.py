@@ -90,7 +90,7 @@ def match_from(
     tree: Tree,
     by_content: Mapping[str, list[str]],
     undecided: Mapping[str, list[str]],
-    own_folder: re.Pattern[str],
+    own_folder: re.Pattern[str] | None,
     passed_over: Mapping[str, PassedOver],
 ) -> FormatMatch:
     """The label files of a dataset, from the folders whose content shows the format and those that show none.
@@ -103,7 +103,7 @@ def match_from(
 
     def belongs(folder: str) -> bool:
         name = base_name(folder) or tree.root_name
-        named = own_folder.fullmatch(name) or (chosen and (LABEL_FOLDER.fullmatch(name) or not folder))
+        named = (own_folder and own_folder.fullmatch(name)) or (chosen and (LABEL_FOLDER.fullmatch(name) or not folder))
         return bool(named or (folder and _shape(folder) in shapes) or _label_part(folder) in label_parts)
 
     folders = {**by_content, **{folder: paths for folder, paths in undecided.items() if belongs(folder)}}

@@ -24,7 +24,6 @@ from dsguard.formats.yolo.finding import find_configs
 from dsguard.formats.yolo.layout import YoloFiles, read_layout
 from dsguard.rules.context import Context
 
-_NO_FOLDER = re.compile(r"(?!)")
 _LABELS = re.compile(r"(.*/)?labels(/.*)?|(.*/)?obj_\w+_data")
 
 
@@ -33,7 +32,7 @@ def detect(tree: Tree) -> FormatMatch:
     configs = find_configs(tree, [path for paths in by_content.values() for path in paths])
     if configs:  # with a config, folders of empty or broken files count too
         by_content |= {folder: paths for folder, paths in undecided.items() if _LABELS.fullmatch(folder)}
-    found = label_folders.match_from(tree, by_content, undecided, _NO_FOLDER, {})
+    found = label_folders.match_from(tree, by_content, undecided, None, {})
     if not configs:
         return found
     meanings = {

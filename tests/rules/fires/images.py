@@ -54,8 +54,15 @@ FIRES = {
         warning("coco", b.image(width=10_000, height=9_000), at=IMAGE, labels_only=True),
     ],
     "duplicate-image": [
-        warning("voc", grey_in_voc(0), grey_in_voc(3), at=XML, says="img_000.ppm"),
-        warning("coco", b.add("images/train/grey.ppm", GREY_PPM), b.edit_json(listed_twice), at=IMAGE, says="twice"),
+        warning("voc", grey_in_voc(0), grey_in_voc(3), at=XML, says="img_000.ppm", also=("blank-image",)),
+        warning(
+            "coco",
+            b.add("images/train/grey.ppm", GREY_PPM),
+            b.edit_json(listed_twice),
+            at=IMAGE,
+            says="twice",
+            also=("blank-image",),
+        ),
     ],
     "split-leak": [
         error("coco", b.copy(JPEG, "images/val/img_007.jpg"), at=VAL_IMAGE, says=JPEG),
