@@ -17,6 +17,7 @@ from dsguard.checking.repairs import Repair, plan_repairs
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
+from dsguard.core.decisions import Decision
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.edits import ClearOrientation, CountFromOne, Edit
 from dsguard.core.errors import UsageError
@@ -116,7 +117,7 @@ def repaired(
             options,
             runner,
         )
-        final = replace(final, decisions=inspection.decisions)
+        final = replace(final, decisions=rounds.still_open(inspection))
         counts, kept_at = dict(Counter(change.rule for change in changes)), str(destination) if destination else None
         yield final, replace(final.report(), changes=counts, edits=changes, root=kept_at)
 
@@ -128,12 +129,21 @@ class _Rounds:
         self._unsafe, self._broken = unsafe, broken_in_source
         self._last: tuple[Inspection, set[Edit]] | None = None
         self._marked: MarkedRepairs | None = None
+        self._stale_in_source: set[Decision] = set()
         self.remarks: list[str] = []
 
     def begin(self, inspection: Inspection) -> Inspection:
         if self._marked:
             self._marked.read_back(inspection.data)
-        return replace(inspection, decisions=followed(*self._last, inspection)) if self._last else inspection
+        if self._last:
+            return replace(inspection, decisions=followed(*self._last, inspection))
+        self._stale_in_source = set(inspection.review.stale)
+        return inspection
+
+    def still_open(self, last: Inspection) -> list[Decision]:
+        """A kept finding that another repair has ended is not an outdated decision."""
+        ended = set(last.review.stale) - self._stale_in_source
+        return [each for each in last.decisions if each not in ended]
 
     def repair(self, inspection: Inspection, apply: _Apply, earlier: set[Change]) -> tuple[set[Edit], list[Change]]:
         options, has_marks = inspection.options, not all(each.is_kept for each in inspection.decisions)

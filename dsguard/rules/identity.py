@@ -93,3 +93,10 @@ _RECORD: dict[TableName, Sequence[Part]] = {
 def record(context: Context, found: Diagnostic) -> list[str]:
     """Without its own id: labelling tools number the records afresh with each export."""
     return list(map("\0".join, zip(*(part(context, found) for part in _RECORD[found.table]), strict=True)))
+
+
+def boxes_of_image(context: Context, found: Diagnostic) -> list[str]:
+    """In any order."""
+    data = context.data
+    owned = (zip(*(side[data.rows_by_image[row]] for side in data.stated_boxes), strict=True) for row in found.rows)
+    return ["\n".join(sorted(" ".join(f"{number:.10g}" for number in each) for each in own)) for own in owned]

@@ -1,6 +1,7 @@
 """What `audit` reports. Each is a suspicion for a person to review, so none has a fix of its own."""
 
 from dsguard.core.report import Severity
+from dsguard.rules import identity
 from dsguard.rules.context import rule
 
 labels_miss_objects = rule(
@@ -27,6 +28,7 @@ suspect_pairing = rule(
 
     Fix: Look at the picture. Give it its own labels, or remove it.
     """,
+    identity=[identity.record, identity.boxes_of_image],
     needs_audit=True,
 )
 suspect_class = rule(
@@ -75,5 +77,6 @@ poor_image = rule(
 
     Fix: Look at the picture. Replace it, remove it, or keep it.
     """,
+    identity=[identity.record, identity.column("digest")],
     needs_audit=True,
 )

@@ -136,6 +136,8 @@ def test_what_has_no_repair_is_not_offered_and_is_refused(fmt, change, found, wh
         ([RELABEL], b.annotation(bbox=[94, 63, 37, 33]), "Entry 1 (apply suspect-class at annotations/"),
         ([RELABEL], b.annotation(category_id=1), "its record has changed or is gone"),
         ([ADD], b.image(file_name="img_005.jpg"), "its record has changed or is gone"),
+        ([suspect("suspect-pairing")], b.annotation(bbox=[9, 63, 37, 33]), "its record has changed"),
+        ([suspect("poor-image")], b.add(b.JPEG, b.picture(11)), "its record has changed"),
         ([ADD], b.annotation(category_id=2, bbox=[61, 70, 20, 25]), "its box is already there"),
         ([ADD, suspect("suspect-box", "car", FREE_BOX)], None, "another decision puts it there"),
         ([RELABEL, suspect("suspect-box", "car", FREE_BOX)], None, "it contradicts apply suspect-class"),
@@ -169,6 +171,12 @@ def test_a_kept_missing_box_is_known_by_where_it_is(tmp_path):
     [new] = report.findings
     assert (new.suggestion.bbox, report.summary.known) == ((0, 100, 20, 20), 2)
     assert new.fingerprint not in {each["fingerprint"] for each in kept}
+
+
+def test_a_kept_finding_that_a_repair_ends_is_not_called_outdated(tmp_path):
+    report = audit(root := b.build("coco", tmp_path / "in"), RELABEL, suspect("suspect-pairing"))
+    decisions = saved(tmp_path, *marked(report, "keep", "suspect-class"), *marked(report, "apply", "suspect-pairing"))
+    assert dsguard.fix(root, dry_run=True, decisions=decisions).dataset.remarks == []
 
 
 def test_a_check_does_not_speak_for_the_audit(tmp_path):
