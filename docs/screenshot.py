@@ -23,7 +23,6 @@ def main() -> None:
         browser = driver.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
         tab = browser.new_page(viewport={"width": WIDTH, "height": 2 * WIDTH})
         tab.goto(page.as_uri())
-        tab.screenshot()  # cards take their true height once they have been painted
         last = tab.locator(".group").nth(RULES_SHOWN - 1).bounding_box()
         shot = tab.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": last["y"] + last["height"]})
     Image.open(io.BytesIO(shot)).save(DOCS / "report.png", optimize=True)
