@@ -11,6 +11,7 @@ from dsguard.output.html import listing
 from dsguard.output.html.rendering import report_page
 from dsguard.parallel import Runner
 from dsguard.rules.smoke import smoke_failure
+from dsguard.rules.suspicions import labels_miss_objects
 from tests import builders as b
 from tests.inspecting import inspect_dataset
 from tests.output.html.suspecting import suspected
@@ -94,6 +95,14 @@ def test_an_audit_says_that_it_is_one_and_scores_only_its_own_findings(tmp_path)
     assert ("<title>Audit failed" in text, text.count('<li class="card'), text.count('class="score"')) == (True, 7, 6)
     quiet = inspected(b.build("coco", tmp_path)).with_found([])
     assert "<title>Audit passed" in report_page("data", quiet, quiet.report(), Runner(1))
+
+
+@pytest.mark.parametrize(("image", "pictures"), [(None, 0), (b.JPEG, 1)])
+def test_a_finding_about_a_whole_split_is_drawn_on_the_image_that_it_names(image, pictures, tmp_path):
+    found = labels_miss_objects.in_file("train is upside down", b.JSON, image=image, key="train")
+    audit = inspected(b.build("coco", tmp_path)).with_found([found])
+    text = report_page("data", audit, audit.report(), Runner(1))
+    assert (text.count('<li class="card'), text.count("<use "), "If applied" in text) == (1, pictures, False)
 
 
 def test_one_vast_finding_does_not_push_out_the_others(tmp_path):

@@ -101,7 +101,7 @@ function save({ target }) {
   const text = JSON.stringify({ schema_version: 1, decisions: decisions() }, null, 2);
   const href = URL.createObjectURL(new Blob([text, "\n"], { type: "application/json" }));
   Object.assign(document.createElement("a"), { href, download: target.value }).click();
-  advise("Put the file beside the dataset, and run this with the other options that this run had: ");
+  advise("Put the file beside the dataset, and run this with any options that say how to read and check it: ");
   bar.querySelector(".advice").append(" ", review.querySelector(".command").cloneNode(true));
 }
 
