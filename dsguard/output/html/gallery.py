@@ -72,7 +72,7 @@ def _samples(
     illustrator, shapes = Illustrator(data, Facets(data), context.scene, naming), shapes_in(data, rows, naming)
     figures = [illustrator.overview(row, *shapes[row]) for row in rows]
     urls = embed_all(data.source.storage, (figure.cut for figure in figures if figure.cut), runner)
-    samples, pictures, room = [], {}, SAMPLE_BYTES
+    samples, pictures, room = [], dict[Cut, str](), SAMPLE_BYTES
     for figure in figures:
         own = {figure.cut: urls[figure.cut]} if figure.cut and figure.cut in urls else {}
         if (size := bytes_of(figure) + sum(map(len, own.values()))) <= room:
