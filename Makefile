@@ -26,10 +26,10 @@ demo: $(VENV)/.installed
 
 # Two runs, because everything that forks is much slower in a process that has imported torch.
 test: $(VENV)/.installed
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/smoke --ignore tests/evidence
-	$(BIN)/python -m pytest --numprocesses 2 tests/smoke
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/smoke --ignore tests/audit --ignore tests/evidence
+	$(BIN)/python -m pytest --numprocesses 2 tests/smoke tests/audit
 
-# Other people's loaders and trainers, run for real.
+# Other people's loaders and trainers, and the audit's own model, run for real.
 evidence: trainers conda-trainers $(YOLOX_SOURCE)/yolox $(DATUMARO)/.installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal tests/evidence
 
@@ -67,7 +67,7 @@ generate: $(VENV)/.installed
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "dsguard needs Python 3.11 or newer: make PYTHON=python3.12 …")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[smoke,dev]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[smoke,audit,dev]'
 	@touch $@
 
 clean:

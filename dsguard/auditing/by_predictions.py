@@ -38,13 +38,9 @@ def _support(found: Detections, boxes: Array) -> Array:
 
 
 def _fit(found: Detections, boxes: Array) -> float:
-    return float(
-        best(
-            np.interp(ious(boxes, found.boxes), (0.3, 0.8), (0, 1))
-            * (found.confidences >= found.confidences.max(initial=0) / 3)
-        ).sum()
-        / max(len(boxes), 1)
-    )
+    """The share of the boxes that the image's more confident predictions fit."""
+    confident = found.boxes[found.confidences >= found.confidences.max(initial=0) / 3]
+    return float(np.interp(best(ious(boxes, confident)), (0.3, 0.8), (0, 1)).sum() / max(len(boxes), 1))
 
 
 def _pairs(samples: Sequence[Sample], found: ByRow) -> tuple[Rows, Rows]:

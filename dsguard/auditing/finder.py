@@ -66,7 +66,7 @@ def _merged(boxes: Array, heat: Array) -> tuple[Array, Array]:
     order = np.argsort(-heat)[:_MOST_VOTERS]
     order = order[(heat[order] > _WORTH_PROPOSING) & (sides(boxes[order]) > 0).all(axis=1)]
     boxes, heat = boxes[order], heat[order]
-    overlaps, is_free, leaders = ious(boxes, boxes), np.ones(len(order), bool), []
+    overlaps, is_free, leaders = ious(boxes, boxes), np.ones(len(order), bool), list[int]()
     while is_free.any() and len(leaders) < _MOST_PROPOSALS:
         leaders.append(int(is_free.argmax()))
         is_free &= overlaps[leaders[-1]] < _SUPPRESSED_IOU

@@ -48,10 +48,10 @@ def fits_of(split: Sequence[Sample], grids: Grids, folds: Rows, helper: Fits | N
             known = np.vstack([known, helper.patches])
             answers = np.vstack([answers, np.repeat(helper.masks[:, None], len(READINGS), axis=1)])
         probe = Ridge().fit(known, answers)
-        for at in np.flatnonzero(own_folds == fold):
+        for at in np.flatnonzero(own_folds == fold).tolist():
             seen = _centred(probe.predict(flat(views[at])))
             others = random.permutation(np.delete(np.arange(len(chosen)), at))[:_STRANGERS]
-            by_chance = sum(_centred(masks(other, at)) for other in others) / max(len(others), 1)
+            by_chance = np.mean([_centred(masks(other, at)) for other in others.tolist()], axis=0)
             fits.append((seen * (_centred(own[at]) - by_chance)).sum(axis=1))
     by_image = np.reshape(fits, (-1, len(READINGS)))
     return Fits(by_image, patches, targets[:, better_reading(by_image)])

@@ -20,14 +20,15 @@ from dsguard.auditing.sights import Sight, shaken
 from dsguard.rules.suspicions import suspect_box, suspect_missing_box, suspect_pairing
 
 SAME_OBJECT = 0.5  # IoU
-_FAULT_RATE = 0.02  # what is believed before looking
+_FAULT_RATE = 0.03  # what is believed before looking
+_MOST_FAULTS, _SURELY_A_FAULT = 0.15, 0.9
 _PLANTS = 4  # for each image
 _LEAST_EXAMPLES = 400  # fewer are weighted up to this, or the penalty on the slopes would outweigh them
 _LEAST_LABELLED = 0.7  # of the clearest objects. Below that, it is the sight that is taken to be poor
 
 
 class _Odds:
-    """How much likelier a row of evidence is among `these` than among `those`, as a logarithm."""
+    """How much likelier a row of evidence is among `these` than among `those`."""
 
     def __init__(self, these: list[Array], those: list[Array]) -> None:
         self.counts = counts = sum(map(len, those)), sum(map(len, these))
@@ -35,15 +36,26 @@ class _Odds:
         if all(counts):
             weights = np.repeat(max(_LEAST_EXAMPLES, sum(counts)) / 2 / np.array(counts), counts)
             self._model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
-            self._model.fit(
-                np.vstack(those + these), np.repeat([0, 1], counts), logisticregression__sample_weight=weights
-            )
+            answers = np.repeat([0, 1], counts)
+            self._model.fit(np.vstack(those + these), answers, logisticregression__sample_weight=weights)
 
     def chance(self, evidence: Array, before: float) -> Array:
-        has_model = self._model is not None and len(evidence)
-        odds = self._model.decision_function(evidence) if has_model else np.zeros(len(evidence))  # type: ignore[union-attr]
+        odds = np.zeros(len(evidence))
+        if self._model is not None and len(evidence):
+            odds = self._model.decision_function(evidence)
         found: Array = expit(odds + logit(before))
         return found
+
+
+def _fault_odds(planted: list[Array], stated: list[Array]) -> _Odds:
+    """The real faults among the stated labels would teach that a fault is usual, so a second fit leaves them out."""
+    first = _Odds(planted, stated)
+    if not all(first.counts):
+        return first
+    faults, evidence = np.vstack(planted), np.vstack(stated)
+    chances = first.chance(evidence, 0.5)
+    limit = max(min(np.median(first.chance(faults, 0.5)), _SURELY_A_FAULT), np.quantile(chances, 1 - _MOST_FAULTS))
+    return _Odds(planted, [evidence[chances <= limit]])
 
 
 def _rivals(sample: Sample, sight: Sight) -> Array:
@@ -68,7 +80,8 @@ def _box_evidence(sample: Sample, sight: Sight) -> Array:
 def _image_evidence(sample: Sample, sight: Sight) -> Array:
     support, strength = sight.support(sample.boxes), sight.confidences**2
     sizes = np.sqrt(areas(sample.boxes)) + 1e-6
-    matched = np.interp(best(ious(sight.boxes, sample.boxes)), (0.2, 0.6), (0, 1))
+    closeness = np.interp(ious(sight.boxes, sample.boxes), (0.2, 0.6), (0, 1))
+    matched = best(closeness * np.where(sight.labels[:, None] == sample.labels, 1, 0.5))
     strength = strength * np.maximum(matched, 1 - covered(sight.boxes, sample.ignored).sum(axis=1).clip(0, 1))
     found, total = strength @ matched, strength.sum()
     shares = [*(sizes @ support / sizes.sum()), support[:, 0].max(), (found + 0.1) / (total + 0.2)]
@@ -98,7 +111,7 @@ class Judge:
     def __init__(self, teachers: Iterable[tuple[Sample, Sight]], others: list[Sample]) -> None:
         """`others` lend their labels to the teachers."""
         random, others = np.random.default_rng(0), [each for each in others if len(each.boxes)]
-        sound_boxes, moved_boxes, sound_images, mixed_images, labelled, unlabelled = ([] for _ in range(6))  # type: ignore[var-annotated]
+        sound_boxes, moved_boxes, sound_images, mixed_images, labelled, unlabelled = (list[Array]() for _ in range(6))
         self._found, self._boxes = 0, 0
         for sample, sight in teachers:
             overlaps, evidence = ious(sight.boxes, sample.boxes), _sight_evidence(sight)
@@ -113,7 +126,7 @@ class Judge:
             for other in (others[at] for at in random.integers(len(others), size=_PLANTS)):
                 moved_boxes.append(_planted_evidence(sample, sight, random))
                 mixed_images += [] if other is sample else [_image_evidence(other, sight)]
-        self._box, self._image = _Odds(moved_boxes, sound_boxes), _Odds(mixed_images, sound_images)
+        self._box, self._image = _fault_odds(moved_boxes, sound_boxes), _fault_odds(mixed_images, sound_images)
         self._object = _Odds(labelled, unlabelled)
         self._labelled_share = (self._object.counts[1] + 1) / (sum(self._object.counts) + 2)
         clearest = self._object.chance(np.vstack(labelled), self._labelled_share).max(initial=0)

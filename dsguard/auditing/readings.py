@@ -13,7 +13,7 @@ from dsguard.core.boxes import CXCYWH, XYWH, XYXY, BoxFormat
 
 MOST_IMAGES = 60  # of a split, to try them on
 _LEAST_GAIN, _LEAST_RATIO = 0.1, 1.25
-_LEAST_STANDARD_ERRORS = 4
+_LEAST_STANDARD_ERRORS = 3
 
 
 class Reading(NamedTuple):
@@ -64,7 +64,7 @@ READINGS = [
 
 def read_each_way(split: Sequence[Sample], at: int) -> list[Array]:
     """The boxes of one of a split's images, for each of `READINGS`."""
-    ways = (way.boxes(split[(at + way.step) % len(split)].boxes, split[at].aspect).clip(0, 1) for way in READINGS)
+    ways = (way.boxes(split[(at + way.step) % len(split)].unclipped, split[at].aspect).clip(0, 1) for way in READINGS)
     return [boxes[(sides(boxes) > 0).all(axis=1)] for boxes in ways]
 
 

@@ -28,11 +28,11 @@ def renumbering(split: str, stated: Rows, seen: Rows, names: list[str]) -> Misfi
         return None
     moved = [at for at in np.argsort(-confusion[own, meant]) if is_clear[cycles[at]] and confusion[at, meant[at]]]
     pairs = listed([f"{names[classes[at]]} looks like {names[classes[meant[at]]]}" for at in moved], 4)
-    boxes, then, now = (int(each[is_clear].sum()) for each in (boxes, then, now))
+    total, fitting, fitting_now = (int(each[is_clear].sum()) for each in (boxes, then, now))
     return Misfit(
         split,
         "classes",
         f"the classes of {split} are numbered differently from training: its {pairs}. "
-        f"That fits {then:,} of those {boxes:,} boxes, and their labels fit {now:,}",
-        then / boxes,
+        f"That fits {fitting:,} of those {total:,} boxes, and their labels fit {fitting_now:,}",
+        fitting / total,
     )

@@ -25,6 +25,7 @@ class Sample:
     objects: Rows
     """In the table of annotations."""
     boxes: Array
+    unclipped: Array
     labels: Rows
     ignored: Array
     """Crowds, ignore regions and boxes of classes that are not trained. They are neither objects nor background."""
@@ -40,7 +41,7 @@ class Samples:
     def all(self) -> list[Sample]:
         context, boxes = self._context, self._context.boxes
         frames = np.column_stack([boxes.image_width, boxes.image_height] * 2)
-        fractions = (np.column_stack(boxes.corners) / frames).clip(0, 1)
+        fractions = (whole := np.column_stack(boxes.corners) / frames).clip(0, 1)
         has_area = boxes.usable & (areas(fractions) > 0)
         labels = context.labelling.labels
         is_object = has_area & context.objects & (labels != NO_ROW)
@@ -50,8 +51,8 @@ class Samples:
         for row in np.flatnonzero(~is_left_out).tolist():
             own = context.data.rows_by_image[row]
             objects, others = own[is_object[own]], own[has_area[own] & ~is_object[own]]
-            aspect = width[row] / height[row]
-            found.append(Sample(row, objects, fractions[objects], labels[objects], fractions[others], aspect))
+            shapes, aspect = (fractions[objects], whole[objects]), width[row] / height[row]
+            found.append(Sample(row, objects, *shapes, labels[objects], fractions[others], aspect))
         return found
 
     @cached_property
@@ -67,7 +68,7 @@ class Samples:
         has_no_frame = ~(columns.floats(data.images["width"]) > 0) | ~(columns.floats(data.images["height"]) > 0)
         reasons = {
             f"in {listed(self._unlabelled_splits)}, with no boxes at all": context.images_of(self._unlabelled_splits),
-            "with labels that cannot be read": columns.flags(data.images["malformed"])
+            "with unreadable or misread labels": columns.flags(data.images["malformed"])
             | (context.per_image(is_unread) > 0),
             "of a wrong or unknown size": context.wrong_size | has_no_frame,
         }

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from dsguard.core.boxes import CXCYWH, XYWH
-from dsguard.core.columns import Floats, Rows
+from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.errors import UsageError
 from dsguard.core.files import base_name
 from dsguard.core.options import PathLike
@@ -84,7 +84,7 @@ def _read_folder(path: PathLike, has_keypoints: bool) -> Predictions:
     files = [each for paths in storage.walk().paths(".txt").values() for each in paths]
     rows = read_rows(storage, [each for each in files if base_name(each).lower() not in _CLASS_LISTS])
     if rows.unreadable.any():
-        raise UnreadableError(f"has a file that cannot be read: {rows.paths[rows.unreadable.argmax()]}")
+        raise UnreadableError(f"has a file that cannot be read: {rows.paths[int(rows.unreadable.argmax())]}")
     owners = np.repeat(np.arange(len(rows.count)), rows.count)
     numbers, is_text = rows.numbers(np.arange(len(owners)), owners)
     is_outline = (rows.count > _BOX_FIELDS) & (not has_keypoints)
@@ -98,12 +98,12 @@ def _read_folder(path: PathLike, has_keypoints: bool) -> Predictions:
     for row in np.flatnonzero(is_outline):
         points = numbers[rows.start[row] + 1 : ends[row]].reshape(-1, 2)
         corners[row] = *points.min(axis=0), *points.max(axis=0)
-    _refuse(rows, (np.abs(corners - 0.5) > 1.5).any(axis=1), "is not in fractions of the image")
+    _refuse(rows, np.abs(corners - 0.5).max(axis=1) > 1.5, "is not in fractions of the image")
     names = [ImageName(None, each) for each in rows.paths]
     return Predictions(names, rows.file, classes.astype(np.int64), corners, numbers[ends], True)
 
 
-def _refuse(rows: TextRows, is_wrong: np.ndarray, why: str) -> None:
+def _refuse(rows: TextRows, is_wrong: BoolArray, why: str) -> None:
     if is_wrong.any():
         row = int(is_wrong.argmax())
         place = f"{rows.paths[rows.file[row]]}:{rows.line[row]}"
