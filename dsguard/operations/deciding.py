@@ -176,8 +176,8 @@ class MarkedRepairs:
                 before, now = _labels(self._data, image), _labels(after, images[image])
                 if isinstance(edit, Remove):
                     return _count(before[row], now) < _count(before[row], before)
-                name = edit.name if isinstance(edit, SetClass) else None
-                return _count(Label(name, self._moved.get(row, before[row].corners)), now) > 0
+                new_name = edit.name if isinstance(edit, SetClass) else None
+                return _count(Label(new_name, self._moved.get(row, before[row].corners)), now) > 0
         return False
 
 

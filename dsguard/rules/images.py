@@ -95,7 +95,8 @@ def blank_image(context: Context) -> Diagnostics:
 
     def look(row: int) -> str:
         grey, has_alpha = images["thumbnail"][row].as_py()[0], images["mode"][row].as_py().endswith("A")
-        return ("black" if grey < 16 else "white" if grey >= 240 else "one colour") + " without its alpha" * has_alpha
+        colour = "black" if grey < 16 else "white" if grey >= 240 else "one colour"
+        return f"{colour} without its alpha" if has_alpha else colour
 
     values = {"look": look, "boxes": lambda row: counted(int(counts[row]), "{box|boxes}")}
     message = "{name} is all {look}, and has {boxes}"
