@@ -1,6 +1,6 @@
 """An audit with no detector: probes on the features of a frozen model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from dsguard.auditing.arrays import Array
 from dsguard.auditing.classes import ClassProbe, balanced, place_vectors
 from dsguard.auditing.features import Features
 from dsguard.auditing.finder import Finder
-from dsguard.auditing.findings import Outcome
+from dsguard.auditing.findings import Outcome, Suspicion
 from dsguard.auditing.fitting import Fits, fits_of
 from dsguard.auditing.grids import Grids
 from dsguard.auditing.placing import Judge
@@ -19,11 +19,12 @@ from dsguard.auditing.renumbering import renumbering
 from dsguard.auditing.samples import Sample, by_split, teachers_among, without_splits
 from dsguard.core.columns import BoolArray, Rows
 from dsguard.core.errors import UsageError
-from dsguard.core.wording import counted, listed
+from dsguard.core.wording import listed
 from dsguard.parallel import Progress
 from dsguard.rules.context import Context
+from dsguard.rules.suspicions import suspect_box, suspect_missing_box, suspect_pairing
 
-_LEAST_RECALL = 0.15
+_Placing = Callable[[Sample], Iterable[Suspicion]]
 _RECOGNISED = 0.5  # the share of a class's boxes in training that the probe gives that class
 
 
@@ -65,7 +66,7 @@ class ModelAudit:
         largest: Fits | None = None
         for name, split in by_split(self._context, self._samples, self._outcome.remarks).items():
             fits = fits_of(split, grids, self._folds, largest)
-            self._outcome.misfits += filter(None, [readings.misfit(name, fits.by_image, "its pictures")])
+            self._outcome.add_misfit(readings.misfit(name, fits.by_image, "its pictures"))
             largest = largest or fits
 
     def _describe(self, samples: Sequence[Sample], features: Features, grids: Grids) -> _Boxes:
@@ -94,7 +95,7 @@ class ModelAudit:
             if len(rows := balanced(boxes.labels, is_inside & is_known)):
                 seen = probe.labels(boxes.vectors[rows], boxes.folds[rows])
                 if misfit := renumbering(name, boxes.labels[rows], seen, context.labelling.names):
-                    self._outcome.misfits.append(misfit)
+                    self._outcome.add_misfit(misfit)
                     found |= is_inside
         return found
 
@@ -112,29 +113,27 @@ class ModelAudit:
         found: BoolArray = is_judged[boxes.labels] & is_trusted & (len(present) > 1)
         return found
 
+    def _placing(self, samples: list[Sample], grids: Grids, boxes: _Boxes, is_trusted: BoolArray) -> _Placing:
+        if {suspect_box.name, suspect_missing_box.name, suspect_pairing.name} <= self._context.options.hidden:
+            return lambda sample: ()
+        rows = balanced(boxes.labels, is_trusted)
+        by_place = ClassProbe(boxes.vectors[rows, boxes.cuts[1] :], (), boxes.labels[rows], boxes.folds[rows], 0)
+        teachers = teachers_among(samples)
+        finder = Finder(grids, teachers, self._folds, by_place)
+        judge = Judge(teachers, finder.look)
+        self._outcome.remarks.append(judge.remark(len(samples), "the probes"))
+        return judge.suspicions
+
     def _judge(self, samples: list[Sample], grids: Grids, boxes: _Boxes) -> None:
         with self._progress("Fitting the probes", 0):
             is_trusted = ~self._renumbered(boxes)
             is_judged = self._judged_by_class(boxes, is_trusted)
             by_look = boxes.probe(is_judged) if is_judged.any() else None
-            rows = balanced(boxes.labels, is_trusted)
-            by_place = ClassProbe(boxes.vectors[rows, boxes.cuts[1] :], (), boxes.labels[rows], boxes.folds[rows], 0)
-
-            def classify(grid: Array, proposals: Array, fold: int) -> Rows:
-                return by_place.labels(place_vectors(grid, proposals), np.full(len(proposals), fold))
-
-            teachers = teachers_among(samples)
-            finder = Finder(grids, teachers, self._folds)
-            judge = Judge(((each, finder.look(each, grids(each), classify)) for each in teachers), teachers)
-        self._outcome.remarks.append(
-            f"audited {counted(len(samples), '{image|images}')}, where the probes find {judge.recall:.0%} of the "
-            "labelled boxes" + (": too few to tell much of missing or misplaced ones" * (judge.recall < _LEAST_RECALL))
-        )
+            placing = self._placing(samples, grids, boxes, is_trusted)
         with self._progress("Comparing labels with pixels", len(samples)) as advance:
             end = 0
             for sample in samples:
-                found = list(judge.suspicions(sample, finder.look(sample, grids(sample), classify)))
-                own = np.arange(end, end := end + len(sample.boxes))
+                found, own = list(placing(sample)), np.arange(end, end := end + len(sample.boxes))
                 if by_look and len(at := own[is_judged[own]]):
                     rows = sample.objects[is_judged[own]]
                     found += classes.suspicions(by_look, rows, boxes.vectors[at], boxes.labels[at], boxes.folds[at])

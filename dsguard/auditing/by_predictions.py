@@ -102,8 +102,7 @@ def _judge_splits(
         labels, numbers = _pairs(split, found)
         is_known = (seen := numbering(numbers)) != NO_ROW
         misfit = readings.misfit(name, np.array(fits), "the predictions")
-        misfit = misfit or renumbering(name, labels[is_known], seen[is_known], context.labelling.names)
-        outcome.misfits += [misfit] if misfit else []
+        outcome.add_misfit(misfit or renumbering(name, labels[is_known], seen[is_known], context.labelling.names))
 
 
 def audit_by_predictions(
@@ -132,17 +131,14 @@ def audit_by_predictions(
         return Sight(own.boxes, own.confidences, labels[labels != NO_ROW], lambda boxes: _support(own, boxes))
 
     teachers = teachers_among(samples)
-    judge = Judge(((each, look(each)) for each in teachers), teachers) if teachers else None
+    judge = Judge(teachers, look) if teachers else None
     if judge is None or judge.recall < _LEAST_FIT:
         raise UsageError(
             "--predictions finds almost none of the labelled boxes: they must be of this dataset's images and "
             "classes, at the images' own size"
         )
-    outcome.remarks.append(
-        f"audited {counted(len(samples), '{image|images}')}, where the predictions find {judge.recall:.0%} of the "
-        "labelled boxes"
-    )
+    outcome.remarks.append(judge.remark(len(samples), "the predictions"))
     with progress("Comparing labels with predictions", len(samples)) as advance:
         for sample in samples:
-            outcome.add_of_image([*judge.suspicions(sample, sight := look(sample)), *_wrong_classes(sample, sight)])
+            outcome.add_of_image([*judge.suspicions(sample), *_wrong_classes(sample, look(sample))])
             advance(1)

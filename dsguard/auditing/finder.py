@@ -1,11 +1,12 @@
 """A detector made of probes, in two stages: each patch proposes a box, and then each box is rated as a whole."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dsguard.auditing.arrays import Array, best, covered, ious, sides, unit
+from dsguard.auditing.classes import ClassProbe, place_vectors
 from dsguard.auditing.grids import Grids, centres, flat, log_sides, mask_of, patches_across, pooled
 from dsguard.auditing.probes import Kernel, Probe
 from dsguard.auditing.samples import Sample
@@ -21,9 +22,6 @@ _GAMMA = 1.0
 _CELLS = (-0.3, 0, 1 / 3, 2 / 3, 1, 1.3)  # the outer ones show whether the object goes on beyond the box
 _CORE = (0.1, 0.9)
 _CELL_CHANNELS = 24
-
-Classifier = Callable[[Array, Array, int], Rows]
-"""The labels of boxes, from the grid, the boxes and the fold."""
 
 
 class _Lesson(NamedTuple):
@@ -101,7 +99,9 @@ def _described(grid: Array, maps: Array, boxes: Array) -> Array:
 
 
 class Finder:
-    def __init__(self, grids: Grids, teachers: Sequence[Sample], folds: Rows) -> None:
+    def __init__(self, grids: Grids, teachers: Sequence[Sample], folds: Rows, classes: ClassProbe) -> None:
+        """`classes` takes `place_vectors` alone, since a proposal has no crop."""
+        self._grids, self._classes = grids, classes
         self._folds, self._propose = folds, _Proposer(grids, teachers, folds)
         examples = (self._examples(each, grids(each), _BOXES // len(teachers)) for each in teachers)
         vectors, closeness, example_folds = map(np.concatenate, zip(*examples, strict=True))
@@ -120,8 +120,8 @@ class Finder:
         closeness = np.interp(overlap[is_known], (0.2, 0.8), (0, 1))
         return _described(grid, maps, boxes[is_known]), closeness, np.full(len(closeness), fold)
 
-    def look(self, sample: Sample, grid: Array, classify: Classifier) -> Sight:
-        fold = self._folds[sample.row]
+    def look(self, sample: Sample) -> Sight:
+        grid, fold = self._grids(sample), self._folds[sample.row]
         proposals, heat, maps = self._propose(grid, fold)
 
         def support(boxes: Array) -> Array:
@@ -131,4 +131,5 @@ class Finder:
             return np.hstack([closeness, pooled(maps, boxes, _CORE)]).clip(0, 1)
 
         confidences = np.sqrt(support(proposals)[:, 0] * heat.clip(0, 1))
-        return Sight(proposals, confidences, classify(grid, proposals, fold), support)
+        labels = self._classes.labels(place_vectors(grid, proposals), np.full(len(proposals), fold))
+        return Sight(proposals, confidences, labels, support)

@@ -1,7 +1,7 @@
 """What an audit suspects, and its wording."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from dsguard.rules.suspicions import (
     suspect_pairing,
 )
 
-LIKELY = 0.5
+LIKELY = 0.6
 """The least score that is reported by default."""
 _DECIMALS = 4
 
@@ -53,6 +53,7 @@ class Misfit(NamedTuple):
 @dataclass
 class Outcome:
     min_score: float
+    hidden: Container[str]
     suspicions: list[Suspicion] = field(default_factory=list)
     misfits: list[Misfit] = field(default_factory=list)
     remarks: list[str] = field(default_factory=list)
@@ -60,9 +61,16 @@ class Outcome:
     def add(self, suspicions: Iterable[Suspicion]) -> None:
         self.suspicions += [each for each in suspicions if round(each.score, _DECIMALS) >= self.min_score]
 
+    def add_misfit(self, misfit: Misfit | None) -> None:
+        if misfit:
+            self.misfits.append(misfit)
+            self.remarks.append(
+                f"not audited one by one: the {misfit.kind} of {misfit.split}, which are wrong as a whole"
+            )
+
     def add_of_image(self, suspicions: Iterable[Suspicion]) -> None:
         """Where the labels are those of another image, each of them is suspect, and that says nothing more."""
-        found = list(suspicions)
+        found = [each for each in suspicions if each.rule.name not in self.hidden]
         mixed = [each for each in found if each.rule is suspect_pairing and each.score >= max(LIKELY, self.min_score)]
         self.add(mixed or found)
 
@@ -99,14 +107,13 @@ class _Wording:
             return "has boxes that miss the objects in it"
         if (suggestion := self.suggestion(each)) is None:
             return each.detail or "seems to be on no object"
-        name, place = shortened(suggestion.class_name), f"xywh [{', '.join(map(number, suggestion.bbox))}]"
+        name = shortened(self._context.labelling.names[each.label])
+        place = f"xywh [{', '.join(map(number, suggestion.bbox))}]"
         if each.rule is suspect_class:
             return f"looks like {name}"
-        return (
-            f"seems to have an unlabelled {name} at {place}"
-            if each.rule is suspect_missing_box
-            else f"misses its object, which seems to be at {place}"
-        )
+        if each.rule is suspect_missing_box:
+            return f"seems to have an unlabelled {name} at {place}"
+        return f"misses its object, which seems to be at {place}"
 
     def of_rows(self, rule: Rule[Context], by_row: dict[int, Suspicion]) -> Diagnostic:
         is_box = rule in (suspect_class, suspect_box)
@@ -119,8 +126,11 @@ class _Wording:
         )
 
     def of_split(self, misfit: Misfit) -> Diagnostic:
-        files = self._data.images["file"].take(self._data.splits[misfit.split]).drop_null()
-        found = labels_miss_objects.in_file(misfit.message, files[0].as_py(), key=f"{misfit.kind} {misfit.split}")
+        """At the split's first image with boxes, which the page then draws."""
+        rows = self._data.splits[misfit.split]
+        first = rows[(self._context.per_image(self._context.objects)[rows] > 0).argmax()]
+        file, image = (self._data.images[name][first].as_py() for name in ("file", "path"))
+        found = labels_miss_objects.in_file(misfit.message, file, image=image, key=f"{misfit.kind} {misfit.split}")
         return msgspec.structs.replace(found, rating=lambda row: Rating(round(misfit.score, _DECIMALS)))
 
 

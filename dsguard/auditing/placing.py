@@ -4,7 +4,7 @@ How much a mismatch means depends on how well this dataset's objects are seen at
 planted in a copy of the labels, and a logistic regression learns what tells it from the labels as they are.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,12 +17,14 @@ from dsguard.auditing.arrays import Array, areas, best, covered, ious
 from dsguard.auditing.findings import LIKELY, Suspicion
 from dsguard.auditing.samples import Sample
 from dsguard.auditing.sights import Sight, shaken
+from dsguard.core.wording import counted
 from dsguard.rules.suspicions import suspect_box, suspect_missing_box, suspect_pairing
 
 SAME_OBJECT = 0.5  # IoU
 _FAULT_RATE = 0.03  # what is believed before looking
-_MOST_FAULTS, _SURELY_A_FAULT = 0.15, 0.9
-_PLANTS = 4  # for each image
+_MOST_FAULTS = 0.15
+_PLANTS, _MOST_MOVED = 4, 30  # for each image
+_LEAST_RECALL = 0.25
 _LEAST_EXAMPLES = 400  # fewer are weighted up to this, or the penalty on the slopes would outweigh them
 _LEAST_LABELLED = 0.7  # of the clearest objects. Below that, it is the sight that is taken to be poor
 
@@ -30,12 +32,12 @@ _LEAST_LABELLED = 0.7  # of the clearest objects. Below that, it is the sight th
 class _Odds:
     """How much likelier a row of evidence is among `these` than among `those`."""
 
-    def __init__(self, these: list[Array], those: list[Array]) -> None:
+    def __init__(self, these: list[Array], those: list[Array], freedom: float = 1) -> None:
         self.counts = counts = sum(map(len, those)), sum(map(len, these))
         self._model = None
         if all(counts):
             weights = np.repeat(max(_LEAST_EXAMPLES, sum(counts)) / 2 / np.array(counts), counts)
-            self._model = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+            self._model = make_pipeline(StandardScaler(), LogisticRegression(C=freedom, max_iter=1000))
             answers = np.repeat([0, 1], counts)
             self._model.fit(np.vstack(those + these), answers, logisticregression__sample_weight=weights)
 
@@ -47,14 +49,17 @@ class _Odds:
         return found
 
 
-def _fault_odds(planted: list[Array], stated: list[Array]) -> _Odds:
-    """The real faults among the stated labels would teach that a fault is usual, so a second fit leaves them out."""
-    first = _Odds(planted, stated)
+def _fault_odds(planted: list[Array], stated: list[Array], clearer_than: float) -> _Odds:
+    """The real faults among the stated labels would teach that a fault is usual, so a second fit leaves them out.
+
+    They are taken to be those that are `clearer_than` that share of the planted ones.
+    """
+    first = _Odds(planted, stated, 0.01)  # too stiff to bend around them
     if not all(first.counts):
         return first
     faults, evidence = np.vstack(planted), np.vstack(stated)
     chances = first.chance(evidence, 0.5)
-    limit = max(min(np.median(first.chance(faults, 0.5)), _SURELY_A_FAULT), np.quantile(chances, 1 - _MOST_FAULTS))
+    limit = max(np.quantile(first.chance(faults, 0.5), clearer_than), np.quantile(chances, 1 - _MOST_FAULTS))
     return _Odds(planted, [evidence[chances <= limit]])
 
 
@@ -108,12 +113,12 @@ def _unlabelled(sample: Sample, sight: Sight) -> Array:
 
 
 class Judge:
-    def __init__(self, teachers: Iterable[tuple[Sample, Sight]], others: list[Sample]) -> None:
-        """`others` lend their labels to the teachers."""
-        random, others = np.random.default_rng(0), [each for each in others if len(each.boxes)]
+    def __init__(self, teachers: Sequence[Sample], look: Callable[[Sample], Sight]) -> None:
+        self._look = look
+        random, others = np.random.default_rng(0), [each for each in teachers if len(each.boxes)]
         sound_boxes, moved_boxes, sound_images, mixed_images, labelled, unlabelled = (list[Array]() for _ in range(6))
         self._found, self._boxes = 0, 0
-        for sample, sight in teachers:
+        for sample, sight in zip(teachers, map(look, teachers), strict=True):
             overlaps, evidence = ious(sight.boxes, sample.boxes), _sight_evidence(sight)
             labelled.append(evidence[best(overlaps) >= SAME_OBJECT])
             unlabelled.append(evidence[(best(overlaps) < SAME_OBJECT) & (_ignored(sample, sight) < 0.5)])
@@ -126,7 +131,10 @@ class Judge:
             for other in (others[at] for at in random.integers(len(others), size=_PLANTS)):
                 moved_boxes.append(_planted_evidence(sample, sight, random))
                 mixed_images += [] if other is sample else [_image_evidence(other, sight)]
-        self._box, self._image = _fault_odds(moved_boxes, sound_boxes), _fault_odds(mixed_images, sound_images)
+        self._box, self._image = (
+            _fault_odds(moved_boxes, sound_boxes, 0.7),
+            _fault_odds(mixed_images, sound_images, 0.4),
+        )
         self._object = _Odds(labelled, unlabelled)
         self._labelled_share = (self._object.counts[1] + 1) / (sum(self._object.counts) + 2)
         clearest = self._object.chance(np.vstack(labelled), self._labelled_share).max(initial=0)
@@ -137,7 +145,12 @@ class Judge:
         """The share of the teachers' boxes that were seen."""
         return self._found / max(self._boxes, 1)
 
-    def suspicions(self, sample: Sample, sight: Sight) -> Iterator[Suspicion]:
+    def remark(self, images: int, seer: str) -> str:
+        doubt = ": too few to tell much of missing or misplaced ones" if self.recall < _LEAST_RECALL else ""
+        return f"audited {counted(images, '{image|images}')}, where {seer} find {self.recall:.0%} of the boxes{doubt}"
+
+    def suspicions(self, sample: Sample) -> Iterator[Suspicion]:
+        sight = self._look(sample)
         missing = (self._object.chance(_sight_evidence(sight), self._labelled_share) / self._ceiling).clip(0, 1)
         missing = missing * _unlabelled(sample, sight)
         if len(sample.boxes):
@@ -157,11 +170,11 @@ class Judge:
 
 def _planted_evidence(sample: Sample, sight: Sight, random: np.random.Generator) -> Array:
     """Of some boxes that are moved well off their objects. The others stay, as they would around a real fault."""
-    moved = shaken(sample.boxes, 0.2, 0.6, random)
-    is_moved = (random.random(len(moved)) < 0.5) & (best(ious(moved, sample.boxes)) < SAME_OBJECT) & (areas(moved) > 0)
-    found: Array = _box_evidence(replace(sample, boxes=np.where(is_moved[:, None], moved, sample.boxes)), sight)[
-        is_moved
-    ]
+    rows = np.flatnonzero(random.random(len(sample.boxes)) < min(0.5, _MOST_MOVED / len(sample.boxes)))
+    moved, boxes = shaken(sample.boxes[rows], 0.2, 0.6, random), sample.boxes.copy()
+    is_off = (best(ious(moved, sample.boxes)) < SAME_OBJECT) & (areas(moved) > 0)
+    boxes[rows[is_off]] = moved[is_off]
+    found: Array = _box_evidence(replace(sample, boxes=boxes), sight)[rows[is_off]]
     return found
 
 

@@ -21,7 +21,7 @@ _SIDE = 384
 _COARSER = 4
 _BATCH = 32
 _DEVIATIONS = 4
-_FAULTS = (("blurred", "fine detail", 2.0), ("dark", "light", 2.5), ("bright", "shade", 2.5))
+_FAULTS = (("blurred", "fine detail", 2.3), ("dark", "light", 2.5), ("bright", "shade", 2.5))
 """Each with what it lacks, and how many times less of that than usual it must have."""
 
 

@@ -21,7 +21,8 @@ def run_audit(inspection: Inspection, options: AuditOptions, is_cached: bool, ru
     if options.predictions is None and not context.data.source.has_images:
         raise UsageError("an audit looks at the images: leave out --labels-only, or pass --predictions")
     samples = Samples(context, needs_pixels=options.predictions is None)
-    outcome = Outcome(LIKELY if options.min_score is None else options.min_score, remarks=list(samples.remarks()))
+    min_score = LIKELY if options.min_score is None else options.min_score
+    outcome = Outcome(min_score, context.options.hidden, remarks=list(samples.remarks()))
     if not any(len(each.boxes) for each in samples.all):
         why = "; ".join(outcome.remarks) or "the dataset has no boxes"
         raise UsageError(f"no labelled image can be audited ({why}): see what `dsguard check` reports")

@@ -10,7 +10,7 @@ from dsguard.cli.options import choice, option
 _AUDIT = [
     option(Path, "--predictions", "PATH", "A detector's COCO results, or its folder of YOLO rows. Needs no model."),
     option(str, "--embedder", "NAME|FOLDER", "The vision model.  [default: facebook/dinov2-small, from the hub]"),
-    option(float, "--min-score", "X", "The least score to report, from 0 for all to 1.  [default: 0.5]"),
+    option(float, "--min-score", "X", "The least score to report, from 0 for all to 1.  [default: 0.6]"),
     choice("--device", "auto|cpu|cuda", "Where to run the model.", "auto"),
 ]
 

@@ -27,7 +27,7 @@ def audit(tmp_path):
 def test_sound_labels_are_quiet(audit):
     report = audit()
     assert report.findings == []
-    assert "audited 30 images, where the predictions find 100% of the labelled boxes" in report.dataset.remarks
+    assert "audited 30 images, where the predictions find 100% of the boxes" in report.dataset.remarks
 
 
 def test_each_fault_is_named_once_with_the_right_label(audit):
@@ -44,8 +44,16 @@ def test_each_fault_is_named_once_with_the_right_label(audit):
 
 
 def test_fingerprints_stay_as_users_stored_them(audit):
-    report = audit(s.FOUR_FAULTS, s.RENUMBERED, blurred("train/07.png"))
-    assert {each.rule: each.fingerprint for each in report.findings if RULES[each.rule].needs_audit} == {}
+    dark = b.add("images/train/07.png", b"P5 160 112 255 " + bytes(range(16)) * 1120)  # no encoder can change its bytes
+    findings = [*audit(s.FOUR_FAULTS, dark).findings, *audit(s.RENUMBERED).findings]
+    assert {each.rule: each.fingerprint for each in findings if RULES[each.rule].needs_audit} == {
+        "labels-miss-objects": "54c970654794eee82e955cb6c5e31b23",
+        "poor-image": "ad3226a50dcc015ef56107f31b9e1798",
+        "suspect-box": "2721f91e885263e346566fc40677d1fe",
+        "suspect-class": "ad7da12bd3081d16d5cbc99877aed4d2",
+        "suspect-missing-box": "a500027560fda6abd47dcfe80f24855a",
+        "suspect-pairing": "9f6c3cc0ea1dbc8182b7eee43aebf5ce",
+    }
 
 
 def test_applied_suggestions_restore_the_labels(audit, tmp_path):
@@ -69,6 +77,10 @@ def test_findings_are_ranked_and_cut_at_the_least_score(audit):
         0.3: [1, 2, 0],
         0.9: [1],
     }
+
+
+def test_hidden_pairing_hides_nothing_else(audit):
+    assert ("suspect-missing-box", "/images/12") in s.suspects(audit(s.FOUR_FAULTS, ignore=["suspect-pairing"]))
 
 
 def test_an_image_may_lack_several_boxes(audit):

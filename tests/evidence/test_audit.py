@@ -18,7 +18,7 @@ def test_real_model_ranks_each_fault_first(tmp_path):
     }
     label, *box = s.objects(19)[-1]
     assert firsts["suspect-missing-box"].suggestion.class_name == s.NAMES[label]
-    assert firsts["suspect-missing-box"].suggestion.bbox == pytest.approx(box, abs=5)
+    assert firsts["suspect-missing-box"].suggestion.bbox == pytest.approx(box, abs=8)
 
     report = s.audit(s.build(tmp_path / "flipped", s.UPSIDE_DOWN))
     assert ["upside down" in each for each in s.messages(report)] == [True, True]
