@@ -46,4 +46,4 @@ def saved(folder, *entries):
 def accepted(root, *suspects):
     """The file in which each of them is marked apply."""
     entries = marked(audit(root, *suspects), "apply")
-    return saved(root.parent, *(each for each in entries if "score" in each))
+    return saved(root.parent, *(each for each in entries if RULES[each["rule"]].needs_audit))
