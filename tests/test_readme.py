@@ -10,7 +10,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
+import typer
 
+from dsguard.cli.app import app
 from tests import builders as b
 from tests.trainers.configs import MMDET
 
@@ -57,11 +59,22 @@ def test_every_command_is_of_a_kind_that_is_tried_below():
     assert {command.split()[0] for command in COMMANDS} == {"dsguard", "make", "pip"}
 
 
-@pytest.mark.parametrize("command", starting_with("dsguard"))
+@pytest.mark.parametrize("command", [each for each in starting_with("dsguard") if " audit " not in each])
 def test_dsguard_commands(command, shell):
+    """tests/evidence runs the audit, which downloads its model."""
     if " smoke " in command and not importlib.util.find_spec("torch"):
         pytest.skip("needs the [smoke] extra")
     assert shell(command)
+
+
+def test_the_guide_and_the_reference_name_real_commands_and_options():
+    commands, guide = typer.main.get_command(app).commands, (ROOT / "docs/guide.md").read_text(encoding="utf-8")
+    for line in [*re.findall(r"^dsguard [^>\n]*", guide, re.MULTILINE), *starting_with("dsguard")]:
+        _, name, *words = line.split()
+        assert not commands[name].make_context(name, words).args, line
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"^\| `(\w+)[ `]", reference.partition("## Options")[0], re.MULTILINE)) == commands.keys()
+    assert [each.opts[0] for each in commands["check"].params[1:] if each.opts[0][2:] not in reference] == []
 
 
 def test_the_python_example(shell, tmp_path):
