@@ -49,6 +49,15 @@ def _corners(ring: Floats) -> Floats:
     return corners
 
 
+def ring_of_box(corners: Floats) -> Floats:
+    """Its four points, clockwise on the screen from the top left."""
+    return corners[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+
+
+def box_around(points: Floats) -> list[float]:
+    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
+
+
 def rotated(points: Floats, pivot: Floats, degrees: float) -> Floats:
     """Clockwise on the screen, where y runs down."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))

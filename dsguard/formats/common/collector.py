@@ -11,7 +11,7 @@ from dsguard.core import columns, schemas
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.masks import inspect_mask, keypoint_defect
-from dsguard.core.outlines import rotated
+from dsguard.core.outlines import box_around, rotated
 from dsguard.formats.base import Tree
 from dsguard.formats.coco.lenient import shown
 from dsguard.formats.coco.records import as_score, encode
@@ -39,8 +39,7 @@ def number(value: Any) -> float:
 
 
 def _around(points: Sequence[Sequence[float]]) -> Corners:
-    array = np.array(points, float).reshape(len(points), 2)
-    return [*array.min(axis=0).tolist(), *array.max(axis=0).tolist()]
+    return box_around(np.array(points, float).reshape(len(points), 2))
 
 
 def rectangle(points: Sequence[Sequence[float]]) -> Shape:

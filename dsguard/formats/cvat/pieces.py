@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsguard.core.columns import Floats
 from dsguard.core.masks import inspect_mask, rle_runs
-from dsguard.core.outlines import rotated
+from dsguard.core.outlines import box_around, ring_of_box, rotated
 
 SAME_PLACE = 0.02
 """Pixels. CVAT keeps two decimals, and YOLO's six are as fine on an image of 10,000."""
@@ -35,10 +34,6 @@ def is_same_box(one: Sequence[float], other: Sequence[float]) -> bool:
     return all(abs(a - b) <= SAME_PLACE for a, b in zip(one, other, strict=True))
 
 
-def _extent(points: Floats) -> list[float]:
-    return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
-
-
 def _box(corners: Sequence[float]) -> Piece:
     return Piece("box", dict(zip(("xtl", "ytl", "xbr", "ybr"), map(spelled, corners), strict=True)), corners)
 
@@ -58,18 +53,18 @@ def rotated_box(ring: Sequence[float]) -> Piece | None:
     # The longer side gives the angle more exactly.
     angle = math.atan2(across[1], across[0]) if half[0] >= half[1] else math.atan2(-down[0], down[1])
     degrees, corners = round(math.degrees(angle), 6) % 360, np.round([*(centre - half), *(centre + half)], 6)
-    upright = corners[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+    upright = ring_of_box(corners)
     turned = np.round(rotated(upright, upright.mean(axis=0), degrees), 6)
     if not half.all() or np.abs(turned - points).max() > SAME_PLACE:
         return None
     geometry = _box(corners.tolist()).geometry | ({"rotation": spelled(degrees)} if degrees else {})
-    return Piece("box", geometry, _extent(turned))
+    return Piece("box", geometry, box_around(turned))
 
 
 def _polygon(ring: Sequence[float]) -> Piece:
     points = np.array(ring, float).reshape(-1, 2)
     text = ";".join(f"{spelled(x)},{spelled(y)}" for x, y in points.tolist())
-    return Piece("polygon", {"points": text}, _extent(points))
+    return Piece("polygon", {"points": text}, box_around(points))
 
 
 def _mask(rle: dict[str, Any]) -> Piece | None:
@@ -89,7 +84,7 @@ def _mask(rle: dict[str, Any]) -> Piece | None:
 def _skeleton(keypoints: Sequence[float]) -> Piece | None:
     points = np.array(keypoints, float).reshape(-1, 3)
     labelled = points[points[:, 2] > 0, :2]
-    return Piece("skeleton", {}, _extent(labelled), points.tolist()) if len(labelled) else None
+    return Piece("skeleton", {}, box_around(labelled), points.tolist()) if len(labelled) else None
 
 
 def pieces_of(box: Sequence[float], mask: Any, keypoints: Sequence[float] | None, is_oriented: bool) -> list[Piece]:

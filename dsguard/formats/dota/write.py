@@ -58,12 +58,11 @@ def _corners(mask: str | None, box: Floats, ledger: Ledger) -> Floats:
     rings = outlines.rings_of(msgspec.json.decode(mask) if mask else None)
     if not (rings and np.ptp(points := np.concatenate(rings), axis=0).all()):
         ledger.lose("masks", bool(rings))
-        return np.round(box[[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2), 10)
+        return np.round(outlines.ring_of_box(box), 10)
     if len(points) != 4:
         ledger.lose("masks-made-rectangles")
         return np.round(outlines.smallest_rectangle(points), 2)
-    around = np.concatenate([points.min(axis=0), points.max(axis=0)])
-    ledger.lose("boxes-replaced-by-outlines", np.abs(around - box).max() > _SAME_PIXELS)
+    ledger.lose("boxes-replaced-by-outlines", np.abs(box - outlines.box_around(points)).max() > _SAME_PIXELS)
     return points
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from dsguard.core.columns import Floats
 from dsguard.core.dataset import Dataset
 from dsguard.core.masks import inspect_mask, keypoint_defect
+from dsguard.core.outlines import box_around, rings_of
 from dsguard.core.wording import counted
 from dsguard.output.html.figures import Mark
 from dsguard.output.html.geometry import Rect
@@ -43,8 +44,7 @@ def _shapes(records: Sequence[tuple[int | None, dict[str, str | None]]]) -> Shap
                 undrawn += 1
             elif len(lines):
                 room -= len(lines)
-                around = Rect(*lines.min(axis=(0, 1)).tolist(), *lines.max(axis=(0, 1)).tolist())
-                marks.append(Mark(kind, around, edges=lines, hue=hue))
+                marks.append(Mark(kind, Rect(*box_around(lines.reshape(-1, 2))), edges=lines, hue=hue))
     note = counted(undrawn, "{mask or pose is|masks or poses are} not drawn: run-length coded, faulty or too intricate")
     return Shapes(marks, [note] if undrawn else [])
 
@@ -54,7 +54,7 @@ def _lines(mask: Any, keypoints: Any) -> Iterator[tuple[Literal["polygon", "keyp
     if mask and (isinstance(mask, dict) or inspect_mask(mask).defect):
         yield "polygon", None
     elif mask:
-        rings = [np.array(polygon, float).reshape(-1, 2) for polygon in mask]
+        rings = rings_of(mask)
         yield "polygon", np.concatenate([np.stack([ring, np.roll(ring, -1, axis=0)], axis=1) for ring in rings])
     if keypoints and keypoint_defect(keypoints):
         yield "keypoints", None
