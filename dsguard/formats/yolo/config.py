@@ -34,6 +34,7 @@ class Config:
     """Darknet keeps the names in a file of their own."""
     class_count: int | None = None
     base: Stated | None = None
+    """Ultralytics' `path`, from which the splits start."""
     splits: dict[str, list[Stated]] = field(default_factory=dict)
     keypoint_shape: tuple[int, int] | None = None
     flip_order: list[int] | None = None
@@ -46,6 +47,10 @@ class Config:
     @property
     def is_darknet(self) -> bool:
         return self.path.lower().endswith(".data")
+
+    @property
+    def base_path(self) -> str:
+        return self.base.text if self.base else ""
 
     def refuse(self, message: str, line: int | None = None, *, key: str, hint: str | None = None) -> None:
         self.faults.append(bad_config.in_file(message, self.path, line, key=key, hint=hint))

@@ -42,7 +42,7 @@ def configured_folder(file: DatasetPath) -> DatasetPath | None:
         return None
     config, tops = read_config(own.storage(), name), []
     for stated in (stated.text for values in config.splits.values() for stated in values):
-        base = config.base.text if config.base else ""
+        base = config.base_path
         starts = [os.path.join(up, base) for up in ("", "..", "../..")]
         tries = [os.path.join(start, stated) for start in (starts[0], "", *starts[1:])]
         places = (str((own / each).path) for each in (tries if base else [stated.removeprefix("../"), *tries]))
@@ -73,7 +73,7 @@ def _leading_to(tree: Tree, configs: list[Config], folders: Counter[str]) -> lis
     finder, within = PathFinder(tree), by_folder_above(folders)
 
     def reach(config: Config) -> _Reach:
-        base, stated = config.base.text if config.base else "", [s.text for v in config.splits.values() for s in v]
+        base, stated = config.base_path, [s.text for v in config.splits.values() for s in v]
         found = [finder.find(text, starts_of(config), base) for text in stated]
         tops = ["" if place.lower().endswith(".txt") else place for place, _ in found if place is not None]
         reached = {folder for top in tops for each in (top, label_twin(top)) for folder in within.get(each, ())}

@@ -111,7 +111,7 @@ class PathFinder:
 
 def starts_of(config: Config) -> list[str]:
     """The folders that its paths may start from."""
-    own, base = parent(config.path), config.base.text if config.base else ""
+    own, base = parent(config.path), config.base_path
     # A relative `path` is also tried from the working directory, which is usually just above the data.
     starts = [posixpath.join(own, up, base) for up in ("", "..", "../..")[: 3 if base else 1]]
     return [*starts, posixpath.join(own, "..")] if config.is_darknet else starts
@@ -144,9 +144,7 @@ class _LayoutReader:
         return self.layout
 
     def locate(self, stated: Stated) -> str | None:
-        place, is_right = self._finder.find(
-            stated.text, self._starts, self._config.base.text if self._config.base else ""
-        )
+        place, is_right = self._finder.find(stated.text, self._starts, self._config.base_path)
         if place is not None:
             self.layout.found.append((stated, place))
             self._misstated[self._config.path] += [] if is_right else [(stated, place or ".")]
@@ -199,7 +197,7 @@ class _LayoutReader:
 
     def _entry_folders(self, holder: str, first_lines: Mapping[str, int]) -> dict[str, str]:
         """Where a list's folders are. Once some lead there as written, a last name alone does not identify another."""
-        starts, base = [parent(holder), *self._starts], self._config.base.text if self._config.base else ""
+        starts, base = [parent(holder), *self._starts], self._config.base_path
         found = {
             stated: self._finder.find(stated, starts, base)
             for stated in sorted(first_lines, key=first_lines.__getitem__)

@@ -22,6 +22,7 @@ from dsguard.formats.yolo import mending, rows
 from dsguard.formats.yolo.classes import read_classes
 from dsguard.formats.yolo.finding import find_configs
 from dsguard.formats.yolo.layout import YoloFiles, read_layout
+from dsguard.formats.yolo.lookup import layout_of
 from dsguard.rules.context import Context
 
 _LABELS = re.compile(r"(.*/)?labels(/.*)?|(.*/)?obj_\w+_data")
@@ -48,8 +49,7 @@ def detect(tree: Tree) -> FormatMatch:
 
 
 def with_causes(context: Context, found: Diagnostic) -> Diagnostics:
-    layout = context.data.source.layout
-    config = layout.layout.config if isinstance(layout, YoloFiles) and layout.layout else None
+    config = layout.config if (layout := layout_of(context.data)) else None
     return mending.with_causes(context, config, found) if found.key is None else [found]
 
 
