@@ -1,27 +1,22 @@
 """Reading an earlier JSON report as a baseline, and setting aside the findings that it holds or that were kept."""
 
-import json
-import os
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from dsguard.checking.fingerprints import Fingerprints, identities
 from dsguard.checking.review import Spot, parts_of
+from dsguard.checking.stored import stored
 from dsguard.core.decisions import Decision
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.errors import UsageError
+from dsguard.core.options import PathLike
 from dsguard.core.report import KnownFinding, Severity
-from dsguard.core.wording import counted, reason
+from dsguard.core.wording import counted
 from dsguard.rules.context import Context
 
 _REMEDY = "Write one with `dsguard check PATH --output json --max-findings 0 --no-baseline`"
-
-
-class _Version(msgspec.Struct):
-    schema_version: int
 
 
 class _Summary(msgspec.Struct):
@@ -34,36 +29,13 @@ class _Report(msgspec.Struct):
     truncated: bool
 
 
-def read_baseline(path: str | os.PathLike[str]) -> dict[str, KnownFinding]:
-    try:
-        return {entry.fingerprint: entry for entry in _entries(Path(path).read_bytes())}
-    except OSError as error:
-        why = f"cannot be read: {reason(error)}"
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        why = f"is not a dsguard report: {error}"
-    except UsageError as error:
-        why = str(error)
-    raise UsageError(f"the baseline {os.fspath(path)} {why}. {_REMEDY}")
-
-
-def versioned_json(content: bytes) -> bytes:
-    """As UTF-8, if it is of the schema version that is read."""
-    if not content.strip():
-        raise UsageError("is empty")
-    if (encoding := json.detect_encoding(content)) != "utf-8":  # Windows PowerShell's `>` writes UTF-16
-        content = content.decode(encoding).encode()
-    if (version := msgspec.json.decode(content, type=_Version).schema_version) != 1:
-        raise UsageError(f"has the schema version {version}, which this dsguard does not read")
-    return content
-
-
-def _entries(content: bytes) -> list[KnownFinding]:
-    report = msgspec.json.decode(versioned_json(content), type=_Report)
-    if report.truncated:
-        raise UsageError("is capped, so it lacks some of its findings")
-    if report.summary.known:
-        raise UsageError("was itself made with a baseline, so it lacks the findings that were known then")
-    return report.findings
+def read_baseline(path: PathLike) -> dict[str, KnownFinding]:
+    with stored(path, _Report, "the baseline", "is not a dsguard report: {}", _REMEDY) as report:
+        if report.truncated:
+            raise UsageError("is capped, so it lacks some of its findings")
+        if report.summary.known:
+            raise UsageError("was itself made with a baseline, so it lacks the findings that were known then")
+    return {entry.fingerprint: entry for entry in report.findings}
 
 
 class Known:

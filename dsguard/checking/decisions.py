@@ -3,19 +3,20 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from dsguard.checking.baseline import versioned_json
+from dsguard.checking.stored import stored
 from dsguard.core.decisions import Decision, Decisions
 from dsguard.core.errors import UsageError
 from dsguard.core.options import PathLike
-from dsguard.core.wording import reason, shortened
+from dsguard.core.wording import shortened
 from dsguard.rules import RULES
 from dsguard.rules.suggestions import SAME_OBJECT, overlap
 from dsguard.rules.suspicions import suspect_missing_box
+
+_OTHER_CONTENT = "is not one that dsguard reads: {}. The page that --html writes saves one"
 
 
 class _Entries(msgspec.Struct):
@@ -23,18 +24,10 @@ class _Entries(msgspec.Struct):
 
 
 def read_decisions(path: PathLike) -> Decisions:
-    try:
-        entries = msgspec.json.decode(versioned_json(Path(path).read_bytes()), type=_Entries).decisions
-        marks = [_decision(number, entry) for number, entry in enumerate(entries, 1)]
+    with stored(path, _Entries, "the decisions file", _OTHER_CONTENT) as document:
+        marks = [_decision(number, entry) for number, entry in enumerate(document.decisions, 1)]
         _require_agreement(marks)
-        return Decisions(os.fspath(path), marks, entries)
-    except OSError as error:
-        why = f"cannot be read: {reason(error)}"
-    except (ValueError, msgspec.DecodeError, RecursionError) as error:
-        why = f"is not one that dsguard reads: {error}. The page that --html writes saves one"
-    except UsageError as error:
-        why = str(error)
-    raise UsageError(f"the decisions file {os.fspath(path)} {why}")
+    return Decisions(os.fspath(path), marks, document.decisions)
 
 
 def _decision(number: int, entry: dict[str, Any]) -> Decision:
