@@ -10,6 +10,7 @@ from dsguard.api.checks import check
 from dsguard.api.config import load_settings
 from dsguard.core.report import Finding, Report, Severity
 from dsguard.core.smoke_results import Confirmation, DataCheck, Explanation, LikelyCause, Record
+from dsguard.output.commands import as_argument
 from dsguard.rules import RULES
 from dsguard.smoke.diagnosis.authors import trainer_in
 from dsguard.smoke.diagnosis.causes import Cause
@@ -112,7 +113,7 @@ def _command(cause: Cause, path: str, keywords: Keywords) -> str:
 
 
 def _joined(template: str, path: str, keywords: Keywords) -> str:
-    return shlex.join([*template.split()[:2], f"./{path}" if path.startswith("-") else path, *_flags(keywords)])
+    return shlex.join([*template.split()[:2], as_argument(path), *_flags(keywords)])
 
 
 def _flags(keywords: Mapping[str, Any]) -> Iterator[str]:

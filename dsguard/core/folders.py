@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from dsguard.core.files import is_within, parent
+from dsguard.core.files import and_above, parent
 from dsguard.core.roles import role_of
 
 LABEL_FOLDER = re.compile(r"labels?(_0?2)?|annotations?", re.IGNORECASE)
@@ -35,7 +35,5 @@ class Territory:
     def __contains__(self, path: str) -> bool:
         if demo_folder(path) not in (None, *self._demos):
             return False
-        folder = parent(path)
-        while folder and folder not in self._tops:
-            folder = parent(folder)
-        return folder in self._tops and is_within(path, folder) and not OUTPUT_FOLDER.search(path[len(folder) :])
+        top = next(filter(self._tops.__contains__, and_above(parent(path))), None)
+        return top is not None and not OUTPUT_FOLDER.search(path[len(top) :])

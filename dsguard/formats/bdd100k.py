@@ -18,6 +18,7 @@ from dsguard.core.masks import inspect_mask
 from dsguard.core.wording import listed
 from dsguard.formats.base import Format, FormatMatch, Holds, PassedOver, Tree
 from dsguard.formats.common import collector, json_labels
+from dsguard.formats.common.adapting import SEQUENCE
 from dsguard.formats.common.collector import MALFORMED, Collector, Shape
 from dsguard.formats.common.json_labels import key_in, list_in, text_in
 from dsguard.formats.common.text import UnreadableError
@@ -32,7 +33,7 @@ _ROAD = re.compile(r"lane(/.*)?|area/.*|drivable area")
 _NOT_EVALUATED = ("other person", "other vehicle", "trailer")
 _LABEL_KEYS = ("category", "attributes", "box2d", "poly2d", "rle", "graph")
 _FRAME_KEYS = ("name", "labels", "objects", "size", "attributes")
-_FIELD_NAMES = {"videoName": "sequence", "frameIndex": "frame"}
+_FIELD_NAMES = {"videoName": SEQUENCE, "frameIndex": "frame"}
 _CURVE_STEPS = np.linspace(0, 1, 9)[1:, None]
 _VISIBILITY = {"V": 2, "N": 1}
 

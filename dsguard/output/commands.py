@@ -16,7 +16,7 @@ _JUDGING = ("format", "classes", "map", "drop_unlisted", "target", "train_size",
 _TRAINING = ("task", "trainer_config")
 
 
-def _as_argument(path: str) -> str:
+def as_argument(path: str) -> str:
     return f"./{path}" if path.startswith("-") else path
 
 
@@ -50,11 +50,11 @@ class Invocation(NamedTuple):
             if self.path and not (words[0] == "convert" and self.path.endswith(".py"))
             else os.path.relpath(report.root or ".")
         )
-        return shlex.join(["dsguard", *words, _as_argument(path), self._new_folder(report.root, ending), *flags])
+        return shlex.join(["dsguard", *words, as_argument(path), self._new_folder(report.root, ending), *flags])
 
     def again(self, command: str) -> str:
         """On the same dataset, without the options."""
-        return shlex.join(["dsguard", command, _as_argument(self.path or ".")])
+        return shlex.join(["dsguard", command, as_argument(self.path or ".")])
 
     def fix(self, report: Report) -> str:
         """What is found depends on the flags, so `fix` needs the same ones."""

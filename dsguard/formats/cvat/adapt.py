@@ -156,7 +156,7 @@ def _group(data: Dataset, objects: list[Object], given: list[Fields], ledger: Le
 def _track(data: Dataset, objects: list[Object], given: list[Fields], ledger: Ledger) -> None:
     """An id stands for one object within its sequence. What CVAT cannot hold as a track keeps it as an attribute."""
     sequences = [
-        (split, str(adapting.attributes_of(fields).get("sequence") or parent(name)))
+        (split, str(adapting.attributes_of(fields).get(adapting.SEQUENCE) or parent(name)))
         for split, name, fields in zip(
             data.images["split"].to_pylist(), data.image_names(), adapting.extras(data.images), strict=True
         )

@@ -11,6 +11,7 @@ import numpy as np
 from dsguard.core import columns, schemas
 from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.files import is_image_name, stem
+from dsguard.core.wording import counted
 from dsguard.formats.coco.lenient import shown
 from dsguard.formats.coco.records import as_score, encode
 from dsguard.formats.common.box_layouts import ANY_LAYOUT
@@ -51,9 +52,7 @@ def _transposed(lists: Record) -> list[Record]:
     for name, values in given.items():
         if not isinstance(values, list) or len(values) != len(boxes):
             count = f"{len(values):,}" if isinstance(values, list) else "no list"
-            raise ValueError(
-                f"{key} has {len(boxes):,} {'entries' if len(boxes) != 1 else 'entry'}, and {name} has {count}"
-            )
+            raise ValueError(f"{key} has {counted(len(boxes), '{entry|entries}')}, and {name} has {count}")
     return [dict(zip(given, values, strict=True)) for values in zip(*given.values(), strict=True)]
 
 
