@@ -8,6 +8,8 @@ import io
 import json
 import random
 import shutil
+import struct
+import zlib
 from functools import cache
 
 from PIL import Image, ImageDraw
@@ -67,6 +69,13 @@ def encoded(i, kind):
     return buffer.getvalue()
 
 
+def png_header(width, height):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">II5B", width, height, 8, 2, 0, 0, 0)) + chunk(b"IDAT")
+
+
 def put(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, Image.Image):
@@ -76,6 +85,12 @@ def put(path, content):
     else:
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
     return path
+
+
+def put_all(root, files):
+    for path, content in files.items():
+        put(root / path, content)
+    return root
 
 
 def snapshot(root):

@@ -4,12 +4,10 @@ import io
 import os
 import shutil
 import signal
-import struct
 import subprocess
 import sys
 import time
 import zipfile
-import zlib
 from pathlib import Path
 
 import pytest
@@ -161,17 +159,6 @@ def test_a_lack_of_memory_is_not_blamed_on_the_image(decode, error, tmp_path, mo
         dsguard.check(b.build("coco", tmp_path), jobs=1)
 
 
-def png_header(width, height):
-    def chunk(kind, content):
-        return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
-
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
-        + chunk(b"IDAT", b"")
-    )
-
-
 def sparse(path, size):
     return lambda root: os.truncate(root / path, size)
 
@@ -186,8 +173,8 @@ BOMBS = {
     "xml-entities": ("voc", b.add(b.XML, LAUGHS + "<annotation>&a29;</annotation>"), "entities"),
     "yaml-aliases": ("yolo", b.add("data.yaml", ALIASES + "train: *a39\nval: images/val\nnames: *a39\n"), "names must"),
     "yaml-depth": ("yolo", b.config("[person", "[" * 10**5), "nested too deeply"),
-    "pixels": ("kitti", b.add("train/image_2/img_003.png", png_header(10**5, 10**5)), "100000x100000"),
-    "many-pixels": ("kitti", b.add("train/image_2/img_003.png", png_header(30000, 30000)), "only its header"),
+    "pixels": ("kitti", b.add("train/image_2/img_003.png", b.png_header(10**5, 10**5)), "100000x100000"),
+    "many-pixels": ("kitti", b.add("train/image_2/img_003.png", b.png_header(30000, 30000)), "only its header"),
     "rle": ("coco", every_mask({"size": [10**9, 10**9], "counts": [10**9] * 9}), "over the limit"),
     "line": ("kitti", b.add(b.KITTI, "1 " * 10**7), "line longer"),
     "label-file": ("yolo", sparse(b.YOLO, 1 << 34), "larger than 64 MiB"),

@@ -7,7 +7,7 @@ import pytest
 
 import dsguard
 from tests import builders as b
-from tests.formats.tables import boxes, folder, loaded, remarks
+from tests.formats.tables import boxes, loaded, remarks
 
 NAMES = ["zebra", "=A1", "-1+1", "'@x", 'a "b", c;d', " pad ", "no", "1", "0", "自行车", "unused"]
 
@@ -22,7 +22,7 @@ def source(root, splits=("train", "day-2"), **fields):
     documents = (
         {"images": images, "annotations": annotations * (name != "test"), "categories": categories} for name in splits
     )
-    return folder(root, {f"instances_{name}.json": each for name, each in zip(splits, documents, strict=True)})
+    return b.put_all(root, {f"instances_{name}.json": each for name, each in zip(splits, documents, strict=True)})
 
 
 @pytest.mark.parametrize("to", ["csv", "huggingface"])

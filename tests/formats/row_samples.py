@@ -34,8 +34,7 @@ ROW_SAMPLES = {
 
 
 def build(root, files, images=()):
-    for path, content in files.items():
-        b.put(root / path, content)
+    b.put_all(root, files)
     for number, path in enumerate(images):
         b.put(root / path, b.encoded(number, "PNG" if path.endswith(".png") else "JPEG"))
     return root

@@ -4,14 +4,8 @@ import dsguard
 from tests import builders as b
 
 
-def folder(root, files):
-    for path, content in files.items():
-        b.put(root / path, content)
-    return root
-
-
 def loaded(root, files, **options):
-    return dsguard.load(folder(root, files), labels_only=True, **options)
+    return dsguard.load(b.put_all(root, files), labels_only=True, **options)
 
 
 def boxes(data):
@@ -24,7 +18,7 @@ def boxes(data):
 
 
 def errors(root, files, **options):
-    report = dsguard.check(folder(root, files), labels_only=True, **options)
+    report = dsguard.check(b.put_all(root, files), labels_only=True, **options)
     return [(each.place, each.message) for each in report.findings if each.severity == "error"]
 
 

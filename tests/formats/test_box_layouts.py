@@ -4,7 +4,7 @@ import pytest
 
 import dsguard
 from tests import builders as b
-from tests.formats.tables import boxes, errors, folder, loaded, remarks
+from tests.formats.tables import boxes, errors, loaded, remarks
 
 AT_THE_EDGES = [(0, 0, 40, 30), (120, 10, 160, 50), (100, 80, 158, 120), (10, 70, 70, 118)]
 IN_THE_MIDDLE = [(60, 50, 80, 60), (70, 40, 90, 70)]
@@ -32,7 +32,7 @@ def test_declared_sizes_decide(layout, tmp_path):
 
 
 def test_the_images_decide_where_no_size_is_declared(tmp_path):
-    folder(tmp_path, table("cxcywh", AT_THE_EDGES) | {"images/a.jpg": b.encoded(0, "JPEG")})
+    b.put_all(tmp_path, table("cxcywh", AT_THE_EDGES) | {"images/a.jpg": b.encoded(0, "JPEG")})
     assert corners_of(dsguard.load(tmp_path)) == AT_THE_EDGES
 
 

@@ -6,7 +6,7 @@ import pytest
 import dsguard
 from dsguard.core import limits
 from tests import builders as b
-from tests.formats.tables import boxes, errors, folder, loaded, remarks
+from tests.formats.tables import boxes, errors, loaded, remarks
 
 HEADER = "filename,width,height,class,xmin,ymin,xmax,ymax\n"
 CLEAN = HEADER + "a.jpg,1920,1080,vélo,10.5,20,1300,400\nb.jpg,640,480,car,1,2,30,40\n"
@@ -227,7 +227,7 @@ def test_the_tables_of_a_project(tmp_path):
 
 
 def test_an_id_finds_its_image_from_the_table_alone(tmp_path):
-    folder(tmp_path, {"labels/t.csv": "image_id,x,y,w,h\na,1,2,30,40\n", "images/a.PNG": b.encoded(0, "PNG")})
+    b.put_all(tmp_path, {"labels/t.csv": "image_id,x,y,w,h\na,1,2,30,40\n", "images/a.PNG": b.encoded(0, "PNG")})
     data = dsguard.load(tmp_path / "labels/t.csv")
     assert (data.images["path"].to_pylist(), data.class_names) == (["images/a.PNG"], ["object"])
     assert "every box is of the class object" in remarks(data)

@@ -10,7 +10,7 @@ import pytest
 import dsguard
 from dsguard.core import limits
 from tests import builders as b
-from tests.formats.tables import boxes, errors, folder, loaded, remarks
+from tests.formats.tables import boxes, errors, loaded, remarks
 
 BOXES = [[100, 20, 30, 40], [1, 2, 30, 8]]
 SHARD = "data/train-00000-of-00001.parquet"
@@ -128,7 +128,7 @@ def test_faults_in_parquet_have_their_rows(tmp_path):
     images = [{"bytes": content, "path": "a.jpg"} for content in (b.encoded(0, "JPEG"), None, b"<html>")]
     files = {SHARD: shard(image=images), "data/test-00000-of-00002.parquet": shard()[:-9]}
     files["data/test-00001-of-00002.parquet"] = shard(names=["car", "zebra"])
-    report = dsguard.check(folder(tmp_path, files), ignore="split-leak")
+    report = dsguard.check(b.put_all(tmp_path, files), ignore="split-leak")
     assert sorted((each.rule, each.place) for each in report.findings if each.severity == "error") == [
         ("class-order-mismatch", f"{SHARD}#/categories/0"),
         ("corrupt-image", f"{SHARD}#/1"),
@@ -148,7 +148,7 @@ def test_parquet_may_only_name_its_images(tmp_path):
     images = pa.array(
         [{"path": f"{name}.jpg"} for name in "abc"], pa.struct({"bytes": pa.binary(), "path": pa.string()})
     )
-    data = dsguard.load(folder(tmp_path, {SHARD: shard(image=images), "images/b.jpg": b.encoded(0, "JPEG")}))
+    data = dsguard.load(b.put_all(tmp_path, {SHARD: shard(image=images), "images/b.jpg": b.encoded(0, "JPEG")}))
     assert data.images["path"].to_pylist() == [None, "images/b.jpg", None]
 
 
@@ -164,7 +164,7 @@ def test_damage_to_parquet_ends_in_a_report(tmp_path):
         content = bytearray(sound)
         content[rng.randrange(len(content))] = rng.randrange(256)
         report = dsguard.check(
-            folder(tmp_path, {SHARD: bytes(content), "data/test-00000-of-00001.parquet": sound}), labels_only=True
+            b.put_all(tmp_path, {SHARD: bytes(content), "data/test-00000-of-00001.parquet": sound}), labels_only=True
         )
         assert report.dataset.annotations == 6 or not report.ok
         counts.add(report.dataset.annotations)

@@ -4,7 +4,7 @@ import json
 
 import dsguard
 from tests import builders as b
-from tests.formats.tables import boxes, errors, folder, loaded, remarks
+from tests.formats.tables import boxes, errors, loaded, remarks
 
 HEADER = "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax,IsOccluded,IsTruncated,IsGroupOf,IsDepiction\n"
 ROWS = "00a1,xclick,/m/02,1,0.125,0.5,0.25,0.75,1,0,0,-1\n00a1,activemil,/m/01,1,0.5,1,0,0.5,-1,-1,1,-1\n"
@@ -13,7 +13,7 @@ FILES = {BOX_FILE: HEADER + ROWS, "annotations/class-descriptions-boxable.csv": 
 
 
 def test_boxes_classes_and_flags(tmp_path):
-    data = dsguard.load(folder(tmp_path, FILES | {"train/00a1.jpg": b.encoded(0, "JPEG")}))
+    data = dsguard.load(b.put_all(tmp_path, FILES | {"train/00a1.jpg": b.encoded(0, "JPEG")}))
     assert (data.format, data.class_names, list(data.splits)) == ("openimages", ["Zebra", "Car", "Bus"], ["train"])
     assert boxes(data) == [("00a1.jpg", "Car", 20, 30, 80, 90), ("00a1.jpg", "Bus", 80, 0, 160, 60)]
     assert data.is_crowd.tolist() == [False, True]

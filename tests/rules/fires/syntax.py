@@ -1,8 +1,5 @@
 """Files and records that cannot be read, or that only a lenient reader reads."""
 
-import struct
-import zlib
-
 from tests import builders as b
 from tests.builders import JPEG, JSON, KITTI, VAL_JSON, XML, YOLO, H
 from tests.rules.case import error, note, warning
@@ -22,13 +19,6 @@ def renamed_in_xml(name, encoding, start=""):
 
 def kitti_in(encoding, name):
     return b.rewrite(KITTI, lambda text: text.replace("bicycle", name).encode(encoding))
-
-
-def png_header(width, height):
-    def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
-
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR" + struct.pack(">II5B", width, height, 8, 2, 0, 0, 0)) + chunk(b"IDAT")
 
 
 FIRES = {
@@ -188,7 +178,7 @@ VARIANTS = {
         warning("yolo", saved_as("data.yaml", "utf-16"), at="data.yaml:1", says="UTF-16"),
         warning("yolo", b.add("classes.txt", "\ufeffperson\ncar\n"), at="classes.txt:1", says="byte order mark"),
         warning(
-            "kitti", b.add(PNG, png_header(14_000, 14_000)), at=PNG, says="more pixels", also=("extreme-image-size",)
+            "kitti", b.add(PNG, b.png_header(14_000, 14_000)), at=PNG, says="more pixels", also=("extreme-image-size",)
         ),
     ],
 }
