@@ -70,7 +70,9 @@ def interrupt(*arguments):
         os.kill(os.getpid(), getattr(signal, how))
     write_images(*arguments)
 
+# A background job inherits the first as ignored, and a job under nohup the second.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 dataset.write_images = interrupt
 main()
 """

@@ -54,6 +54,12 @@ def temporary():
         yield Path(folder)
 
 
+def heed_signals():
+    """A background job inherits SIGINT as ignored, and a job under nohup SIGHUP."""
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(data, tmp_path, temporary):
     """Start dsguard, and wait for the run to write its process ids."""
@@ -68,7 +74,7 @@ def start(data, tmp_path, temporary):
             stderr=subprocess.PIPE,
             text=True,
             process_group=0,
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
+            preexec_fn=heed_signals,
         )
         started.append(process)
         wait_until((tmp_path / "pids").exists)
