@@ -59,6 +59,9 @@ def _unwind(number: int, frame: object) -> None:
 
 
 def main() -> None:
+    # Typer builds the options of every command before it runs one.
+    named = [each for each in app.registered_commands if each.callback and each.callback.__name__ in sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
     for stream in (sys.stdout, sys.stderr):
         accept_any_text(stream)
     for number in _ENDING_SIGNALS:

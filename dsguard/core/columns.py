@@ -153,6 +153,11 @@ def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
     return integers(encoded.indices), encoded.dictionary.to_pylist()
 
 
+def distinct(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
+    """Sorted. Unless it is asked for counts, `numpy.unique` imports masked arrays, which is slow."""
+    return np.unique(values, return_counts=True)[0]
+
+
 def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
     """`values[rows]`, with `default` where the row is `NO_ROW`."""
     return np.append(values, np.array(default, values.dtype))[rows]

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 
+from dsguard.core import columns
 from dsguard.core.columns import Rows
 from dsguard.core.schemas import THUMBNAIL_SIDE
 
@@ -98,7 +99,7 @@ class HashIndex:
             around = around.clip(0, len(keys) - 1)
             probe, slot = np.nonzero(keys[around] >> shift == (probes >> shift)[:, None])
             found.append(probe // len(changes) * len(keys) + order[around[probe, slot]])
-        query, entry = np.divmod(np.unique(np.concatenate(found)), len(self._hashes))
+        query, entry = np.divmod(columns.distinct(np.concatenate(found)), len(self._hashes))
         distance = _hamming_distance(queries[query], self._hashes[entry])
         ranked = np.lexsort((distance, query))
         query, entry, distance = query[ranked], entry[ranked], distance[ranked]

@@ -12,7 +12,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import folded, parent, stem
 from dsguard.core.folders import Territory, demo_folder
-from dsguard.formats import FORMATS
+from dsguard.formats import FORMATS, may_be_in
 from dsguard.formats.base import Evidence, Format, FormatMatch, PassedOver, Tree
 from dsguard.loading.refusal import refusal
 
@@ -81,9 +81,11 @@ class Choice(NamedTuple):
 def readings_of(tree: Tree) -> list[Reading]:
     """The user's `--format` may take files that are too damaged to show it. The others must show theirs."""
     unforced = replace(tree, options=replace(tree.options, format="auto"), used=set())
+    always = next(iter(FORMATS)), tree.options.format  # a refusal is worded from the first reading's tree
     return [
-        _without_demos(tree if name == tree.options.format else replace(unforced, used=set()), each)
-        for name, each in FORMATS.items()
+        _without_demos(tree if name == tree.options.format else replace(unforced, used=set()), FORMATS[name])
+        for name in FORMATS
+        if name in always or may_be_in(unforced, name)
     ]
 
 

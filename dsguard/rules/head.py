@@ -25,7 +25,7 @@ class Head(NamedTuple):
 
 def _used_classes(context: Context) -> set[str]:
     data = context.data
-    return {data.class_names[at] for at in np.unique(data.class_rows[data.class_rows != NO_ROW])}
+    return {data.class_names[at] for at in columns.distinct(data.class_rows[data.class_rows != NO_ROW])}
 
 
 def unused_backgrounds(context: Context) -> list[str]:
@@ -83,7 +83,7 @@ def head_of(context: Context) -> Head:
         if target.labels is Labels.SORTED_ID:
             skipped = placeholder_classes(context) if target.skips_placeholders else set()
             counts = ~np.isin(data.categories["name"].to_pylist(), list(skipped))
-            distinct = np.unique(ids[declared_for_training(context) & counts])
+            distinct = columns.distinct(ids[declared_for_training(context) & counts])
             labels = np.where(is_labelled & np.isin(own_ids, distinct), np.searchsorted(distinct, own_ids), NO_ROW)
             return Head(labels, len(distinct), len(distinct))
 

@@ -39,7 +39,7 @@ def find_shift(context: Context, undeclared_ids: Floats) -> Shift | None:
     """One class at an end of the list is never used, and the id just past the other end is used like a class."""
     data, categories = context.data, context.data.categories
     declared = columns.floats(categories["id"])
-    distinct = np.unique(declared)
+    distinct = columns.distinct(declared)
     if not len(distinct) or not (np.diff(distinct) == 1).all() or np.isnan(distinct).any():
         return None
     ids = np.where(np.isnan(undeclared_ids), columns.lookup(declared, data.category_rows, np.nan), undeclared_ids)

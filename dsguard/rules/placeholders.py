@@ -50,7 +50,7 @@ def lacking_2d_boxes(data: Dataset) -> BoolArray:
         return lacking
     is_blank, stating = has_blank_2d_box(data), states_3d_box(data)
     split_codes = columns.lookup(columns.codes(data.images["split"])[0], data.image_rows, NO_ROW)
-    for code in np.unique(split_codes):
+    for code in columns.distinct(split_codes):
         own = (split_codes == code) & ~data.is_region
         in_image, in_space = _numbers(data, own)
         if is_blank[own].all() or (stating[own].all() and _are_all_alike(in_image) and not _are_all_alike(in_space)):

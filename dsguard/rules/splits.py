@@ -158,7 +158,7 @@ def near_duplicate_leak(context: Context) -> Diagnostics:
 def _near_duplicates(context: Context, case: Case[Context], known: BoolArray, others: BoolArray) -> Diagnostic:
     likeness, folds = Likeness(context.data, context.thresholds(near_duplicate_leak)), _folds(context)
     queries, found = others & ~known & (_duplicates(context, known, others) == NO_ROW), dict[int, Twin]()
-    for fold in np.unique(folds[queries]) if known.any() else ():
+    for fold in columns.distinct(folds[queries]) if known.any() else ():
         found |= likeness.twins(*(np.flatnonzero(rows & (folds == fold)) for rows in (queries, known)))
     twins = np.full(len(known), NO_ROW)
     twins[list(found)] = [twin.row for twin in found.values()]

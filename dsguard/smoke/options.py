@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from dsguard.core.errors import UsageError
-from dsguard.smoke.planning.plan import names_a_file
 
 if TYPE_CHECKING:
     from dsguard.core.trainer_config import TrainerConfig
@@ -110,6 +109,8 @@ def _check_name(flag: str, name: object) -> None:
     source, _, function = name.rpartition(":") if isinstance(name, str) else ("", "", "")
     if not source or not all(part.isidentifier() for part in function.split(".")):
         raise UsageError(f"{flag} must name a function, as file.py:name or package.module:name, not {name!r}")
+    from dsguard.smoke.planning.plan import names_a_file  # here, since every command imports this module
+
     if names_a_file(source) and not os.path.isfile(os.path.expanduser(source)):
         raise UsageError(f"{flag} {name}: there is no file {source}")
 

@@ -3,13 +3,8 @@
 docs/trainers.md says what the claims about each rest on.
 """
 
-from dsguard.trainers.detectron2 import DETECTRON2
-from dsguard.trainers.detr import DETR
-from dsguard.trainers.mmdet import MMDET
-from dsguard.trainers.rfdetr import RFDETR
-from dsguard.trainers.rtdetr import RTDETR
-from dsguard.trainers.torchvision import TORCHVISION
-from dsguard.trainers.ultralytics import ULTRALYTICS
-from dsguard.trainers.yolox import YOLOX
+from dsguard.core.lazy_table import LazyTable
+from dsguard.core.trainer import Trainer
 
-TRAINERS = {each.name: each for each in (TORCHVISION, DETECTRON2, MMDET, ULTRALYTICS, DETR, YOLOX, RTDETR, RFDETR)}
+_NAMES = ("torchvision", "detectron2", "mmdet", "ultralytics", "detr", "yolox", "rtdetr", "rfdetr")
+TRAINERS = LazyTable[Trainer]({name: f"{__name__}.{name}:{name.upper()}" for name in _NAMES})

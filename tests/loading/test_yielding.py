@@ -6,8 +6,11 @@ import pytest
 
 import dsguard
 from dsguard.core.boxes import XYXY
-from dsguard.formats import FORMATS
-from dsguard.formats.base import Evidence, Format, FormatMatch
+from dsguard.core.options import ReadOptions
+from dsguard.formats import FORMATS, WRITERS, may_be_in
+from dsguard.formats.base import Evidence, Format, FormatMatch, Tree
+from dsguard.parallel import Runner
+from dsguard.storage import LocalStorage
 from tests import builders as b
 
 
@@ -65,3 +68,19 @@ def test_a_refusal_names_what_is_there_and_the_formats(tmp_path):
     assert "more.7z holds an archive" in leads
     assert contents == "It holds 3 images, 2 .mat files, 1 other file, 1 .tfrecord file, 1 .7z file"
     assert set(formats.rpartition(" are ")[2].split(", ")) == set(FORMATS)
+
+
+@pytest.mark.parametrize("written", WRITERS)
+def test_a_format_that_is_not_imported_would_have_found_nothing(written, tmp_path):
+    dsguard.convert(b.build("coco", tmp_path / "in"), tmp_path / "out", to=written)
+    storage = LocalStorage(str(tmp_path / "out"))
+    tree = Tree(storage, storage.walk(), ReadOptions("auto"), Runner(1))
+    passed_by = [name for name in FORMATS if not may_be_in(tree, name)]
+    assert passed_by
+    for found in (FORMATS[name].detect(tree) for name in passed_by):
+        assert not (found.evidence or found.files or found.passed_over)
+
+
+def test_the_tables_list_each_format_under_its_own_name():
+    assert [each.name for each in FORMATS.values()] == list(FORMATS)
+    assert dict(WRITERS) == {name: each.writer for name, each in FORMATS.items() if each.writer}
