@@ -80,7 +80,7 @@ def unlisted_class(context: Context) -> Diagnostics:
     """
     data, labelling = context.data, context.labelling
     unlisted = labelling.unlisted & ~labelling.dropped
-    classes = np.unique(data.class_rows[unlisted])[:100].tolist()
+    classes = columns.distinct(data.class_rows[unlisted])[:100].tolist()
     slips = {at: meant for at in classes if (meant := nearest(data.class_names[at], labelling.names))}
     is_slip = np.isin(data.class_rows, list(slips))
 

@@ -78,7 +78,7 @@ def test_a_format_that_is_not_imported_would_have_found_nothing(written, tmp_pat
     passed_by = [name for name in FORMATS if not may_be_in(tree, name)]
     assert passed_by
     for found in (FORMATS[name].detect(tree) for name in passed_by):
-        assert not (found.evidence or found.files or found.passed_over)
+        assert (found.evidence, found.files, found.passed_over) == (0, {}, {})
 
 
 def test_the_tables_list_each_format_under_its_own_name():
