@@ -12,7 +12,7 @@ from dsguard.checking.fingerprints import Fingerprints, identities
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
-from dsguard.core.diagnostics import Diagnostic, SourceLocation
+from dsguard.core.diagnostics import Diagnostic, SourceLocation, one_by_one
 from dsguard.core.report import Finding, Section, Severity, Subject
 from dsguard.core.schemas import STATED, TableName
 from dsguard.core.wording import counted, number, shortened
@@ -127,8 +127,8 @@ def make_section(
 ) -> Section:
     """Of one rule's diagnostics. `consequence` is the target's."""
     rule, count = found[0].case.rule, sum(each.count for each in found)
-    # A reader may report every record, each as a diagnostic of its own.
-    first = [*islice((each for each in found if each.key is not None), limit)]
+    # A reader may report every record.
+    first = [*islice(one_by_one(each for each in found if each.key is not None), limit)]
     first += [each.only(slice(limit)) for each in found if each.key is None]
     shown = sorted((worded for each in first for worded in in_words(context, each)), key=Worded.place)[:limit]
     findings, usual_hint = [], rule.hint

@@ -19,7 +19,7 @@ from dsguard.core import columns
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import BoolArray
 from dsguard.core.dataset import Dataset
-from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule
+from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule, one_by_one
 from dsguard.core.options import MAX_FINDINGS, CheckOptions
 from dsguard.core.report import Forecast, Report, Section, Severity, Summary
 from dsguard.core.schemas import TableName
@@ -71,11 +71,6 @@ def _judged(context: Context, diagnostics: Diagnostics) -> list[Violation]:
 
     parts = (part for found in diagnostics if found.count for part in with_effects(context, found))
     return [Violation(found, severity_of(found.case, effect), effect) for found, effect in parts]
-
-
-def _forecast(context: Context, violations: Iterable[Violation]) -> Forecast | None:
-    effects = ((effect, found) for found, _, effect in violations if effect)
-    return forecast(context, context.target, effects) if context.target and not context.format.has_no_loader else None
 
 
 @dataclass(frozen=True)
@@ -132,12 +127,20 @@ class Inspection:
         return ("--shapes", shapes) if shapes != "box" and shapes in own.writer.shapes else ()
 
     @cached_property
+    def outlook(self) -> Forecast | None:
+        context, effects = self.context, ((effect, found) for found, _, effect in self.violations if effect)
+        return (
+            forecast(context, context.target, effects) if context.target and not context.format.has_no_loader else None
+        )
+
+    @cached_property
     def _reported(self) -> tuple[list[Violation], Known]:
         """What is neither hidden nor in the baseline."""
         known, hidden = Known(self.context), self.options.hidden
         visible = [each for each in self.violations if each.found.case.name not in hidden]
         if not self.options.baseline:
             return visible, known
+        visible = [each._replace(found=found) for each in visible for found in one_by_one([each.found])]
         visible.sort(key=lambda each: each.severity.rank)  # as in the report: equal faults are numbered in that order
         return [v._replace(found=new) for v in visible if (new := known.new_part(v.found, v.severity))], known
 
@@ -173,7 +176,7 @@ class Inspection:
         )
         unchecked = [*remarks_on_calibration(context), *remarks_on_clouds(context)]
         dataset = summarise(context, [*unchecked, *known.remarks(self.skipped_rules)])
-        report = Report(dataset, summary, smoke, sections, options.strict, _forecast(context, self.violations))
+        report = Report(dataset, summary, smoke, sections, options.strict, self.outlook)
         return replace(
             report, root=self.data.root, chosen_limit=options.max_findings, rewriting=self._rewriting(reported)
         )
@@ -200,6 +203,8 @@ def run_rules(data: Dataset, options: CheckOptions, runner: Runner) -> Inspectio
         skipped = [name for name in skipped if name != missing_image.name]
     with np.errstate(all="ignore"):
         violations = _judged(context, found)
+        inspection = Inspection(context, violations, skipped)
         if not (data.unread_count or any(each.found.case in (empty_dataset, NO_IMAGE_LEFT) for each in violations)):
-            violations += _judged(context, nothing_left(context, _forecast(context, violations)))
-    return Inspection(context, violations, skipped)
+            last = _judged(context, nothing_left(context, inspection.outlook))
+            inspection = replace(inspection, violations=violations + last) if last else inspection
+    return inspection

@@ -32,7 +32,7 @@ class Repair(NamedTuple):
 
     @property
     def findings(self) -> int:
-        return self.found[0].count * len(self.found)
+        return sum(each.count for each in self.found)
 
     @property
     def rule(self) -> str:

@@ -24,7 +24,8 @@ def remarks_on(context: Context) -> Iterator[str]:
         yield f"{lister} lists {listed(absent)}, which the dataset does not have"
     if left := [f"{kind.replace('-', ' ')} {count:,}" for kind, count in data.inventory.unread.items() if count]:
         yield f"left unread: {', '.join(left)}"
-    if unread := sum(each.case.loses_records and each.case.name in options.hidden for each in data.source.diagnostics):
+    hidden = (each for each in data.source.diagnostics if each.case.name in options.hidden)
+    if unread := sum(each.count for each in hidden if each.case.loses_records):
         yield f"{counted(unread, '{file or record|files or records}')} could not be read, under a hidden rule"
     if target and context.format not in target.formats:
         usual = next(iter(target.formats)).name

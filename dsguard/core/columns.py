@@ -4,6 +4,8 @@
 Everything here goes through buffers instead.
 """
 
+import ctypes
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -153,6 +155,16 @@ def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
     return integers(encoded.indices), encoded.dictionary.to_pylist()
 
 
+def to_list(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Many times quicker than `to_pylist` for repeated text, and for a column that is all null."""
+    if column.null_count == len(column):
+        return [None] * len(column)
+    if not pa.types.is_dictionary(column.type):
+        return list(column.to_pylist())
+    rows, values = codes(column)
+    return list(map([*values, None].__getitem__, rows.tolist()))
+
+
 def distinct(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
     """Sorted. Unless it is asked for counts, `numpy.unique` imports masked arrays, which is slow."""
     return np.unique(values, return_counts=True)[0]
@@ -244,5 +256,6 @@ def table_of_records(schema: pa.Schema, records: Sequence[Mapping[str, Any]]) ->
 
 def release_freed_memory() -> None:
     """A reader's many small pieces leave holes that large arrays cannot use."""
-    for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-        pool.release_unused()
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):  # glibc's
+        trim(0)

@@ -91,7 +91,7 @@ class Dataset:
     @cached_property
     def unread_count(self) -> int:
         """The files and records that could not be read, and that the tables therefore lack."""
-        return sum(found.case.loses_records for found in self.source.diagnostics)
+        return sum(found.count for found in self.source.diagnostics if found.case.loses_records)
 
     @cached_property
     def image_rows(self) -> Rows:

@@ -1,6 +1,6 @@
 """Rules, their cases, and the diagnostics that they give. A diagnostic becomes one finding for each place in it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypedDict, TypeVar, Unpack
@@ -27,6 +27,15 @@ class SourceLocation(NamedTuple):
     image: str | None = None
 
 
+class Run(NamedTuple):
+    """Records of one JSON array that break the same case, as columns: a reader may report every record."""
+
+    indexes: Rows
+    messages: str
+    """One to a line, as are the keys."""
+    keys: str
+
+
 class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     """A fault at a place in a file, or in some rows of a table. Its consequence comes from its case or the trainer.
 
@@ -45,6 +54,8 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     line: int | None = None
     pointer: str | None = None
     image: str | None = None
+    run: Run | None = None
+    """If it stands for several records. Its own message, key and pointer are the first one's."""
 
     table: TableName = TableName.ANNOTATIONS
     rows: Rows = np.empty(0, int)
@@ -78,7 +89,7 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     @property
     def count(self) -> int:
         """How many findings it makes."""
-        return len(self.rows) if self.key is None else 1
+        return len(self.rows) if self.key is None else len(self.run.indexes) if self.run else 1
 
     @property
     def affected_rows(self) -> Rows:
@@ -90,6 +101,17 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
 
 
 Diagnostics = Iterable[Diagnostic]
+
+
+def one_by_one(diagnostics: Diagnostics) -> Iterator[Diagnostic]:
+    """With a diagnostic for each record of a run."""
+    for found in diagnostics:
+        if found.run is None:
+            yield found
+            continue
+        array, (indexes, messages, keys) = (found.pointer or "").rpartition("/")[0], found.run
+        for index, message, key in zip(indexes.tolist(), messages.split("\n"), keys.split("\n"), strict=True):
+            yield msgspec.structs.replace(found, message=message, key=key, pointer=f"{array}/{index}", run=None)
 
 
 class _CaseTraits(TypedDict, Generic[Context], total=False):
@@ -148,6 +170,11 @@ class Case(Generic[Context]):
         hint: str | None = None,
     ) -> Diagnostic:
         return Diagnostic(self, message, hint, key, file, line, pointer, image)
+
+    def in_run(self, run: Run, file: str, array: str) -> Diagnostic:
+        """`array` is a JSON pointer."""
+        message, key = (texts.partition("\n")[0] for texts in (run.messages, run.keys))
+        return Diagnostic(self, message, key=key, file=file, pointer=f"{array}/{run.indexes[0]}", run=run)
 
     def in_rows(self, table: TableName, rows: Rows, message: str, **more: Any) -> Diagnostic:
         return Diagnostic(self, message, table=table, rows=rows, **more)

@@ -1,6 +1,7 @@
 """What makes a polygon, an RLE mask or a list of keypoints unusable, whatever image it is in."""
 
-import array
+import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,20 +76,28 @@ def _inspect_rle(rle: dict[str, Any]) -> MaskFacts:
     elif (total := int(runs.sum())) != height * width:
         defect = f"the runs add up to {total:,} pixels, and the size {width}x{height} has {height * width:,}"
     else:
-        return MaskFacts(MaskType.RLE, None, height, width, _extent_of_runs(runs, height))
+        x0, y0, x1, y1 = extents_of_runs([runs], [height]).ravel().tolist()
+        return MaskFacts(MaskType.RLE, None, height, width, (x0, y0, x1, y1) if x1 > 0 else None)
     return MaskFacts(MaskType.RLE, defect, height, width)
 
 
-def _extent_of_runs(runs: npt.NDArray[np.int64], height: int) -> tuple[float, float, float, float] | None:
-    """Runs go down the columns, and every second one is the object."""
-    lengths, ends = runs[1::2], runs.cumsum()[1::2]
-    if not lengths.all():
-        lengths, ends = lengths[lengths > 0], ends[lengths > 0]
-    if not len(lengths):
-        return None
-    (first_x, first_y), (last_x, last_y) = np.divmod(ends - lengths, height), np.divmod(ends - 1, height)
-    top, bottom = (0, height) if (first_x != last_x).any() else (first_y.min(), last_y.max() + 1)
-    return float(first_x[0]), float(top), float(last_x[-1] + 1), float(bottom)
+def extents_of_runs(masks: Sequence[npt.NDArray[Any]], heights: Sequence[int]) -> npt.NDArray[np.float64]:
+    """The four sides around each mask, or NaN. Runs go down the columns, and every second one is the object."""
+    lengths = np.concatenate([runs[1::2] for runs in masks])
+    ends = np.concatenate([runs.cumsum()[1::2] for runs in masks])
+    owners = np.repeat(np.arange(len(masks)), [len(runs) // 2 for runs in masks])
+    if not (is_filled := lengths > 0).all():
+        lengths, ends, owners = lengths[is_filled], ends[is_filled], owners[is_filled]
+    height, found = np.asarray(heights, np.int64)[owners], np.full((4, len(masks)), np.nan)
+    if not len(owners):
+        return found
+    x0, y0 = np.divmod(ends - lengths, height)
+    wraps, firsts = y0 + lengths > height, np.flatnonzero(np.diff(owners, prepend=-1))
+    lasts = np.append(firsts[1:], len(owners)) - 1
+    top = np.minimum.reduceat(np.where(wraps, 0, y0), firsts)
+    bottom = np.maximum.reduceat(np.minimum(y0 + lengths, height), firsts)
+    found[:, owners[firsts]] = x0[firsts], top, (ends[lasts] - 1) // height[lasts] + 1, bottom
+    return found
 
 
 def _is_count(value: Any) -> bool:
@@ -100,13 +109,17 @@ def rle_runs(counts: Any) -> npt.NDArray[np.int64] | None:
     if isinstance(counts, str):
         runs = _decompress(counts)
     elif isinstance(counts, list) and set(map(type, counts)) <= {int}:
-        try:
-            return np.array(array.array("I", counts), np.int64)
-        except OverflowError:  # negative, or beyond 32 bits
-            return None
+        return whole_runs(counts)
     else:
         runs = np.array(counts, np.int64) if isinstance(counts, list) and all(map(_is_count, counts)) else None
     return None if runs is None or (runs < 0).any() else runs
+
+
+def whole_runs(counts: list[int]) -> npt.NDArray[np.int64] | None:
+    try:
+        return np.frombuffer(struct.pack(f"{len(counts)}I", *counts), np.uint32).astype(np.int64)
+    except struct.error:  # negative, or beyond 32 bits
+        return None
 
 
 def _decompress(text: str) -> npt.NDArray[np.int64] | None:
@@ -194,9 +207,7 @@ def mask_area(segmentation: Any) -> float | None:
 
 def extents(points: npt.NDArray[np.float64], counts: npt.NDArray[np.int64]) -> npt.NDArray[np.float64]:
     """The corners around each of many shapes, from their x and y end to end and how many numbers each has."""
-    pairs, starts = points.reshape(-1, 2), (np.cumsum(counts) - counts) // 2
+    axes, starts = np.ascontiguousarray(points.reshape(-1, 2).T), (np.cumsum(counts) - counts) // 2
     if not len(starts):
         return np.empty((0, 4))
-    return np.column_stack(
-        [reduce.reduceat(pairs[:, axis], starts) for reduce in (np.minimum, np.maximum) for axis in (0, 1)]
-    )
+    return np.concatenate([reduce.reduceat(axes, starts, axis=1) for reduce in (np.minimum, np.maximum)]).T

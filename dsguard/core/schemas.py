@@ -1,8 +1,8 @@
 """The columns of a dataset's three tables. Any of them may be null, because bad data has to fit."""
 
+import struct
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -110,12 +110,13 @@ ANNOTATIONS = pa.schema(
 
 CATEGORIES = pa.schema({"name": TEXT, "supercategory": TEXT, "keypoint_count": pa.int32(), **_RECORD})
 
+_pack_box = struct.Struct("4d").pack
+
 
 def stated_columns(boxes: Sequence[Sequence[float] | None]) -> dict[str, Any]:
     """The `STATED` columns of these boxes."""
-    numbers = chain.from_iterable([box or (0, 0, 0, 0) for box in boxes])
-    sides = np.fromiter(numbers, float, 4 * len(boxes)).reshape(-1, 4).T
-    if None not in boxes:
+    sides = np.frombuffer(b"".join([_pack_box(*(box or (0, 0, 0, 0))) for box in boxes])).reshape(-1, 4).T
+    if all(boxes):
         return dict(zip(STATED, sides, strict=True))
     unknown = np.array([box is None for box in boxes])
     return {name: nullable(side, unknown) for name, side in zip(STATED, sides, strict=True)}

@@ -17,7 +17,7 @@ from dsguard.checking.repairs import Repair, plan_repairs
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
-from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.diagnostics import Diagnostic, one_by_one
 from dsguard.core.edits import ClearOrientation, CountFromOne, Edit
 from dsguard.core.errors import UsageError
 from dsguard.core.files import inside, is_image_name, join
@@ -179,7 +179,8 @@ def _wanted(inspection: Inspection, unsafe: bool, broken_in_source: Collection[s
         is_copying_fault = found.case.rule is broken_path and found.file not in broken_in_source
         return is_copying_fault or (name not in options.hidden and name in (options.selected or [name]))
 
-    repairs = plan_repairs(inspection.context, filter(is_chosen, (each.found for each in inspection.violations)))
+    chosen = filter(is_chosen, (each.found for each in inspection.violations))
+    repairs = plan_repairs(inspection.context, one_by_one(chosen))
     return [each for each in repairs if unsafe or each.fix.is_safe]
 
 

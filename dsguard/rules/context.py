@@ -16,7 +16,7 @@ from dsguard.core.boxes import NOMINAL_SIDE, Boxes
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset, FilePosition
-from dsguard.core.diagnostics import Case, Diagnostic, Rule
+from dsguard.core.diagnostics import Case, Diagnostic, Rule, one_by_one
 from dsguard.core.options import CheckOptions
 from dsguard.core.roles import UNLISTED_SPLIT, Role, role_of
 from dsguard.core.schemas import QUARTER_TURNS, TableName
@@ -104,7 +104,8 @@ class Context:
 
     @cached_property
     def _records_by_place(self) -> dict[FilePosition, list[tuple[TableName, int]]]:
-        return self.data.records_at({(each.file, each.line, each.pointer) for each in self.data.source.diagnostics})
+        reported = one_by_one(self.data.source.diagnostics)
+        return self.data.records_at({(each.file, each.line, each.pointer) for each in reported})
 
     def records_at(self, found: Diagnostic) -> list[tuple[TableName, int]]:
         """The rows at a place that a reader reported."""

@@ -86,7 +86,7 @@ class Scene:
     def calibrations(self) -> dict[str, Calibration]:
         """By file."""
         storage, images = self.data.source.storage, self.data.images
-        labels = dict(zip(images["calibration_file"].to_pylist(), images["file"].to_pylist(), strict=True))
+        labels = dict(zip(columns.to_list(images["calibration_file"]), columns.to_list(images["file"]), strict=True))
 
         def read(path: str) -> Calibration:
             folder = _CAMERA_FOLDER.search(labels[path] or "")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dsguard.formats.coco import records
+from dsguard.formats.coco import records, shapes
 from dsguard.formats.voc.records import read_file
 from dsguard.formats.voc.templates import read_by_template
 from tests import builders as b
@@ -64,6 +64,10 @@ CHANGES = [
     {"segmentation": [[1, 2, 3, 4, 5, 6, 7]]},
     {"segmentation": [1, 2, 3, 4, 5, 6]},
     {"segmentation": {"size": [2, 2], "counts": [1, 2, -1, 2]}},
+    {"segmentation": {"size": [3, 4], "counts": [1, 1, 2, 0, 1, 3, 4]}},
+    {"segmentation": {"size": [3, 4], "counts": [12]}},
+    {"segmentation": {"size": [-3, -4], "counts": [5, 7]}},
+    {"segmentation": {"size": [3, 4], "counts": "417"}},
     {"keypoints": [1, INFINITY, 2]},
     {"bbox": [1, 2, 3], "id": "7", "ignore": 1},
     {"iscrowd": 2, "category_id": 1.0},
@@ -79,9 +83,10 @@ def test_every_coco_decoder_agrees_with_the_slowest(monkeypatch, change):
         table, notes, *_ = records.decode_annotations(content)
         return repr(
             [{"malformed": None} | row | {"malformed": bool(row.get("malformed"))} for row in table.to_pylist()]
-        ), notes
+        ), repr(notes)
 
     quick = decoded()
     monkeypatch.setattr(records, "_decode_typed", lambda content, decoder: None)
+    monkeypatch.setattr(shapes, "_sound_rles", lambda masks: {})
     monkeypatch.setitem(sys.modules, "simdjson", None)
     assert quick == decoded()

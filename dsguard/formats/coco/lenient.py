@@ -4,8 +4,13 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from itertools import groupby
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from dsguard.core.diagnostics import Run
 from dsguard.core.wording import shortened
 from dsguard.formats.common.text import QUOTED_NUMBERS, Oddity, parse_number
 from dsguard.rules.records import DECIMAL_IDS
@@ -15,28 +20,44 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # Baselines store what is made of these. Ids are left out, since each export numbers afresh.
 _IDENTIFYING = ("bbox", "file_name", "name")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+_KIND = attrgetter("is_fixed_on_write", "lacks_field")
+_NUMBER_TYPES = frozenset((int, float))
 _INT64 = range(-(2**63), 2**63)
 _DECIMAL_IDS = Oddity("has ids with a decimal point", key="has ids with a decimal point", case=DECIMAL_IDS)
 
-Problem = tuple[int, str, str, bool, bool]
-"""A position, a message, a fingerprint's key, whether writing fixes it, and whether a field is lacking.
 
-A plain tuple pickles quickly.
-"""
+class Problems(NamedTuple):
+    """Those of one kind that follow each other."""
+
+    is_fixed_on_write: bool
+    lacks_field: bool
+    run: Run
 
 
 @dataclass
 class Notes:
     """What was wrong or odd in a slice. Positions count from the slice's first record."""
 
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[Problems] = field(default_factory=list)
     oddities: dict[Oddity, int] = field(default_factory=dict)
     """The first record with each oddity."""
     first_quoted_id: int | None = None
 
+    def fields_of(self, records: list[Any], noun: str) -> list["Fields"]:
+        return [Fields(record, noun, position, self) for position, record in enumerate(records)]
+
+    def finish(self, records: list["Fields"]) -> list[bool]:
+        """Note each record's problems as one. Returns which records have any that writing does not fix."""
+        for kind, alike in groupby((each for each in records if each.problems), _KIND):
+            faulty = list(alike)
+            messages, keys = ("\n".join(map(text, faulty)) for text in (Fields.message, Fields.key))
+            self.problems.append(Problems(*kind, Run(np.array([each.position for each in faulty]), messages, keys)))
+        self.oddities = dict(sorted(self.oddities.items(), key=itemgetter(1)))
+        return [not each.is_fixed_on_write for each in records]
+
 
 def shown(value: Any) -> str:
-    is_plain = type(value) is int or (type(value) is list and set(map(type, value)) <= {int, float})
+    is_plain = type(value) is int or (type(value) is list and _NUMBER_TYPES.issuperset(map(type, value)))
     text = repr(value) if is_plain else ""  # the same as JSON, and much quicker, unless it holds nan or inf
     return shortened(text if text and "n" not in text else _ENCODER.encode(value), 40)
 
@@ -44,37 +65,42 @@ def shown(value: Any) -> str:
 class Fields:
     """One record's fields as the types that they should have. One that cannot be read is None, and noted."""
 
+    __slots__ = ("_notes", "_noun", "_whole", "is_fixed_on_write", "lacks_field", "position", "problems", "record")
+
     def __init__(self, record: Any, noun: str, position: int, notes: Notes) -> None:
-        self._whole, self._noun, self._position, self._notes = record, noun, position, notes
-        self._problems: list[str] = []
-        self._is_fixed_on_write, self._lacks_field = True, False
-        self.record: dict[str, Any] = record if isinstance(record, dict) else {}
+        self._whole, self._noun, self.position, self._notes = record, noun, position, notes
+        self.record: dict[str, Any] = record
+        self.problems: list[str] = []
+        self.is_fixed_on_write, self.lacks_field = True, False
+        if not isinstance(record, dict):
+            self.record = {}
+            self.problem("is not an object")
 
     def problem(self, text: str, fixed_on_write: bool = False) -> None:
-        self._problems.append(text)
-        self._is_fixed_on_write &= fixed_on_write
+        self.problems.append(text)
+        self.is_fixed_on_write &= fixed_on_write
 
-    def finish(self) -> bool:
-        """Note the record's problems as one. Returns whether it has any that writing does not fix."""
-        if not isinstance(self._whole, dict):
-            self._problems, self._is_fixed_on_write = [f"is {shown(self._whole)}, not an object"], False
-        if self._problems:
-            name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
-            message = f"{name} {', and '.join(self._problems)}"
-            said = [self.record.get(key) for key in _IDENTIFYING] if self.record is self._whole else self._whole
-            self._notes.problems.append(
-                (self._position, message, repr(said), self._is_fixed_on_write, self._lacks_field)
-            )
-        return not self._is_fixed_on_write
+    def message(self) -> str:
+        if self.record is not self._whole:
+            return f"the {self._noun} is {shown(self._whole)}, not an object"
+        name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
+        return f"{name} {', and '.join(self.problems)}"
+
+    def key(self) -> str:
+        """For its fingerprint."""
+        return repr(list(map(self.record.get, _IDENTIFYING)) if self.record is self._whole else self._whole)
 
     def _odd(self, what: Oddity) -> None:
-        self._notes.oddities.setdefault(what, self._position)
+        """Records may be read field by field, so an earlier one can come later."""
+        if self.position < self._notes.oddities.get(what, math.inf):
+            self._notes.oddities.pop(what, None)
+            self._notes.oddities[what] = self.position
 
     def _required(self, key: str, fixed_on_write: bool = False) -> Any:
         value = self.record.get(key)
         if value is None:
             self.problem(f"has no {key}", fixed_on_write)
-            self._lacks_field = True
+            self.lacks_field = True
         return value
 
     def _refuse(self, key: str, expected: str) -> None:
@@ -86,7 +112,7 @@ class Fields:
             return value
         if isinstance(value, str):
             if key == "id" and self._notes.first_quoted_id is None:
-                self._notes.first_quoted_id = self._position
+                self._notes.first_quoted_id = self.position
             if not _WHOLE_NUMBER.fullmatch(value):
                 return value
             if key != "id":
@@ -144,5 +170,5 @@ class Fields:
                 return x, y, width, height
         if value is not None:
             self._refuse("bbox", "four numbers")
-            self._lacks_field |= not numbers
+            self.lacks_field |= not numbers
         return None

@@ -22,7 +22,7 @@ from dsguard.formats.base import FormatMatch, Tree
 from dsguard.formats.coco import records
 from dsguard.formats.coco.details import Piece, Slices, load_details
 from dsguard.formats.coco.document import Document, JsonFile, read_document
-from dsguard.formats.coco.lenient import Fields, Notes, shown
+from dsguard.formats.coco.lenient import Notes, shown
 from dsguard.formats.coco.records import REGIONS, Slice
 from dsguard.formats.common.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
 from dsguard.rules.records import BAD_RECORD, LACKS_FIELD, NO_ID, NO_INFO, NO_SIZE, TEXT_IDS, malformed_record
@@ -110,10 +110,10 @@ class _FileReader:
         return pa.table({**dict(zip(schema.names, table.columns, strict=True)), **self._origin(np.arange(first))})
 
     def _add_notes(self, notes: Notes, array: str, first: int) -> None:
-        for position, message, key, is_fixed_on_write, lacks_field in notes.problems:
+        for is_fixed_on_write, lacks_field, run in notes.problems:
             case = malformed_record if array not in _FIXED_ON_WRITE else LACKS_FIELD if lacks_field else BAD_RECORD
             case = _FIXED_ON_WRITE[array] if is_fixed_on_write else case
-            self._faults.append(case.in_file(message, self._path, None, f"{array}/{first + position}", key=key))
+            self._faults.append(case.in_run(run._replace(indexes=first + run.indexes), self._path, array))
         for what, position in notes.oddities.items():
             self._oddities.add(what, pointer=f"{array}/{first + position}")
 
@@ -163,10 +163,11 @@ class _FileReader:
                 message, key = f"{REGIONS} is {shown(regions)}, not a list", f"{REGIONS} {shown(regions)}"
                 self._faults.append(malformed_record.in_file(message, self._path, None, f"/images/{image}", key=key))
                 continue
-            for position, region in enumerate(regions):
-                fields = Fields(region, "ignore region", position, notes)
-                box, extra = fields.box() or [None] * 4, records.other_fields(fields.record, ("bbox",))
-                rows.append((position, first_image + image, extra, fields.finish(), True, *box))
+            each = notes.fields_of(regions, "ignore region")
+            boxes = [fields.box() or [None] * 4 for fields in each]
+            for fields, box, is_malformed in zip(each, boxes, notes.finish(each), strict=True):
+                extra = records.other_fields(fields.record, ("bbox",))
+                rows.append((fields.position, first_image + image, extra, is_malformed, True, *box))
             self._add_notes(notes, f"/images/{image}/{REGIONS}", 0)
         names = ("index", "image", "extra", "malformed", "ignore_region", *schemas.STATED)
         found = {name: [row[at] for row in rows] for at, name in enumerate(names)}

@@ -1,10 +1,10 @@
 """Decoding a slice of a COCO array into columns: typed and quick if it is valid, leniently if it is not."""
 
-import array
 import json
 import math
+import struct
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 import msgspec
 import numpy as np
@@ -85,6 +85,16 @@ _BARE_ANNOTATIONS = msgspec.json.Decoder(list[_BareAnnotation])
 _LOOSE_ANNOTATIONS = msgspec.json.Decoder(list[_LooseAnnotation])
 _IMAGES = msgspec.json.Decoder(list[_Image])
 
+# What an annotation's field is in a sound slice, and how it is read in any other. Problems are worded in this order.
+_CHECKED_FIELDS: dict[str, tuple[Any, Callable[[Fields], Any]]] = {
+    "id": (list[int], lambda fields: fields.id("id", fixed_on_write=True)),
+    "image_id": (list[int], lambda fields: fields.id("image_id")),
+    "category_id": (list[int], lambda fields: fields.id("category_id")),
+    "bbox": (list[tuple[float, float, float, float]], Fields.box),
+    "area": (list[float | None], lambda fields: fields.number("area")),
+    "iscrowd": (list[Literal[0, 1] | None], lambda fields: fields.flag("iscrowd")),
+}
+
 
 def _decode_typed(content: bytes, decoder: "msgspec.json.Decoder[list[Record]]") -> list[Record] | None:
     try:
@@ -96,28 +106,19 @@ def _decode_typed(content: bytes, decoder: "msgspec.json.Decoder[list[Record]]")
 
 
 def _decode_leniently(
-    content: bytes,
-    noun: str,
-    read: Callable[[Fields], Record],
-    notes: Notes,
-    quicker: "msgspec.json.Decoder[list[Any]] | None" = None,
+    content: bytes, noun: str, read: Callable[[Fields], Record], notes: Notes
 ) -> tuple[list[Record], list[bool]] | None:
     try:
-        records, malformed = [], []
-        parsed = (quicker and _decode_typed(content, quicker)) or json.loads(content.decode())
-        for position, record in enumerate(parsed):
-            fields = Fields(record, noun, position, notes)
-            records.append(read(fields))
-            malformed.append(fields.finish())
+        each = notes.fields_of(json.loads(content.decode()), noun)
+        return list(map(read, each)), notes.finish(each)
     except (ValueError, RecursionError):
         return None
-    return records, malformed
 
 
 def _id_columns(ids: Sequence[Id | None], name: str = "id") -> dict[str, Any]:
     try:
-        return {name: np.frombuffer(array.array("q", ids), np.int64)}  # type: ignore[type-var]
-    except (TypeError, OverflowError):
+        return {name: np.frombuffer(struct.pack(f"{len(ids)}q", *ids), np.int64)}
+    except struct.error:
         fits = [isinstance(value, int) and -(2**63) <= value < 2**63 for value in ids]
         return {
             name: [value if fit else None for value, fit in zip(ids, fits, strict=True)],
@@ -126,29 +127,42 @@ def _id_columns(ids: Sequence[Id | None], name: str = "id") -> dict[str, Any]:
 
 
 def decode_annotations(content: bytes) -> Slice | None:
-    notes, found = Notes(), dict[str, Any]()
-    bare = _decode_typed(content, _BARE_ANNOTATIONS)
-    records: list[Any] | None = bare or _decode_with_extras(content)
-    if records is None or not {record.iscrowd for record in records} <= {0, 1, None}:
-        lenient = _decode_leniently(content, "annotation", _lenient_annotation, notes, _LOOSE_ANNOTATIONS)
-        if lenient is None:
+    notes, bare = Notes(), _decode_typed(content, _BARE_ANNOTATIONS)
+    records = bare or _decode_with_extras(content)
+    fields = _by_field(records) if records else None
+    if fields is None or not set(fields["iscrowd"]) <= {0, 1, None}:
+        try:
+            fields = _lenient_annotations(content, notes)
+        except (ValueError, RecursionError):
             return None
-        records, found["malformed"] = lenient
-    found |= schemas.stated_columns([record.bbox for record in records])
-    found |= _id_columns([record.id for record in records])
-    found |= _id_columns([record.image_id for record in records], "image_id")
-    found |= _id_columns([record.category_id for record in records], "category_id")
-    found["area"] = [record.area for record in records]
-    found["iscrowd"] = [record.iscrowd for record in records]
-    if not bare and any(ignored := [record.ignore for record in records]):
-        found["ignored"] = list(map(bool, ignored))
-    if not bare and any(record.score is not None for record in records):
-        found["score"] = [as_score(record.score) for record in records]
+    found = {name: fields[name] for name in ("malformed", "area", "iscrowd") if name in fields}
+    found |= schemas.stated_columns(fields["bbox"])
+    for name in ("id", *_REFERENCES):
+        found |= _id_columns(fields[name], name)
+    if not bare and any(fields["ignore"]):
+        found["ignored"] = list(map(bool, fields["ignore"]))
+    if not bare and fields["score"].count(None) < len(fields["score"]):
+        found["score"] = list(map(as_score, fields["score"]))
     if not bare and b'"rotation"' in content:
-        found["rotation"] = [rotation_in(bytes(record.attributes)) for record in records]
-    found |= mask_columns([record.segmentation for record in records])
-    found |= keypoint_columns([record.keypoints for record in records])
+        found["rotation"] = [rotation_in(bytes(raw)) for raw in fields["attributes"]]
+    found |= mask_columns(fields["segmentation"]) | keypoint_columns(fields["keypoints"])
     return Slice(columns.partial_table(_WITH_REFERENCES, found), notes, (), not bare)
+
+
+def _by_field(records: Sequence[_BareAnnotation]) -> dict[str, Sequence[Any]]:
+    """Spelled out, since that is twice as quick as `getattr`."""
+    fields: dict[str, Sequence[Any]] = {
+        "id": [record.id for record in records],
+        "image_id": [record.image_id for record in records],
+        "category_id": [record.category_id for record in records],
+        "bbox": [record.bbox for record in records],
+        "area": [record.area for record in records],
+        "iscrowd": [record.iscrowd for record in records],
+        "segmentation": [record.segmentation for record in records],
+        "keypoints": [record.keypoints for record in records],
+    }
+    others = records[0].__struct_fields__[len(fields) :]
+    return fields | {name: [getattr(record, name) for record in records] for name in others}
 
 
 def _decode_with_extras(content: bytes) -> list[_Annotation] | None:
@@ -157,7 +171,11 @@ def _decode_with_extras(content: bytes) -> list[_Annotation] | None:
 
 def _decode_with_non_finite(content: bytes) -> list[_Annotation] | None:
     """msgspec refuses NaN and Infinity, so numbers stand in for them. No text is read, so none can be harmed."""
-    if _STAND_IN_DIGITS in content or not (b"NaN" in content or b"Infinity" in content):
+    # One letter is found many times quicker than a word.
+    if (
+        not any(word[:1] in content and word in content for word in (b"NaN", b"Infinity"))
+        or _STAND_IN_DIGITS in content
+    ):
         return None
     for word, number in _STAND_INS.items():
         content = content.replace(word, number)
@@ -172,15 +190,23 @@ def _decode_with_non_finite(content: bytes) -> list[_Annotation] | None:
     return records
 
 
-def _lenient_annotation(fields: Fields) -> _Annotation:
-    record = fields.record
-    values: list[Any] = [fields.id("id", fixed_on_write=True), fields.id("image_id"), fields.id("category_id")]
-    values += [fields.box(), fields.number("area"), fields.flag("iscrowd")]
-    for key in ("segmentation", "keypoints"):
-        value = record.get(key, _ABSENT)
-        values.append(value if isinstance(value, msgspec.Raw) else msgspec.Raw(json.dumps(value)))
-    attributes = msgspec.Raw(encode(record["attributes"])) if "attributes" in record else _ABSENT
-    return _Annotation(*values, record.get("ignore"), record.get("score"), attributes)  # type: ignore[call-arg]
+def _lenient_annotations(content: bytes, notes: Notes) -> dict[str, Sequence[Any]]:
+    """By field. Only a field that is wrong somewhere in the slice is read record by record."""
+    parsed = _decode_typed(content, _LOOSE_ANNOTATIONS) or json.loads(content.decode())
+    each, fields = notes.fields_of(parsed, "annotation"), dict[str, Sequence[Any]]()
+    records = [one.record for one in each]
+    for name, (kind, read) in _CHECKED_FIELDS.items():
+        try:
+            fields[name] = msgspec.convert([record.get(name) for record in records], kind)
+        except (msgspec.ValidationError, OverflowError):
+            fields[name] = list(map(read, each))
+    fields["malformed"] = notes.finish(each)
+    fields |= {name: [record.get(name) for record in records] for name in ("ignore", "score")}
+    for name in ("segmentation", "keypoints"):
+        given = [record.get(name, _ABSENT) for record in records]
+        fields[name] = [value if isinstance(value, msgspec.Raw) else msgspec.Raw(json.dumps(value)) for value in given]
+    fields["attributes"] = [encode(record["attributes"]) if "attributes" in record else b"" for record in records]
+    return fields
 
 
 def decode_images(content: bytes) -> Slice | None:

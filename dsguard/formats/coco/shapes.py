@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -11,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dsguard.core import columns, schemas
-from dsguard.core.columns import Floats
-from dsguard.core.masks import MaskFacts, extents, inspect_mask, keypoint_defect
+from dsguard.core import columns, limits, schemas
+from dsguard.core.columns import Floats, Rows
+from dsguard.core.masks import MaskFacts, extents, extents_of_runs, inspect_mask, keypoint_defect, rle_runs, whole_runs
 from dsguard.core.schemas import MaskType
 
 _NUMBER_CHARACTERS = b"0123456789.- \t\r\n"
@@ -22,30 +24,63 @@ _ONE_LIST_OF_NUMBERS = re.compile(rb"\[,+\]|\[\[,+\]\]")
 _NO_MASK = (b"", b"[]", b"null")
 
 
-def mask_columns(masks: list[msgspec.Raw]) -> dict[str, Any]:
+class _Rle(msgspec.Struct, gc=False):
+    size: tuple[int, int]
+    counts: list[int] | str
+
+
+_RLE = msgspec.json.Decoder(_Rle)
+
+
+def mask_columns(masks: Sequence[msgspec.Raw]) -> dict[str, Any]:
     """Without its digits a polygon is `[[,,,,,]]`, which shows whether it is valid with no number parsed."""
     outlines = b"\0".join(masks).translate(None, _NUMBER_CHARACTERS).split(b"\0")
-    counts = {outline: outline.count(b",") + 1 for outline in set(outlines) if _VALID_POLYGONS.fullmatch(outline)}
-    lengths = np.array([counts.get(outline, 0) for outline in outlines])
+    lengths = np.fromiter(map(cache(_count_of_numbers), outlines), np.int64, len(masks))
     is_valid = lengths > 0
-    types, extent = is_valid * np.int8(MaskType.POLYGON), np.full((len(masks), 4), np.nan)
-    if counts:
-        extent[is_valid] = extents(_numbers_in(b",".join(compress(masks, lengths.tolist()))), lengths[is_valid])
-        is_valid &= ~(np.abs(extent) >= 1e38).any(axis=1)  # hundreds of digits
+    types, (extent, sizes) = is_valid * np.int8(MaskType.POLYGON), np.split(np.full((6, len(masks)), np.nan), [4])
+    if is_valid.any():
+        numbers = _numbers_in(b",".join(compress(masks, lengths.tolist())))
+        extent[:, is_valid] = extents(numbers, lengths[is_valid]).T
+        is_valid &= ~(np.abs(extent) >= 1e38).any(axis=0)  # hundreds of digits
+    rles = _sound_rles({at: masks[at] for at in np.flatnonzero(~is_valid).tolist() if outlines[at].startswith(b"{")})
+    if rows := list(rles):
+        runs, widths, heights = zip(*rles.values(), strict=True)
+        types[rows], is_valid[rows] = MaskType.RLE, True
+        sizes[:, rows], extent[:, rows] = (widths, heights), extents_of_runs(runs, heights)
     defects: list[str | None] = [None] * len(masks)
-    sizes, misshapen = np.full((len(masks), 2), np.nan), dict[bytes, MaskFacts]()
+    misshapen = dict[bytes, MaskFacts]()
     for position in np.flatnonzero(~is_valid).tolist():
         if (text := bytes(masks[position])) in _NO_MASK:
             continue
         facts = misshapen.get(outline := outlines[position]) or inspect_mask(_parsed(text))
         types[position], defects[position] = facts.type, facts.defect
         if facts.type is MaskType.RLE or facts.extent or lengths[position]:
-            sizes[position], extent[position] = (facts.width, facts.height), facts.extent or np.nan
+            sizes[:, position], extent[:, position] = (facts.width, facts.height), facts.extent or np.nan
         elif _ONE_LIST_OF_NUMBERS.fullmatch(outline):  # any other with this outline has this defect
             misshapen[outline] = facts
-    sides = zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent.T, *sizes.T), strict=True)
-    found = {name: columns.nullable(side, np.isnan(side)) for name, side in sides if not np.isnan(side).all()}
+    sides = zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent, *sizes), strict=True)
+    found = {name: columns.nullable(side, is_null) for name, side in sides if not (is_null := np.isnan(side)).all()}
     return {"mask_type": types, **found, **({"mask_defect": defects} if any(defects) else {})}
+
+
+def _count_of_numbers(outline: bytes) -> int:
+    """0 unless it is that of valid polygons."""
+    return outline.count(b",") + 1 if _VALID_POLYGONS.fullmatch(outline) else 0
+
+
+def _sound_rles(masks: dict[int, msgspec.Raw]) -> dict[int, tuple[Rows, int, int]]:
+    """The runs, width and height of those that are plainly valid. The others are left to `inspect_mask`."""
+    found = {}
+    for position, mask in masks.items():
+        try:
+            rle = _RLE.decode(mask)
+        except msgspec.MsgspecError:
+            continue
+        (height, width), counts = rle.size, rle.counts
+        runs = rle_runs(counts) if isinstance(counts, str) else whole_runs(counts)
+        if runs is not None and height > 0 and 0 < int(runs.sum()) == height * width <= limits.IMAGE_PIXELS:
+            found[position] = runs, width, height
+    return found
 
 
 def _numbers_in(lists: bytes) -> Floats:
@@ -66,7 +101,7 @@ def _parsed(text: bytes) -> Any:
         return json.loads(text)
 
 
-def keypoint_columns(lists: list[msgspec.Raw]) -> dict[str, Any]:
+def keypoint_columns(lists: Sequence[msgspec.Raw]) -> dict[str, Any]:
     if not any(lists):
         return {}
     parsed = [_parsed(bytes(raw)) if raw else None for raw in lists]
