@@ -282,7 +282,7 @@ class Dataset:
                 return stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
             return base_name(stated) if re.match(r"/|\.\./|\w+:/", stated) else stated
 
-        return list(map(name, *(self.images[each].to_pylist() for each in ("file_name", "path", "file", "background"))))
+        return list(map(name, *(columns.to_list(self.images[each]) for each in ("file_name", "path", "file", "background"))))
 
     def select(self, images: npt.ArrayLike | None = None, annotations: npt.ArrayLike | None = None) -> Self:
         """The chosen images with their chosen annotations, in the dataset's order. Those with no image are left out.
@@ -294,8 +294,11 @@ class Dataset:
         new_row[image_rows] = np.arange(len(image_rows))
         owners = columns.lookup(new_row, self.image_rows, NO_ROW)
         kept = np.flatnonzero(columns.chosen(annotations, len(self.annotations)) & (owners != NO_ROW))
-        taken = {"images": columns.take(self.images, image_rows), "annotations": columns.take(self.annotations, kept)}
-        return replace(self, **taken).with_annotations(image=owners[kept])
+        images, annotations = (
+            table if len(rows) == len(table) else columns.take(table, rows)
+            for table, rows in ((self.images, image_rows), (self.annotations, kept))
+        )
+        return replace(self, images=images, annotations=annotations).with_annotations(image=owners[kept])
 
     def with_splits(self, splits: Mapping[str, npt.ArrayLike]) -> Self:
         """With each image in the splits that choose it, as for `select`. It may be in several, and must be in one."""

@@ -81,7 +81,7 @@ class _Locator:
         by_stated_name = data.source.format.states_image_paths
         self._index, self._by_stated_name = index, by_stated_name
         self._root = data.root.replace("\\", "/")
-        self._files: list[str] = data.images["file"].to_pylist()
+        self._files: list[str] = columns.to_list(data.images["file"])
         self._stated: list[str | None] = data.images["file_name"].to_pylist()
         self._listed: list[str | None] = data.images["listed_path"].to_pylist()
         self.paths: list[str | None] = [None] * len(self._files)
@@ -91,7 +91,7 @@ class _Locator:
         self._contested: set[str] = set()
         self._misstated: defaultdict[str, list[int]] = defaultdict(list)
         self._groups: dict[str, _Group] = {}
-        for row, (file, split) in enumerate(zip(self._files, data.images["split"].to_pylist(), strict=True)):
+        for row, (file, split) in enumerate(zip(self._files, columns.to_list(data.images["split"]), strict=True)):
             if by_stated_name and self._stated[row] is None:
                 continue
             key = f"{file}#{split}" if by_stated_name else parent(file)

@@ -100,7 +100,7 @@ class Context:
     def label_file_rows(self) -> dict[str | None, int]:
         """The image of each label file, where an image has one of its own."""
         has_own = ~columns.flags(self.data.images["background"]) & (not self.format.states_image_paths)
-        return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
+        return {file: row for row, file in enumerate(columns.to_list(self.data.images["file"])) if has_own[row]}
 
     @cached_property
     def _records_by_place(self) -> dict[FilePosition, list[tuple[TableName, int]]]:

@@ -179,7 +179,7 @@ def wrong_extension(context: Context) -> Diagnostics:
     Fix: Rename the file, or encode it again.
     """
     images = context.data.images
-    pairs = zip(images["path"].to_pylist(), images["encoding"].to_pylist(), strict=True)
+    pairs = zip(columns.to_list(images["path"]), columns.to_list(images["encoding"]), strict=True)
     differs = [
         bool(kind) and kind not in _ENCODINGS.get(path.rpartition(".")[2].lower(), (kind,)) for path, kind in pairs
     ]

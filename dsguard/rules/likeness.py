@@ -51,7 +51,7 @@ class Likeness:
 
     @cached_property
     def names(self) -> list[str]:
-        stated = (self._data.images[name].to_pylist() for name in ("path", "file_name", "file"))
+        stated = (columns.to_list(self._data.images[name]) for name in ("path", "file_name", "file"))
         return [path or name or file or "" for path, name, file in zip(*stated, strict=True)]
 
     @cached_property

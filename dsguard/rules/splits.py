@@ -39,6 +39,8 @@ def _first_with_same_bytes(context: Context, rows: Rows, *keys: Rows) -> Rows:
     """Only images that decode count: every Git LFS pointer and every empty file is its own finding."""
     images = context.data.images
     rows = rows[columns.present(images["digest"])[rows]]
+    if not len(rows):
+        return np.full(len(images), NO_ROW)
     keys = (columns.integers(images["digest"]), _folds(context), *keys)
     return first_with_same(len(images), rows, [key[rows] for key in keys])
 

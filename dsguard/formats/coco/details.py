@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -60,12 +61,10 @@ def _records(piece: Piece, positions: Rows) -> list[RawRecord]:
 
 def _locate(pieces: list[Piece], indexes: Rows) -> Iterator[tuple[Piece, Rows]]:
     """The slices that hold the records at ascending `indexes` of one array, and where in each."""
-    first = 0
-    for piece in pieces:
-        start, end = np.searchsorted(indexes, [first, first + piece.records])
+    firsts = np.cumsum([0, *(piece.records for piece in pieces)])
+    for piece, first, (start, end) in zip(pieces, firsts, pairwise(np.searchsorted(indexes, firsts)), strict=False):
         if start < end:
             yield piece, indexes[start:end] - first
-        first += piece.records
 
 
 def _runs(table: pa.Table, is_region: BoolArray) -> Iterator[tuple[str, bool, slice]]:

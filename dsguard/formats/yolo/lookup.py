@@ -93,15 +93,16 @@ def missed(data: Dataset, trainer: str = "Ultralytics") -> Iterator[Diagnostic]:
         layout and len(tops) == len(layout.lists) and all(e.path == layout.config.path for e in layout.lists)
     )
     misses: defaultdict[_Miss, dict[int, str]] = defaultdict(dict)
-    for row, image in enumerate(data.images.select(["file", "path", "split", "background"]).to_pylist()):
-        file, path = image["file"], image["path"]
-        if path is None or image["background"] or image["split"] == UNLISTED_SPLIT or path != inside(path):
+    rows = np.flatnonzero(columns.present(data.images["path"]) & ~columns.flags(data.images["background"]))
+    images = columns.take(data.images.select(["file", "path", "split"]), rows)
+    for row, file, path, split in zip(rows.tolist(), *map(columns.to_list, images.columns), strict=True):
+        if split == UNLISTED_SPLIT or path != inside(path):
             continue
         if (wanted := _label_path(root, path)) != file:
             misses[_MISPLACED_LABEL][row] = f"it looks for {wanted}, not {file}"
         elif not _READ_BY_ULTRALYTICS.search(path):
             misses[_UNKNOWN_TYPE][row] = f"one is {path}"
-        elif has_only_folders and image["split"] in splits and not any(is_within(path, top) for top in tops):
+        elif has_only_folders and split in splits and not any(is_within(path, top) for top in tops):
             misses[_MISPLACED_IMAGE][row] = f"one is {path}"
     for miss, examples in misses.items():
         message = f"{counted(len(examples), miss.message).format(trainer=trainer)}: {next(iter(examples.values()))}"

@@ -133,7 +133,7 @@ class _Comparison:
 
     def _resaved(self) -> set[tuple[int, int]]:
         old, new = self._old, self._new
-        before, after = (side.data.images["encoding"].to_pylist() for side in (old, new))
+        before, after = (columns.to_list(side.data.images["encoding"]) for side in (old, new))
         return {
             (one, other)
             for one, other in self._pairs

@@ -45,7 +45,7 @@ class Images:
     @cached_property
     def folders(self) -> list[str]:
         """What tells namesakes apart, as the frames of two clips: the sequence, or else the image's own folder."""
-        paths = (self.data.images[name].to_pylist() for name in ("path", "file"))
+        paths = (columns.to_list(self.data.images[name]) for name in ("path", "file"))
         own = (parent(name) or parent(path or file or "") for name, path, file in zip(self.names, *paths, strict=True))
         sequences = (attributes_of(fields).get(SEQUENCE) for fields in extras(self.data.images))
         return [
