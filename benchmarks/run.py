@@ -2,8 +2,8 @@
 
     python benchmarks/run.py [--data DIR] [--rounds N] [BENCHMARK …]
 
-Every figure is of a whole process, with all default rules on. The datasets are made on the first run, and take 8 GB.
-Exits 1 if a budget is missed.
+Every figure is of a whole process, with all default rules on. The datasets are made on the first run and kept in
+DIR, where they take 8 GB. Exits 1 if a budget is missed.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from measuring import Command, median_seconds, median_wall_and_cpu_seconds, peak
 import dsguard
 
 _COCO_FILE = "annotations/instances_train.json"
+_NINE_IMAGES = Path(__file__).parents[1] / "sample_data/sound/coco"
 _JPEGS = 5000
 _ONE_MOVED_IN = 10
 _READ_FILES = """
@@ -58,6 +59,11 @@ def _python(code: str, path: Path) -> Command:
     return Command([sys.executable, "-c", code, path])
 
 
+def _peak(ours: Command, budget: float, panlabel: Command | None = None) -> Row:
+    peak, beside = peak_megabytes(ours), f"panlabel, {peak_megabytes(panlabel):,.0f} MB" if panlabel else ""
+    return Row("Its peak memory", f"{peak:,.0f} MB", beside, peak, budget, "MB")
+
+
 def _program(name: str, *arguments: str | Path, **more: Any) -> Command:
     return Command([Path(sys.executable).with_name(name), *arguments], **more)
 
@@ -83,13 +89,15 @@ class Benchmarks:
                 shutil.copyfileobj(source, sink)
         return path
 
-    def _ratios(self, work: str, ours: Command, peers: dict[str, tuple[Command, float]]) -> Iterator[Row]:
-        """Each peer comes with the budget, as a multiple of its time."""
-        seconds = median_seconds({"": ours, **{name: peer for name, (peer, _) in peers.items()}}, self._rounds)
+    def _ratios(
+        self, work: str, ours: Command, peers: dict[str, tuple[Command, float]], repeats: int = 1
+    ) -> Iterator[Row]:
+        """Each peer comes with the budget, as a multiple of its time. Short work `repeats` each round."""
+        commands = {"": ours, **{name: peer for name, (peer, _) in peers.items()}}
+        seconds = median_seconds(commands, self._rounds * repeats)
+        shown = {name: f"{each:.{1 if each >= 2 else 2}f} s" for name, each in seconds.items()}
         for name, (_, budget) in peers.items():
-            yield Row(
-                work, f"{seconds['']:.1f} s", f"{name}, {seconds[name]:.1f} s", seconds[""] / seconds[name], budget
-            )
+            yield Row(work, shown[""], f"{name}, {shown[name]}", seconds[""] / seconds[name], budget)
 
     def coco(self) -> Iterator[Row]:
         data = self._dataset(datasets.coco)
@@ -98,17 +106,17 @@ class Benchmarks:
             _program("panlabel", "validate", data / _COCO_FILE, "--format", "coco"),
         )
         pycocotools = _python("import sys, pycocotools.coco as c; c.COCO(sys.argv[1])", data / _COCO_FILE)
-        peers = {"`panlabel validate`": (panlabel, 0.75), "`pycocotools.COCO`": (pycocotools, 0.2)}
+        peers = {"`panlabel validate`": (panlabel, 0.5), "`pycocotools.COCO`": (pycocotools, 0.2)}
         yield from self._ratios("COCO, 860,001 annotations", ours, peers)
-        peak, beside = peak_megabytes(ours), f"panlabel, {peak_megabytes(panlabel):,.0f} MB"
-        yield Row("Its peak memory", f"{peak:,.0f} MB", beside, peak, 600, "MB")
+        yield _peak(ours, 400, panlabel)
 
     def convert(self) -> Iterator[Row]:
         data, out = self._dataset(datasets.coco), self._folder / "converted"
         ours = _program("dsguard", "convert", "coco", "yolo", data, out, "--labels-only", "--no-config", writes=out)
         flags = ["--from", "coco", "--to", "yolo", "--input", data / _COCO_FILE, "--output", out, "--allow-lossy"]
         panlabel = _program("panlabel", "convert", *flags, writes=out)
-        yield from self._ratios("The same file to YOLO", ours, {"`panlabel convert`": (panlabel, 1)})
+        yield from self._ratios("The same file to YOLO", ours, {"`panlabel convert`": (panlabel, 0.6)})
+        yield _peak(ours, 700, panlabel)
         shutil.rmtree(out)
 
     def prepare(self) -> Iterator[Row]:
@@ -144,8 +152,12 @@ class Benchmarks:
     def voc(self) -> Iterator[Row]:
         data = self._dataset(datasets.voc)
         hotcoco = _python("import sys, hotcoco; hotcoco.COCO.from_voc(sys.argv[1]).healthcheck()", data)
-        peers = {"hotcoco's `healthcheck`": (hotcoco, 3.0)}
-        yield from self._ratios("VOC, 17,125 files", _check(data, "--labels-only"), peers)
+        peers = {"hotcoco's `healthcheck`": (hotcoco, 2.5)}
+        yield from self._ratios("VOC, 17,125 files", _check(data, "--labels-only"), peers, repeats=3)
+
+    def start(self) -> Iterator[Row]:
+        peers = {"importing numpy and pyarrow": (Command([sys.executable, "-c", "import numpy, pyarrow"]), 1.8)}
+        yield from self._ratios("COCO, nine images", _check(_NINE_IMAGES), peers, repeats=7)
 
     def yolo(self) -> Iterator[Row]:
         data = self._dataset(datasets.yolo)
@@ -181,8 +193,7 @@ class Benchmarks:
     def tenfold(self) -> Iterator[Row]:
         small, large = (_check(self._dataset(datasets.coco, **more), "--labels-only") for more in ({}, {"scale": 10}))
         yield from self._ratios("COCO, 8,600,010 annotations", large, {"a file a tenth the size": (small, 11.0)})
-        peak = peak_megabytes(large)
-        yield Row("Its peak memory", f"{peak:,.0f} MB", "", peak, 4000, "MB")
+        yield _peak(large, 4000)
 
 
 def main() -> None:

@@ -282,7 +282,9 @@ class Dataset:
                 return stated if f"/{path}".endswith(f"/{stated}") and not stated.startswith("..") else base_name(path)
             return base_name(stated) if re.match(r"/|\.\./|\w+:/", stated) else stated
 
-        return list(map(name, *(columns.to_list(self.images[each]) for each in ("file_name", "path", "file", "background"))))
+        return list(
+            map(name, *(columns.to_list(self.images[each]) for each in ("file_name", "path", "file", "background")))
+        )
 
     def select(self, images: npt.ArrayLike | None = None, annotations: npt.ArrayLike | None = None) -> Self:
         """The chosen images with their chosen annotations, in the dataset's order. Those with no image are left out.

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import base_name, folded, is_image_name, join, parent, stem

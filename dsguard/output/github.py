@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from dsguard.core.report import Finding, Report, Severity
-from dsguard.core.round_robin import round_robin
 from dsguard.core.wording import printable
 from dsguard.output.ci_locations import CiLocator
-from dsguard.output.pipelines import explanation, omission, overview
+from dsguard.output.pipelines import explanation, interleaved, omission, overview
 
 _COMMANDS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity.NOTE: "notice"}
 _SHOWN_BY_GITHUB = 10  # of each level, for one step
@@ -15,7 +14,7 @@ _IN_PROPERTY = _IN_MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})
 
 
 def as_github(report: Report, locator: CiLocator) -> str:
-    annotations = (_annotation(report, finding, locator) for finding in _interleaved(report))
+    annotations = (_annotation(report, finding, locator) for finding in interleaved(report))
     *context, totals = overview(report)
     return "\n".join([*context, *_totals_unseen(report, totals), *annotations, totals])
 
@@ -30,12 +29,6 @@ def _annotation(report: Report, finding: Finding, locator: CiLocator) -> str:
     file, line = (None, None) if locator.is_remote or place.path == "." else (place.path, place.line)
     title = f"dsguard ({finding.rule})"
     return _command(_COMMANDS[finding.severity], explanation(report, finding, place), title=title, file=file, line=line)
-
-
-def _interleaved(report: Report) -> Iterator[Finding]:
-    """Round-robin over the rules, so that one with many findings does not use up the few that GitHub shows."""
-    for severity in Severity:
-        yield from round_robin(section.standalone for section in report.sections if section.severity is severity)
 
 
 def _totals_unseen(report: Report, totals: str) -> Iterator[str]:

@@ -1,6 +1,9 @@
 """The words that SARIF, GitHub and JUnit output share. Text from a dataset has been made printable in them."""
 
-from dsguard.core.report import Finding, Report, Section
+from collections.abc import Iterator
+
+from dsguard.core.report import Finding, Report, Section, Severity
+from dsguard.core.round_robin import round_robin
 from dsguard.core.wording import counted, printable
 from dsguard.output.ci_locations import CiLocation
 from dsguard.output.sentences import totals
@@ -18,6 +21,12 @@ def overview(report: Report) -> list[str]:
     ]
     changes = [printable(f"fix[{rule}] {counted(n, '{change|changes}')}") for rule, n in (report.changes or {}).items()]
     return [*(text.plain for text in texts), *changes, totals(report.summary)]
+
+
+def interleaved(report: Report) -> Iterator[Finding]:
+    """Worst first, and round-robin over the rules, so that one with many findings does not use up what GitHub shows."""
+    for severity in Severity:
+        yield from round_robin(section.standalone for section in report.sections if section.severity is severity)
 
 
 def explanation(report: Report, finding: Finding, place: CiLocation) -> list[str]:

@@ -1,6 +1,8 @@
 """A report as SARIF 2.1.0, within what GitHub's code scanning accepts."""
 
+import gzip
 import os
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,29 +13,45 @@ from dsguard.core.report import Finding, Report
 from dsguard.core.version import VERSION
 from dsguard.core.wording import first_sentence
 from dsguard.output.ci_locations import CiLocation, CiLocator
-from dsguard.output.pipelines import explanation, omission, overview
+from dsguard.output.pipelines import explanation, interleaved, omission, overview
 from dsguard.rules import RULES
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 _BASE = "SRCROOT"
+# GitHub refuses a whole log that passes either.
+MOST_RESULTS = 25_000
+MOST_GZIPPED_BYTES = 10_000_000
+_ROOM_LEFT = 0.7  # an upload adds fingerprints, and travels as base64
 
 Json = dict[str, Any]
 
 
 def as_sarif(report: Report, locator: CiLocator) -> str:
-    rules = list(report.summary.by_rule)
+    rules, findings = list(report.summary.by_rule), islice(interleaved(report), MOST_RESULTS)
+    results = [_result(report, each, locator.of(each), rules.index(each.rule)) for each in findings]
+    while True:
+        log = _log(report, locator, results)
+        if not results or len(gzip.compress(log.encode(), 6)) <= _ROOM_LEFT * MOST_GZIPPED_BYTES:
+            return log
+        results = results[: len(results) // 2]
+
+
+def _log(report: Report, locator: CiLocator, results: list[Json]) -> str:
+    rules, findings = report.summary.by_rule, len(report.findings)
     notifications = [{"level": "note", "message": _message(overview(report))}]
-    omissions = filter(None, map(omission, report.sections))
+    omissions = list(filter(None, map(omission, report.sections)))
+    if len(results) < findings:
+        kept = f"this log holds {len(results):,} of {findings:,} findings, the most severe first"
+        omissions.append(f"{kept}, because GitHub refuses a larger one: --output json lists them all")
     notifications += [{"level": "warning", "message": _message([text])} for text in omissions]
     run = {
         "tool": {"driver": {"name": "dsguard", "version": VERSION, "rules": [_rule(RULES[r]) for r in rules]}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notifications}],
         "originalUriBaseIds": {_BASE: {"uri": locator.base}},
-        "results": [_result(report, each, locator.of(each), rules.index(each.rule)) for each in report.findings],
-        "properties": {"summary": report.summary, "truncated": report.truncated},
+        "results": results,
+        "properties": {"summary": report.summary, "truncated": bool(omissions)},
     }
-    log = {"version": "2.1.0", "$schema": _SCHEMA, "runs": [run]}
-    return as_json(log)
+    return as_json({"version": "2.1.0", "$schema": _SCHEMA, "runs": [run]})
 
 
 def _message(lines: list[str]) -> Json:

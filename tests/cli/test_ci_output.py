@@ -1,5 +1,6 @@
 """`--output sarif`, `github` and `junit`, read back as their consumers read them."""
 
+import gzip
 import json
 import re
 import shutil
@@ -14,6 +15,7 @@ import pytest
 
 import dsguard
 from dsguard.core.smoke_results import SmokeResult
+from dsguard.output import sarif
 from dsguard.output.pointers import lines_of
 from dsguard.rules.smoke import smoke_failure
 from tests import builders as b
@@ -174,6 +176,22 @@ def test_findings_past_the_cap_are_counted(output, repository):
     text = run("check", "data", "--classes", "car", "--max-findings", 2, "--output", output).stdout
     assert sum("is not listed" in error.text for error in READERS[output](text)) == 2
     assert "11 boxes have a class that --classes does not list: 9 are not listed" in text
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_RESULTS", 3), ("MOST_GZIPPED_BYTES", 2000)])
+def test_sarif_stays_within_what_github_accepts_and_says_so(limit, value, repository, monkeypatch):
+    b.build("kitti", repository / "data", b.kitti("car", (130, 63, 93, 96)))
+    command = "check", "data", "--classes", "car", "--output", "sarif"
+    whole = sarif_run(run(*command).stdout)
+    monkeypatch.setattr(sarif, limit, value)
+    done = run(*command)
+    capped = sarif_run(done.stdout)
+    results, [*_, last] = capped["results"], capped["invocations"][0]["toolExecutionNotifications"]
+    assert len(results) == 3 if limit == "MOST_RESULTS" else len(gzip.compress(done.stdout_bytes)) <= value
+    assert {each["ruleId"] for each in results} == {"unlisted-class", "inverted-box"}
+    assert f"holds {len(results)} of {len(whole['results'])} findings" in last["message"]["text"]
+    assert (whole["properties"]["truncated"], capped["properties"]["truncated"], done.exit_code) == (False, True, 1)
+    assert capped["properties"]["summary"] == whole["properties"]["summary"]
 
 
 def test_github_shows_every_rule_among_its_first_ten(repository):
