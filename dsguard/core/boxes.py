@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from dsguard.core.columns import BoolArray, Floats
+from dsguard.core.columns import BoolArray, Floats, Rows
 
 Quad = tuple[Floats, Floats, Floats, Floats]
 
@@ -131,12 +131,13 @@ class Boxes:
 
     @cached_property
     def crossing(self) -> BoolArray:
-        tolerance = np.fmax(BORDER_TOLERANCE, self.relative_tolerance * np.fmax(self.image_width, self.image_height))
+        relative = self.relative_tolerance and self.relative_tolerance * np.fmax(self.image_width, self.image_height)
+        tolerance = np.fmax(BORDER_TOLERANCE, relative)
         return self.usable & (self.overshoot > tolerance + 1e-9)
 
-    def clipped(self) -> Quad:
-        x0, y0, x1, y1 = self.corners
-        return np.fmax(x0, 0), np.fmax(y0, 0), np.fmin(x1, self.image_width), np.fmin(y1, self.image_height)
+    def clipped(self, rows: Rows | slice = slice(None)) -> Quad:
+        x0, y0, x1, y1, width, height = (each[rows] for each in (*self.corners, self.image_width, self.image_height))
+        return np.fmax(x0, 0), np.fmax(y0, 0), np.fmin(x1, width), np.fmin(y1, height)
 
 
 @np.errstate(all="ignore")

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from dsguard.core import kernels
 from dsguard.core.errors import UsageError
 
 Floats = npt.NDArray[np.float64]
@@ -24,14 +24,17 @@ Rows = npt.NDArray[np.integer[Any]]
 TEXT = pa.large_string()
 REPEATED_TEXT = pa.dictionary(pa.int32(), TEXT)
 NO_ROW = -1
-_DTYPES = {pa.float64(): "f8", pa.int64(): "i8", pa.int32(): "i4", pa.int8(): "i1"}
+# By the type's id, since Arrow hashes a type by spelling it out.
+_DTYPES = {pa.float64().id: "f8", pa.int64().id: "i8", pa.int32().id: "i4", pa.int8().id: "i1"}
 
 
 def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
     """An Arrow array from a numpy array, a list (None is null) or another array."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
         needs_encoding = kind == REPEATED_TEXT and not pa.types.is_dictionary(values.type)
-        return (values.dictionary_encode() if needs_encoding else values).cast(kind)
+        return kernels.cast(kernels.dictionary_encode(values) if needs_encoding else values, kind)
+    if isinstance(values, np.ndarray) and kind.id in _DTYPES:
+        return _from_numpy(values, kind, None)
     if kind in (TEXT, REPEATED_TEXT):
         return to_arrow(_text_array(values), kind)
     if kind == pa.large_binary():
@@ -46,14 +49,21 @@ def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
 
 
 def _from_numpy(values: Any, kind: pa.DataType, missing: BoolArray | None) -> pa.Array:
-    data = np.ascontiguousarray(values, _DTYPES.get(kind, "?"))
+    data = np.ascontiguousarray(values, _DTYPES.get(kind.id, "?"))
     validity = _bits(~missing) if missing is not None and missing.any() else None
-    content = _bits(data) if kind == pa.bool_() else pa.py_buffer(data)
+    content = pa.py_buffer(data) if kind.id in _DTYPES else _bits(data)
     return pa.Array.from_buffers(kind, len(data), [validity, content])
 
 
 def _bits(flags: BoolArray) -> pa.Buffer:
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _from_bits(bits: pa.Buffer, array: pa.Array) -> BoolArray:
+    whole = np.unpackbits(
+        np.frombuffer(bits, np.uint8, (array.offset + len(array) + 7) // 8)[array.offset // 8 :], bitorder="little"
+    )
+    return whole[array.offset % 8 :][: len(array)].view(np.bool_)
 
 
 def _text_array(values: Sequence[Any]) -> pa.Array:
@@ -86,7 +96,7 @@ def nullable(values: Floats, is_null: BoolArray | None = None) -> pa.Array:
 
 def only_where(flags: BoolArray, values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Null in the other rows."""
-    return pc.if_else(to_arrow(flags, pa.bool_()), values, pa.nulls(len(flags), values.type))
+    return kernels.if_else(to_arrow(flags, pa.bool_()), values, pa.nulls(len(flags), values.type))
 
 
 def text_scalar(text: str) -> pa.Scalar:
@@ -112,13 +122,21 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _to_numpy(column: pa.Array | pa.ChunkedArray, kind: pa.DataType, null: float) -> npt.NDArray[Any]:
-    dtype = np.dtype(_DTYPES[kind])
+    dtype = np.dtype(_DTYPES[kind.id])
     if column.null_count == len(column):
         return np.full(len(column), null, dtype)
-    array = _whole(column).cast(kind, safe=False)
+    array = _whole(column)
+    if array.type.id in _DTYPES:  # numpy's copies reuse memory that Arrow's would add to
+        own = np.dtype(_DTYPES[array.type.id])
+        values = np.frombuffer(array.buffers()[1], own, len(array), array.offset * own.itemsize)
+    elif pa.types.is_boolean(array.type):
+        values = _from_bits(array.buffers()[1], array)
+    else:
+        return _to_numpy(kernels.cast(array, kind, safe=False), kind, null)
+    with np.errstate(invalid="ignore"):
+        values = values.astype(dtype, copy=False)
     if array.null_count:
-        array = array.fill_null(to_arrow(np.array([null]), kind)[0])
-    values = np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+        values = np.where(present(array), values, dtype.type(null))
     values.flags.writeable = False  # a view of the table, not a copy
     return values
 
@@ -140,18 +158,23 @@ def flags(column: pa.Array | pa.ChunkedArray) -> BoolArray:
 def present(column: pa.Array | pa.ChunkedArray) -> BoolArray:
     if column.null_count in (0, len(column)):
         return np.full(len(column), not column.null_count)
-    return flags(pc.is_valid(column))
+    chunks = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    if len(chunks) > 1:
+        return np.concatenate([present(chunk) for chunk in chunks])
+    return _from_bits(chunks[0].buffers()[0], chunks[0])
 
 
 def codes(column: pa.Array | pa.ChunkedArray) -> tuple[Rows, list[Any]]:
     """Each row's position among the distinct values (`NO_ROW` for null), and those as first seen."""
+    if column.null_count == len(column):
+        return np.full(len(column), NO_ROW, np.int32), []
     array = _whole(column)
     if pa.types.is_dictionary(array.type):
         if len(array.dictionary) == 1 and len(array) and not array.null_count:
             return np.zeros(len(array), np.int32), array.dictionary.to_pylist()
-        used = array.indices.dictionary_encode()
-        return integers(used.indices), array.dictionary.take(used.dictionary).to_pylist()
-    encoded = array.dictionary_encode()
+        used = kernels.dictionary_encode(array.indices)
+        return integers(used.indices), kernels.take(array.dictionary, used.dictionary).to_pylist()
+    encoded = kernels.dictionary_encode(array)
     return integers(encoded.indices), encoded.dictionary.to_pylist()
 
 
@@ -172,7 +195,7 @@ def distinct(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
 
 def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
     """`values[rows]`, with `default` where the row is `NO_ROW`."""
-    return np.append(values, np.array(default, values.dtype))[rows]
+    return np.append(values, np.array(default, values.dtype)).take(rows)
 
 
 def chosen(choice: npt.ArrayLike | None, length: int) -> BoolArray:
@@ -189,12 +212,12 @@ def chosen(choice: npt.ArrayLike | None, length: int) -> BoolArray:
 def under_folder(table: pa.Table, folder: str, *names: str) -> pa.Table:
     """With `folder` before the paths in these columns."""
     start, between = text_scalar(folder), text_scalar("/" if folder else "")
-    return with_columns(table, **{n: pc.binary_join_element_wise(start, table[n].cast(TEXT), between) for n in names})
+    return with_columns(table, **{n: kernels.joined(start, to_arrow(table[n], TEXT), between) for n in names})
 
 
 def take(table: pa.Table, rows: Rows) -> pa.Table:
     numbers = row_numbers(rows)
-    taken = (_all_null(c.type, len(rows)) if c.null_count == len(c) else c.take(numbers) for c in table.columns)
+    taken = (all_null(c.type, len(rows)) if c.null_count == len(c) else kernels.take(c, numbers) for c in table.columns)
     return pa.Table.from_arrays(list(taken), schema=table.schema)
 
 
@@ -204,8 +227,8 @@ def _zeros(power_of_two: int) -> pa.Buffer:
     return pa.py_buffer(np.zeros(1 << power_of_two, np.int64))
 
 
-def _all_null(kind: pa.DataType, length: int) -> pa.Array:
-    if kind not in (*_DTYPES, TEXT, pa.large_binary()):
+def all_null(kind: pa.DataType, length: int) -> pa.Array:
+    if kind.id not in _DTYPES and kind not in (TEXT, pa.large_binary()):
         return pa.nulls(length, kind)
     return pa.Array.from_buffers(kind, length, [_zeros(length.bit_length())] * kind.num_buffers, null_count=length)
 
@@ -226,11 +249,11 @@ def stack_tables(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
 
     def stacked(name: str, kind: pa.DataType) -> pa.ChunkedArray:
         if not any(name in names and len(part) for part, names in parts):
-            return pa.chunked_array([_all_null(kind, sum(len(part) for part, _ in parts))], kind)
-        runs = (part[name].chunks if name in names else [_all_null(kind, len(part))] for part, names in parts)
+            return pa.chunked_array([all_null(kind, sum(len(part) for part, _ in parts))], kind)
+        runs = (part[name].chunks if name in names else [all_null(kind, len(part))] for part, names in parts)
         chunks = [chunk for run in runs for chunk in run if len(chunk)]
         # Numbers in one piece are read as numpy arrays without a copy.
-        return pa.chunked_array([pa.concat_arrays(chunks)] if kind in _DTYPES and len(chunks) > 1 else chunks, kind)
+        return pa.chunked_array([pa.concat_arrays(chunks)] if kind.id in _DTYPES and len(chunks) > 1 else chunks, kind)
 
     return pa.Table.from_arrays([stacked(column.name, column.type) for column in schema], schema=schema)
 

@@ -207,7 +207,7 @@ def mask_area(segmentation: Any) -> float | None:
 
 def extents(points: npt.NDArray[np.float64], counts: npt.NDArray[np.int64]) -> npt.NDArray[np.float64]:
     """The corners around each of many shapes, from their x and y end to end and how many numbers each has."""
-    axes, starts = np.ascontiguousarray(points.reshape(-1, 2).T), (np.cumsum(counts) - counts) // 2
+    axes, starts = (points[::2].copy(), points[1::2].copy()), (np.cumsum(counts) - counts) // 2
     if not len(starts):
         return np.empty((0, 4))
-    return np.concatenate([reduce.reduceat(axes, starts, axis=1) for reduce in (np.minimum, np.maximum)]).T
+    return np.array([reduce.reduceat(axis, starts) for reduce in (np.minimum, np.maximum) for axis in axes]).T

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Sequence
 from enum import IntEnum, StrEnum
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -115,8 +116,9 @@ _pack_box = struct.Struct("4d").pack
 
 def stated_columns(boxes: Sequence[Sequence[float] | None]) -> dict[str, Any]:
     """The `STATED` columns of these boxes."""
-    sides = np.frombuffer(b"".join([_pack_box(*(box or (0, 0, 0, 0))) for box in boxes])).reshape(-1, 4).T
     if all(boxes):
+        sides = np.frombuffer(b"".join(starmap(_pack_box, boxes))).reshape(-1, 4).T  # type: ignore[arg-type]
         return dict(zip(STATED, sides, strict=True))
+    sides = np.frombuffer(b"".join([_pack_box(*box) if box else bytes(32) for box in boxes])).reshape(-1, 4).T
     unknown = np.array([box is None for box in boxes])
     return {name: nullable(side, unknown) for name, side in zip(STATED, sides, strict=True)}

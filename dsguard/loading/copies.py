@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
-from dsguard.core import columns
+from dsguard.core import columns, kernels
 from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
@@ -77,7 +76,7 @@ def _side(data: Dataset, images: Rows, own_sizes: Floats, sizes: Floats) -> _Sid
     corners = np.column_stack(box_format.to_corners(data.stated_boxes)) * scale
     corners = np.where(np.isnan(corners), np.nan, np.fmin(corners.clip(0), limit))
     # Converters leave these out, or not.
-    is_difficult = columns.flags(pc.match_substring(data.annotations["extra"], '"difficult":true'))
+    is_difficult = columns.flags(kernels.contains(data.annotations["extra"], '"difficult":true'))
     is_empty = (corners[:, 2:] - corners[:, :2] < 1).any(axis=1)
     return _Side(data, images, corners, data.is_region | data.is_crowd | is_difficult | is_empty)
 

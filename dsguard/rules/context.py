@@ -9,9 +9,8 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow.compute as pc
 
-from dsguard.core import columns
+from dsguard.core import columns, kernels
 from dsguard.core.boxes import NOMINAL_SIDE, Boxes
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
@@ -156,7 +155,7 @@ class Context:
     def left_out_as_difficult(self) -> BoolArray:
         if not (self.target and self.format in self.target.drops_difficult_in):
             return np.zeros(len(self.data.annotations), bool)
-        return columns.flags(pc.match_substring(self.data.annotations["extra"], '"difficult":true'))
+        return columns.flags(kernels.contains(self.data.annotations["extra"], '"difficult":true'))
 
     @cached_property
     def ignored_as_small(self) -> BoolArray:
@@ -257,7 +256,9 @@ class Context:
         def shorter(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
             return np.minimum(x1 - x0, y1 - y0) + _ROUNDING
 
-        given, clipped = shorter(*self.boxes.corners), shorter(*self.boxes.clipped())
+        boxes, given = self.boxes, shorter(*self.boxes.corners)
+        clipped, cut = given.copy(), np.flatnonzero(~(boxes.overshoot <= 0) | np.isnan(given))
+        clipped[cut] = shorter(*boxes.clipped(cut))
         resized = clipped * self.resize_factor
         given[self.boxes.is_nominal] = clipped[self.boxes.is_nominal] = np.nan
         return {"given": given, "clipped": clipped, "resized": resized}

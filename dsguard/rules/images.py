@@ -1,9 +1,8 @@
 """The image files."""
 
 import numpy as np
-import pyarrow.compute as pc
 
-from dsguard.core import columns
+from dsguard.core import columns, kernels
 from dsguard.core.columns import BoolArray
 from dsguard.core.diagnostics import Diagnostic, Diagnostics
 from dsguard.core.edits import ClearOrientation, Fix, SetImageSize
@@ -67,7 +66,7 @@ def corrupt_image(context: Context) -> Diagnostics:
     encodings, names = columns.codes(context.data.images["encoding"])
     is_jpeg = columns.lookup(np.isin(names, JPEG_ENCODINGS), encodings, False)
     is_cut = is_jpeg & columns.flags(
-        pc.match_substring(context.data.images["damage"], "premature end of JPEG", ignore_case=True)
+        kernels.contains(context.data.images["damage"], "premature end of JPEG", ignore_case=True)
     )
     for case, rows in ((corrupt_image, ~is_jpeg), (DAMAGED_JPEG, is_jpeg & ~is_cut), (CUT_JPEG, is_cut)):
         yield case.images(damaged & rows, _prefix(context) + "{path} {damage}", whole_file=True)

@@ -29,8 +29,11 @@ def _masks(context: Context, kind: MaskType) -> tuple[BoolArray, BoolArray]:
 
 
 def _wrong_rle_size(context: Context) -> BoolArray:
-    width, height = (columns.floats(context.data.annotations[f"mask_{side}"]) for side in ("width", "height"))
-    return np.logical_or(np.abs(width - context.boxes.image_width) > 0, np.abs(height - context.boxes.image_height) > 0)
+    annotations, boxes = context.data.annotations, context.boxes
+    rows = np.flatnonzero(columns.present(annotations["mask_width"]))
+    stated = columns.take(annotations.select(["mask_width", "mask_height"]), rows).columns
+    gaps = np.abs(np.array([*map(columns.floats, stated)]) - [boxes.image_width[rows], boxes.image_height[rows]])
+    return columns.chosen(rows[(gaps > 0).any(axis=0)], len(annotations))
 
 
 @rule("bad-polygon", Severity.ERROR, "{annotation has|annotations have} an invalid polygon", fix=remove)

@@ -11,20 +11,25 @@ from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 
 _MIXER = 0x9E3779B97F4A7C15 - 2**64
+_SIEVE_BITS = 16
 
 
 def first_with_same(length: int, rows: Rows, keys: Sequence[npt.NDArray[Any]]) -> Rows:
     """For each of `length` rows, the earlier one among `rows` with the same whole-number keys, or `NO_ROW`."""
-    first, mixed = np.full(length, NO_ROW), np.zeros(len(rows), np.int64)
+    first, mixed = np.full(length, NO_ROW, np.int32), np.zeros(len(rows), np.int64)
     for key in keys:
         mixed ^= mixed >> 29
-        mixed ^= key.astype(np.int64, copy=False)
+        mixed ^= key.astype(np.int64) if key.dtype.kind in "fu" else key
         mixed *= _MIXER
     # Sorting one hash is much quicker than sorting by every key, and in valid data it leaves nothing to sort.
     ordered = np.sort(mixed)
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     if len(repeated):
-        suspects = np.flatnonzero(repeated.take(np.searchsorted(repeated, mixed), mode="clip") == mixed)
+        del ordered
+        is_near = np.zeros(1 << _SIEVE_BITS, bool)  # rules out most rows, more quickly than a search
+        is_near[repeated >> (64 - _SIEVE_BITS)] = True
+        near = np.flatnonzero(is_near.take(mixed >> (64 - _SIEVE_BITS)))
+        suspects = near[repeated.take(np.searchsorted(repeated, mixed[near]), mode="clip") == mixed[near]]
         table = np.column_stack([key[suspects].astype(np.int64) for key in keys])
         _, firsts, groups = np.unique(table, axis=0, return_index=True, return_inverse=True)
         leaders = rows[suspects][firsts[groups.ravel()]]
@@ -35,9 +40,10 @@ def first_with_same(length: int, rows: Rows, keys: Sequence[npt.NDArray[Any]]) -
 def first_with_same_id(table: pa.Table) -> Rows:
     """Ids count within one file."""
     files, _ = columns.codes(table["file"])
-    is_text = columns.present(table["text_id"])
+    is_text, numbers = columns.present(table["text_id"]), columns.integers(table["id"])
+    if not table["id"].null_count and not is_text.any() and (numbers[1:] > numbers[:-1]).all():
+        return np.full(len(table), NO_ROW, np.int32)
     rows = np.flatnonzero(is_text | columns.present(table["id"]))
-    numbers = columns.integers(table["id"])
     if is_text.any():
         numbers = np.where(is_text, columns.codes(table["text_id"])[0], numbers)
     return first_with_same(len(table), rows, [files[rows], is_text[rows], numbers[rows]])

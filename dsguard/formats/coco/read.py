@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dsguard.core import columns, schemas
+from dsguard.core import columns, kernels, schemas
 from dsguard.core.boxes import XYWH
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 from dsguard.core.dataset import Dataset
@@ -34,6 +33,7 @@ _DECODERS = {
 }
 _SCHEMAS = {"images": schemas.IMAGES, "annotations": schemas.ANNOTATIONS, "categories": schemas.CATEGORIES}
 _FIXED_ON_WRITE = {"/images": NO_SIZE, "/annotations": NO_ID}
+_MANY_ROWS = 100_000
 _Parts = dict[str, list[pa.Table]]
 """Of each table, from all the files read so far."""
 
@@ -57,12 +57,12 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
             faults.append(error.fault(path))
             continue
         split = split or DEFAULT_SPLIT
-        faults += _FileReader(file, document, split).add_to(parts)
         files[path] = LabelFile(split, {key: value for key, value in document.values.items() if key not in _DECODERS})
         slices[path] = {
             key: [Piece(span, len(piece.table), piece.may_have_extras) for span, piece in pieces]
             for key, pieces in document.arrays.items()
         }
+        faults += _FileReader(file, document, split).add_to(parts)
     images, annotations, categories = (columns.stack_tables(schema, parts[name]) for name, schema in _SCHEMAS.items())
     data = tree.dataset(images, annotations, categories, faults, label_files=files, has_class_ids=True, layout=slices)
     return data.with_source(load_details=partial(load_details, tree.runner)).with_rotated_corners()
@@ -78,6 +78,8 @@ class _FileReader:
 
     def add_to(self, parts: _Parts) -> list[Diagnostic]:
         images, annotations, categories = map(self._table, TableName)
+        if len(annotations) > _MANY_ROWS:
+            columns.release_freed_memory()
         self._faults += self._top_level_faults(has_annotations=len(annotations) > 0)
         first_image = sum(map(len, parts["images"]))
         joined = self._join(annotations, "image", images, first_image)
@@ -95,7 +97,10 @@ class _FileReader:
         return {"file": file, "index": columns.to_arrow(indexes, pa.int32())}
 
     def _table(self, key: str) -> pa.Table:
-        pieces = [piece for _, piece in self._document.arrays.get(key, ())]
+        """Takes the slices' own tables out of the document, which would hold every column twice."""
+        array = self._document.arrays.get(key, [])
+        pieces = [piece for _, piece in array]
+        array[:] = [(span, piece._replace(table=None)) for span, piece in array]
         first, has_quoted_ids = 0, False
         for piece in pieces:
             self._add_notes(piece.notes, f"/{key}", first)
@@ -138,12 +143,13 @@ class _FileReader:
         numbers = _column(annotations, f"{name}_id", pa.int64())
         texts = _column(annotations, f"text_{name}_id", columns.TEXT)
         ids, text_ids = _column(targets, "id", pa.int64()), _column(targets, "text_id", columns.TEXT)
-        rows = np.maximum(_positions(numbers, ids), _positions(texts, text_ids))
+        rows = _positions(numbers, ids)
+        rows = np.maximum(rows, _positions(texts, text_ids)) if texts.null_count < len(texts) else rows
         dangling = (rows == NO_ROW) & (columns.present(numbers) | columns.present(texts))
         found = {name: columns.row_numbers(np.where(rows == NO_ROW, NO_ROW, rows + first_row))}
         if not dangling.any():
             return {**found, "malformed": dangling}
-        unknown = columns.only_where(dangling, pc.coalesce(texts, numbers.cast(columns.TEXT)))
+        unknown = columns.only_where(dangling, kernels.coalesce(texts, kernels.cast(numbers, columns.TEXT)))
         # References to records that lack their id, or to an array that is absent, are that fault over again.
         without_id = int((~columns.present(ids) & ~columns.present(text_ids)).sum())
         key = {"image": "images", "category": "categories"}[name]
@@ -151,7 +157,7 @@ class _FileReader:
             referring = counted(int(dangling.sum()), "{annotation refers|annotations refer}")
             message = f"{key} is empty, and {referring} to it"
             self._faults.append(malformed_record.in_file(message, self._path, pointer=f"/{key}", key=key))
-        if not len(targets) or pc.count_distinct(unknown).as_py() <= without_id:
+        if not len(targets) or len(columns.codes(unknown)[1]) <= without_id:
             return {**found, "malformed": dangling}
         return {**found, f"unknown_{name}": unknown, "malformed": np.zeros(len(rows), bool)}
 
@@ -176,13 +182,13 @@ class _FileReader:
 
 
 def _column(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
-    return table[name] if name in table.schema.names else pa.chunked_array([pa.nulls(len(table), kind)])
+    return table[name] if name in table.schema.names else pa.chunked_array([columns.all_null(kind, len(table))])
 
 
 def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Rows:
     if values.null_count == len(values) or among.null_count == len(among):
         return np.full(len(values), NO_ROW)
-    return columns.integers(pc.index_in(values, value_set=among, skip_nulls=True))
+    return columns.integers(kernels.index_in(values, among))
 
 
 def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:

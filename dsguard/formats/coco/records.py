@@ -36,6 +36,27 @@ class Slice(NamedTuple):
 
 
 class _BareAnnotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """As nearly all are."""
+
+    id: int
+    image_id: int
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    area: float = math.nan
+    iscrowd: Literal[0, 1] = -1  # type: ignore[assignment]
+    segmentation: msgspec.Raw = _ABSENT
+
+
+_BARE_ROW = np.dtype(
+    [
+        *((name, "=i8") for name in ("id", *_REFERENCES, "iscrowd")),
+        *((name, "=f8") for name in ("area", *schemas.STATED)),
+    ]
+)
+_pack_bare_row = struct.Struct("=4q5d").pack
+
+
+class _Annotation(msgspec.Struct, gc=False):
     id: int
     image_id: int
     category_id: int
@@ -44,9 +65,6 @@ class _BareAnnotation(msgspec.Struct, gc=False, forbid_unknown_fields=True):
     iscrowd: int | None = None
     segmentation: msgspec.Raw = _ABSENT
     keypoints: msgspec.Raw = _ABSENT
-
-
-class _Annotation(_BareAnnotation, forbid_unknown_fields=False):
     ignore: Any = None
     score: Any = None
     attributes: msgspec.Raw = _ABSENT
@@ -127,8 +145,9 @@ def _id_columns(ids: Sequence[Id | None], name: str = "id") -> dict[str, Any]:
 
 
 def decode_annotations(content: bytes) -> Slice | None:
-    notes, bare = Notes(), _decode_typed(content, _BARE_ANNOTATIONS)
-    records = bare or _decode_with_extras(content)
+    if bare := _bare_columns(content):
+        return Slice(columns.partial_table(_WITH_REFERENCES, bare), Notes(), (), may_have_extras=False)
+    notes, records = Notes(), _decode_with_extras(content)
     fields = _by_field(records) if records else None
     if fields is None or not set(fields["iscrowd"]) <= {0, 1, None}:
         try:
@@ -139,30 +158,35 @@ def decode_annotations(content: bytes) -> Slice | None:
     found |= schemas.stated_columns(fields["bbox"])
     for name in ("id", *_REFERENCES):
         found |= _id_columns(fields[name], name)
-    if not bare and any(fields["ignore"]):
+    if any(fields["ignore"]):
         found["ignored"] = list(map(bool, fields["ignore"]))
-    if not bare and fields["score"].count(None) < len(fields["score"]):
+    if fields["score"].count(None) < len(fields["score"]):
         found["score"] = list(map(as_score, fields["score"]))
-    if not bare and b'"rotation"' in content:
+    if b'"rotation"' in content:
         found["rotation"] = [rotation_in(bytes(raw)) for raw in fields["attributes"]]
     found |= mask_columns(fields["segmentation"]) | keypoint_columns(fields["keypoints"])
-    return Slice(columns.partial_table(_WITH_REFERENCES, found), notes, (), not bare)
+    return Slice(columns.partial_table(_WITH_REFERENCES, found), notes)
 
 
-def _by_field(records: Sequence[_BareAnnotation]) -> dict[str, Sequence[Any]]:
-    """Spelled out, since that is twice as quick as `getattr`."""
-    fields: dict[str, Sequence[Any]] = {
-        "id": [record.id for record in records],
-        "image_id": [record.image_id for record in records],
-        "category_id": [record.category_id for record in records],
-        "bbox": [record.bbox for record in records],
-        "area": [record.area for record in records],
-        "iscrowd": [record.iscrowd for record in records],
-        "segmentation": [record.segmentation for record in records],
-        "keypoints": [record.keypoints for record in records],
-    }
-    others = records[0].__struct_fields__[len(fields) :]
-    return fields | {name: [getattr(record, name) for record in records] for name in others}
+def _bare_columns(content: bytes) -> dict[str, Any] | None:
+    """In one pass over the records, which are too many for the processor's cache."""
+    if not (records := _decode_typed(content, _BARE_ANNOTATIONS)):
+        return None
+    try:
+        packed = [_pack_bare_row(r.id, r.image_id, r.category_id, r.iscrowd, r.area, *r.bbox) for r in records]
+    except struct.error:  # an id beyond 64 bits
+        return None
+    rows, masks = np.frombuffer(b"".join(packed), _BARE_ROW), [record.segmentation for record in records]
+    del records, packed
+    found: dict[str, Any] = {name: rows[name] for name in ("id", *_REFERENCES, *schemas.STATED)}
+    found["area"] = columns.nullable(rows["area"])
+    found["iscrowd"] = columns.only_where(rows["iscrowd"] >= 0, columns.to_arrow(rows["iscrowd"], pa.bool_()))
+    return found | mask_columns(masks)
+
+
+def _by_field(records: Sequence[_Annotation]) -> dict[str, Sequence[Any]]:
+    by_field = zip(*map(msgspec.structs.astuple, records), strict=True)
+    return dict(zip(_Annotation.__struct_fields__, by_field, strict=True))
 
 
 def _decode_with_extras(content: bytes) -> list[_Annotation] | None:

@@ -4,14 +4,13 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from itertools import compress
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, limits, schemas
 from dsguard.core.columns import Floats, Rows
@@ -21,6 +20,7 @@ from dsguard.core.schemas import MaskType
 _NUMBER_CHARACTERS = b"0123456789.- \t\r\n"
 _VALID_POLYGONS = re.compile(rb"\[\[,{5}(?:,,)*\](?:,\[,{5}(?:,,)*\])*\]")
 _ONE_LIST_OF_NUMBERS = re.compile(rb"\[,+\]|\[\[,+\]\]")
+_SHORT_OUTLINE = 256  # so that those that are remembered stay small
 _NO_MASK = (b"", b"[]", b"null")
 
 
@@ -35,7 +35,8 @@ _RLE = msgspec.json.Decoder(_Rle)
 def mask_columns(masks: Sequence[msgspec.Raw]) -> dict[str, Any]:
     """Without its digits a polygon is `[[,,,,,]]`, which shows whether it is valid with no number parsed."""
     outlines = b"\0".join(masks).translate(None, _NUMBER_CHARACTERS).split(b"\0")
-    lengths = np.fromiter(map(cache(_count_of_numbers), outlines), np.int64, len(masks))
+    counts = {each: (_short_count if len(each) < _SHORT_OUTLINE else _count_of_numbers)(each) for each in set(outlines)}
+    lengths = np.fromiter(map(counts.__getitem__, outlines), np.int64, len(masks))
     is_valid = lengths > 0
     types, (extent, sizes) = is_valid * np.int8(MaskType.POLYGON), np.split(np.full((6, len(masks)), np.nan), [4])
     if is_valid.any():
@@ -47,7 +48,7 @@ def mask_columns(masks: Sequence[msgspec.Raw]) -> dict[str, Any]:
         runs, widths, heights = zip(*rles.values(), strict=True)
         types[rows], is_valid[rows] = MaskType.RLE, True
         sizes[:, rows], extent[:, rows] = (widths, heights), extents_of_runs(runs, heights)
-    defects: list[str | None] = [None] * len(masks)
+    defects: dict[int, str | None] = {}
     misshapen = dict[bytes, MaskFacts]()
     for position in np.flatnonzero(~is_valid).tolist():
         if (text := bytes(masks[position])) in _NO_MASK:
@@ -60,12 +61,17 @@ def mask_columns(masks: Sequence[msgspec.Raw]) -> dict[str, Any]:
             misshapen[outline] = facts
     sides = zip((*schemas.MASK_EXTENT, "mask_width", "mask_height"), (*extent, *sizes), strict=True)
     found = {name: columns.nullable(side, is_null) for name, side in sides if not (is_null := np.isnan(side)).all()}
-    return {"mask_type": types, **found, **({"mask_defect": defects} if any(defects) else {})}
+    if any(defects.values()):
+        found["mask_defect"] = list(map(defects.get, range(len(masks))))
+    return {"mask_type": types, **found}
 
 
 def _count_of_numbers(outline: bytes) -> int:
     """0 unless it is that of valid polygons."""
     return outline.count(b",") + 1 if _VALID_POLYGONS.fullmatch(outline) else 0
+
+
+_short_count = lru_cache(maxsize=8192)(_count_of_numbers)
 
 
 def _sound_rles(masks: dict[int, msgspec.Raw]) -> dict[int, tuple[Rows, int, int]]:
@@ -90,6 +96,8 @@ def _numbers_in(lists: bytes) -> Floats:
         import simdjson
 
         return np.frombuffer(simdjson.Parser().parse(b"[%b]" % lists).as_buffer(of_type="d"))
+    import pyarrow.compute as pc
+
     digits = columns.to_arrow([lists.translate(None, b"[] \t\r\n")], columns.TEXT)
     return columns.floats(pc.split_pattern(digits, ",").flatten().cast(pa.float64()))
 

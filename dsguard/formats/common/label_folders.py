@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from dsguard.core import columns, schemas
+from dsguard.core import columns, kernels, schemas
 from dsguard.core.classes import class_lines
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.dataset import Dataset
@@ -190,7 +190,7 @@ def join_batches(tree: Tree, found: FormatMatch, parts: list[Batch], splits: Spl
     annotations = columns.stack_tables(schemas.ANNOTATIONS, [part.annotations for part in parts])
     faults = [fault for part in parts for fault in part.faults]
     data = tree.dataset(images, annotations, categories, faults, remarks=splits.remarks).with_images(file=paths)
-    return splits.added_to(data.with_annotations(image=owners, file=paths.take(columns.row_numbers(owners))))
+    return splits.added_to(data.with_annotations(image=owners, file=kernels.take(paths, columns.row_numbers(owners))))
 
 
 def _declared_classes(tree: Tree, found: FormatMatch, used: Sequence[str]) -> list[str] | None:

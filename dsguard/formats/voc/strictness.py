@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
-import pyarrow.compute as pc
 
-from dsguard.core import columns
+from dsguard.core import columns, kernels
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import base_name, stem
 from dsguard.core.schemas import TableName
@@ -36,7 +35,7 @@ def check_evaluated_files(context: Context) -> Iterator[Diagnostic]:
     data = context.data
     judged = context.of_images(context.evaluated_images) & ~columns.flags(data.annotations["malformed"])
     tags = ("pose", "truncated", "difficult")
-    has = {tag: columns.flags(pc.match_substring(data.annotations["extra"], f'"{tag}":')) for tag in tags}
+    has = {tag: columns.flags(kernels.contains(data.annotations["extra"], f'"{tag}":')) for tag in tags}
     if (lacks := judged & ~np.logical_and.reduce(list(has.values()))).any():
         absent = " or ".join(f"<{tag}>" for tag in tags if (judged & ~has[tag]).any())
         message = f"{counted(int(lacks.sum()), 'evaluated {object has|objects have}')} no {absent}, first {{who}}"

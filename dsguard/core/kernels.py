@@ -1,0 +1,45 @@
+"""The Arrow functions that every check needs.
+
+On import, `pyarrow.compute` writes the documentation of some 300 wrappers, which takes a tenth of a small check.
+Methods such as `Array.cast` and `Array.take` import it too. These go to the module that it wraps.
+"""
+
+import pyarrow as pa
+from pyarrow._compute import CastOptions, MatchSubstringOptions, SetLookupOptions, call_function
+
+Column = pa.Array | pa.ChunkedArray
+
+
+def cast(column: Column, kind: pa.DataType, safe: bool = True) -> Column:
+    options = CastOptions.safe if safe else CastOptions.unsafe
+    return column if column.type == kind else call_function("cast", [column], options(kind))
+
+
+def take(column: Column, rows: Column) -> Column:
+    return call_function("take", [column, rows])
+
+
+def dictionary_encode(column: Column) -> Column:
+    return call_function("dictionary_encode", [column])
+
+
+def coalesce(first: Column, otherwise: Column | pa.Scalar) -> Column:
+    return call_function("coalesce", [first, otherwise])
+
+
+def if_else(flags: Column, chosen: Column, otherwise: Column) -> Column:
+    return call_function("if_else", [flags, chosen, otherwise])
+
+
+def index_in(values: Column, among: Column) -> Column:
+    """Null where a value is null, or is not there."""
+    return call_function("index_in", [values], SetLookupOptions(among, skip_nulls=True))
+
+
+def contains(texts: Column, part: str, ignore_case: bool = False) -> Column:
+    return call_function("match_substring", [texts], MatchSubstringOptions(part, ignore_case=ignore_case))
+
+
+def joined(*texts: Column | pa.Scalar) -> Column:
+    """Row by row. The last is the separator."""
+    return call_function("binary_join_element_wise", list(texts))
