@@ -43,7 +43,7 @@ def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
         offsets = to_arrow(np.cumsum([0, *map(len, values)]), pa.int32())
         items = to_arrow([item for row in values for item in row], kind.value_type)
         return pa.ListArray.from_arrays(offsets, items)
-    if isinstance(values, np.ndarray) or None not in values:
+    if isinstance(values, np.ndarray) or type(None) not in set(map(type, values)):  # quicker than comparing each
         return _from_numpy(values, kind, None)
     return _from_numpy([value or 0 for value in values], kind, np.array([value is None for value in values]))
 
@@ -67,26 +67,20 @@ def _from_bits(bits: pa.Buffer, array: pa.Array) -> BoolArray:
 
 
 def _text_array(values: Sequence[Any]) -> pa.Array:
-    """Of text, bytes and None."""
+    """Of text, None, and bytes or other buffers of UTF-8."""
     kinds = set(map(type, values))
     if kinds == {str} and (text := "".join(values)).isascii():
         pieces, content = values, text.encode()
     else:
-        # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
-        pieces = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
+        pieces = values
+        if str in kinds or type(None) in kinds:
+            # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
+            pieces = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
         content = b"".join(pieces)
     offsets = np.zeros(len(values) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, pieces), np.int64, len(values)), out=offsets[1:])
     validity = _bits(np.array([value is not None for value in values])) if type(None) in kinds else None
     return pa.Array.from_buffers(TEXT, len(values), [validity, pa.py_buffer(offsets), pa.py_buffer(content)])
-
-
-def from_buffers(pieces: Sequence[Any]) -> pa.Array:
-    """Text from pieces of UTF-8. An empty one is null."""
-    lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-    offsets = np.concatenate([np.zeros(1, np.int64), np.cumsum(lengths)])
-    buffers = [_bits(lengths > 0), pa.py_buffer(offsets), pa.py_buffer(b"".join(pieces))]
-    return pa.Array.from_buffers(TEXT, len(pieces), buffers)
 
 
 def nullable(values: Floats, is_null: BoolArray | None = None) -> pa.Array:

@@ -29,13 +29,28 @@ class Listing:
     generated: list[str] = field(default_factory=list)
     """Folders that dsguard wrote."""
     _by_suffixes: dict[tuple[str, ...], dict[str, list[str]]] = field(default_factory=dict, repr=False, compare=False)
+    _endings: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
 
     def paths(self, *suffixes: str) -> dict[str, list[str]]:
         """By folder, the paths of the files that end in one of the lower-case `suffixes`."""
         if suffixes not in self._by_suffixes:  # every format asks, and there may be millions of names
-            found = {folder: _ending_in(suffixes, folder, names) for folder, names in self.folders.items()}
+            found = {folder: self._ending_in(suffixes, folder) for folder in self.folders}
             self._by_suffixes[suffixes] = {folder: paths for folder, paths in found.items() if paths}
         return self._by_suffixes[suffixes]
+
+    def _ending_in(self, suffixes: tuple[str, ...], folder: str) -> list[str]:
+        names, prefix = self.folders[folder], f"{folder}/" if folder else ""
+        if folder not in self._endings:
+            is_uniform = names and "\0".join([*names, ""]).count(f"{_ending(names[0])}\0") == len(names)
+            self._endings[folder] = {
+                _ending(name).lower() for name in (names[:1] if is_uniform and "." in names[0] else names)
+            }
+        endings = self._endings[folder]
+        if endings.issubset(suffixes):
+            return [prefix + name for name in names]
+        if not any(ending.endswith(suffix) or suffix.endswith(ending) for ending in endings for suffix in suffixes):
+            return []
+        return [prefix + name for name in names if name.lower().endswith(suffixes)]
 
     def without(self, trees: Collection[str]) -> "Listing":
         def kept(folder: str) -> bool:
@@ -49,10 +64,9 @@ class Listing:
         )
 
 
-def _ending_in(suffixes: tuple[str, ...], folder: str, names: list[str]) -> list[str]:
-    together, prefix = "\0".join([*names, ""]).lower(), f"{folder}/" if folder else ""
-    present = tuple(suffix for suffix in suffixes if f"{suffix}\0" in together)
-    return [prefix + name for name in names if name.lower().endswith(present)] if present else []
+def _ending(name: str) -> str:
+    """From the last dot."""
+    return name[name.rfind(".") :] if "." in name else ""
 
 
 class Storage(Protocol):

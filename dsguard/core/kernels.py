@@ -4,6 +4,9 @@ On import, `pyarrow.compute` writes the documentation of some 300 wrappers, whic
 Methods such as `Array.cast` and `Array.take` import it too. These go to the module that it wraps.
 """
 
+from importlib import import_module
+from typing import Any
+
 import pyarrow as pa
 from pyarrow._compute import CastOptions, MatchSubstringOptions, SetLookupOptions, call_function
 
@@ -43,3 +46,12 @@ def contains(texts: Column, part: str, ignore_case: bool = False) -> Column:
 def joined(*texts: Column | pa.Scalar) -> Column:
     """Row by row. The last is the separator."""
     return call_function("binary_join_element_wise", list(texts))
+
+
+class _Compute:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("pyarrow.compute"), name)
+
+
+pc = _Compute()
+"""All of `pyarrow.compute`, imported on first use: most formats are imported only to look for their labels."""

@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, limits, schemas
 from dsguard.core.boxes import XYXY
 from dsguard.core.classes import DONT_CARE
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import Storage, base_name, join, parent, stem
+from dsguard.core.kernels import pc
 from dsguard.formats.base import Evidence, Format, FormatMatch, Holds, Tree
 from dsguard.formats.common import adapting, fixed_columns, label_folders, sequences
 from dsguard.formats.common.fixed_columns import NAME, Layout, Records, as_text

@@ -10,13 +10,13 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
 from dsguard.core.boxes import XYWH
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Storage, base_name, join, parent
+from dsguard.core.kernels import pc
 from dsguard.core.options import WriteOptions
 from dsguard.core.source import LabelFile
 from dsguard.core.wording import listed

@@ -92,7 +92,9 @@ def readings_of(tree: Tree) -> list[Reading]:
 def _without_demos(tree: Tree, each: Format) -> Reading:
     """A cloned trainer brings small datasets of its own."""
     whole = Reading(tree, each, each.detect(tree))
-    demos = {path: folder for path in whole.match.files if (folder := demo_folder(path))}
+    by_folder = {folder: demo_folder(f"{folder}/") for folder in set(map(parent, whole.match.files))}
+    paths = whole.match.files if any(by_folder.values()) else ()
+    demos = {path: folder for path in paths if (folder := by_folder[parent(path)])}
     if not 0 < len(demos) < len(whole.match.files):
         return whole
     sizes = {path: tree.size(path) for path in whole.match.files}

@@ -86,6 +86,8 @@ class Scene:
     def calibrations(self) -> dict[str, Calibration]:
         """By file."""
         storage, images = self.data.source.storage, self.data.images
+        if images["calibration_file"].null_count == len(images):
+            return {}
         labels = dict(zip(columns.to_list(images["calibration_file"]), columns.to_list(images["file"]), strict=True))
 
         def read(path: str) -> Calibration:

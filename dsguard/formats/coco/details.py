@@ -35,8 +35,7 @@ RawRecord = dict[str, msgspec.Raw]
 
 
 class _Shapes(msgspec.Struct, gc=False):
-    segmentation: msgspec.Raw = msgspec.Raw()
-    keypoints: msgspec.Raw = msgspec.Raw()
+    segmentation: msgspec.Raw = None  # type: ignore[assignment]
 
 
 _RECORDS, _SHAPES = msgspec.json.Decoder(list[RawRecord]), msgspec.json.Decoder(list[_Shapes])
@@ -86,7 +85,9 @@ def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
                 parts.append(table.select(names)[rows])
             else:
                 work = list(_locate(slices[file][array], indexes[rows]))
-                parts += runner.map(partial(_details, known, bulky), work, f"Reading {array} in full")
+                is_needed = bulky or any(piece.may_have_extras for piece, _ in work)
+                task = partial(_details, known, bulky)
+                parts += runner.map(task, work, f"Reading {array} in full") if is_needed else map(task, work)
         details = columns.stack_tables(pa.schema([(name, columns.TEXT) for name in names]), parts)
         return columns.with_columns(table, **{name: details[name] for name in names})
 
@@ -97,17 +98,15 @@ def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
 
 
 def _only_shapes(piece: Piece, positions: Rows) -> pa.Table | None:
-    """Twice as quick as whole records. None for a slice that only the lenient reader takes."""
+    """Of records with no other details. Twice as quick as whole ones, and None if the slice has changed."""
     try:
         records = _SHAPES.decode(piece.span.as_array())
     except (msgspec.MsgspecError, ValueError, UnreadableError):
         return None
     if len(records) != piece.records:
         return None
-    records = [records[position] for position in positions.tolist()]
-    masks, keypoints = [each.segmentation for each in records], [each.keypoints for each in records]
-    texts = {"segmentation": columns.from_buffers(masks), "keypoints": columns.from_buffers(keypoints)}
-    return pa.table({**texts, "extra": pa.nulls(len(positions), columns.TEXT)})
+    masks = [records[position].segmentation for position in positions.tolist()]
+    return pa.table({"segmentation": columns.to_arrow(masks, columns.TEXT)})
 
 
 def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, Rows]) -> pa.Table:

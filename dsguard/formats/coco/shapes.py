@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from dsguard.core import columns, limits, schemas
 from dsguard.core.columns import Floats, Rows
+from dsguard.core.kernels import pc
 from dsguard.core.masks import MaskFacts, extents, extents_of_runs, inspect_mask, keypoint_defect, rle_runs, whole_runs
 from dsguard.core.schemas import MaskType
 
@@ -96,8 +97,6 @@ def _numbers_in(lists: bytes) -> Floats:
         import simdjson
 
         return np.frombuffer(simdjson.Parser().parse(b"[%b]" % lists).as_buffer(of_type="d"))
-    import pyarrow.compute as pc
-
     digits = columns.to_arrow([lists.translate(None, b"[] \t\r\n")], columns.TEXT)
     return columns.floats(pc.split_pattern(digits, ",").flatten().cast(pa.float64()))
 

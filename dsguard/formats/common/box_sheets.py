@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
 from dsguard.core.boxes import BoxFormat
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.files import Storage, is_image_name
+from dsguard.core.kernels import pc
 from dsguard.core.wording import number
 from dsguard.formats.base import Tree
 from dsguard.formats.coco.lenient import shown

@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Floats, Rows, text_scalar
 from dsguard.core.files import Storage, stem
+from dsguard.core.kernels import pc
 from dsguard.core.mounts import MountedStorage
 from dsguard.core.wording import counted, number, shortened
 from dsguard.formats.base import Tree

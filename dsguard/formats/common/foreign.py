@@ -4,7 +4,6 @@ import re
 
 from dsguard.formats.common.row_kinds import RowKind, kind_of_rows
 from dsguard.formats.common.text import parse_number, sniff
-from dsguard.formats.common.xml import root_tag
 
 _TABLES, _RECORDS = (".txt", ".csv", ".tsv"), (".json", ".jsonl", ".ndjson", ".geojson", ".odgt", ".xml")
 _BINARY = (".parquet", ".tfrecord", ".tfrecords", ".record")
@@ -26,8 +25,11 @@ def kind_of_labels(path: str, head: bytes, is_about_an_image: bool) -> str | Non
     name, text = path.lower(), sniff(head)
     if name.endswith(_BINARY):
         return UNKNOWN
-    if name.endswith(".xml") and (tag := root_tag(head)) in ("annotation", "annotations"):
-        return "VOC labels" if tag == "annotation" else "CVAT labels"
+    if name.endswith(".xml"):
+        from dsguard.formats.common.xml import root_tag  # with the XML parsers
+
+        if (tag := root_tag(head)) in ("annotation", "annotations"):
+            return "VOC labels" if tag == "annotation" else "CVAT labels"
     if name.endswith(_RECORDS):
         return UNKNOWN if _BOX_KEY.search(text) else None
     if name.endswith(".txt") and (kind := kind_of_rows(head)):

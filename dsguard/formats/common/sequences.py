@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
 from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import IMAGE_SUFFIXES, Storage, base_name, folded, is_within, join, parent, stem
+from dsguard.core.kernels import pc
 from dsguard.core.roles import folder_role
 from dsguard.core.wording import counted, listed
 from dsguard.formats.base import Tree

@@ -6,10 +6,10 @@ from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Floats, Rows
+from dsguard.core.kernels import pc
 from dsguard.formats.coco.lenient import shown
 from dsguard.formats.common.sheets import Sheet
 

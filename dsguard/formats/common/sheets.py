@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Rows
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import Storage
+from dsguard.core.kernels import pc
 from dsguard.core.wording import counted
 from dsguard.formats.common.text import UnreadableError, decode, encoding_of, read_bytes, read_whole, sniff
 from dsguard.rules.records import UNREAD_RECORD

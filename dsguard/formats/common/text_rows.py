@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.diagnostics import Case, Diagnostic
 from dsguard.core.files import Storage
+from dsguard.core.kernels import pc
 from dsguard.formats.common.text import (
     DECIMAL_COMMAS,
     QUOTED_NUMBERS,
@@ -98,10 +98,10 @@ class TextRows:
 def read_rows(
     storage: Storage,
     paths: Sequence[str],
-    split: Callable[[pa.Array], pa.Array] = pc.utf8_split_whitespace,
+    split: Callable[[pa.Array], pa.Array] | None = None,
     limit: int = limits.LABEL_FILE_BYTES,
 ) -> TextRows:
-    """`split` gives each row's list of fields, and `limit` is for one file."""
+    """`split` gives each row's list of fields, if white space does not part them. `limit` is for one file."""
     texts: list[bytes | str] = []
     faults, encodings, unreadable = [], dict[int, str](), np.zeros(len(paths), bool)
     for file, content in enumerate(read_all(storage, paths, limit)):
@@ -127,7 +127,7 @@ def read_rows(
     blank[ends[1:] - 1] = False  # what follows the last line ending is not a line
 
     row_texts = trimmed.filter(columns.to_arrow(filled, pa.bool_()))
-    by_row = split(row_texts)
+    by_row = (split or pc.utf8_split_whitespace)(row_texts)
     offsets = columns.integers(by_row.offsets) if len(row_texts) else np.zeros(1, np.int32)
     rows = TextRows(
         paths,

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import IMAGE_SUFFIXES, Storage, base_name, parent, stem
+from dsguard.core.kernels import pc
 from dsguard.core.roles import folder_role
 from dsguard.core.schemas import MaskType
 from dsguard.formats.base import FormatMatch, PassedOver, Tree

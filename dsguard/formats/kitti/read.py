@@ -7,7 +7,6 @@ from functools import partial
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
 from dsguard.core.classes import DONT_CARE
@@ -15,6 +14,7 @@ from dsguard.core.columns import BoolArray, Floats, Rows, text_scalar
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.files import Storage
+from dsguard.core.kernels import pc
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted, number, shortened
 from dsguard.formats.base import FormatMatch, PassedOver, Tree

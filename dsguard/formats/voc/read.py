@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -21,7 +22,7 @@ from dsguard.formats.common import label_folders
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.text import read_all
 from dsguard.formats.common.xml import root_tag
-from dsguard.formats.voc.records import BOX_TAGS, ImageRecord, read_file
+from dsguard.formats.voc.records import BOX_TAGS, ImageRecord, ObjectRecord, read_file
 from dsguard.formats.voc.templates import read_by_template
 from dsguard.rules.context import Context
 from dsguard.rules.records import RARELY_REFUSED
@@ -69,21 +70,22 @@ def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
         (isinstance(content, bytes) and read_by_template(content)) or read_file(content, path, storage.encoding)
         for path, content in zip(paths, read_all(storage, paths, limits.LABEL_FILE_BYTES), strict=True)
     ]
-    images = {name: [file.image[at] for file in files] for at, name in enumerate(ImageRecord._fields)}
-    records = [record for file in files for record in file.objects]
-    counts = np.array([len(file.objects) for file in files])
+    heads, by_file, faults = zip(*files, strict=True)
+    images = dict(zip(ImageRecord._fields, zip(*heads, strict=True), strict=True))
+    records, counts = list(chain.from_iterable(by_file)), np.array(list(map(len, by_file)))
+    names, boxes, lines, extras, malformed = zip(*records, strict=True) if records else [()] * len(ObjectRecord._fields)
     objects = {
         "image": np.repeat(np.arange(len(files)), counts),
         "index": np.arange(len(records)) - np.repeat(np.cumsum(counts) - counts, counts),
-        "line": [record.line for record in records],
-        "extra": [record.extra for record in records],
-        "malformed": [record.malformed for record in records],
+        "line": lines,
+        "extra": extras,
+        "malformed": malformed,
     }
     return Batch(
         columns.partial_table(schemas.IMAGES, images),
-        columns.partial_table(schemas.ANNOTATIONS, objects | stated_columns([record.box for record in records])),
-        columns.to_arrow([record.name for record in records], columns.TEXT),
-        [fault for file in files for fault in file.faults],
+        columns.partial_table(schemas.ANNOTATIONS, objects | stated_columns(boxes)),
+        columns.to_arrow(names, columns.TEXT),
+        list(chain.from_iterable(faults)),
     )
 
 

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from dsguard.formats.voc.records import BOX_TAGS, FileRecord, ImageRecord, ObjectRecord, read_file
 
 _OPEN, _CLOSE = "<object>", "</object>"
-_NUMBER = r"(-?[0-9]{1,15}(?:\.[0-9]{1,20})?)"
-_BOX = re.compile("<bndbox>" + "".join(rf"[ \t\n]*<([xy]m(?:in|ax))>{_NUMBER}</\{n}>" for n in (1, 3, 5, 7)))
+_NUMBER = r"(-?+[0-9]{1,15}+(?:\.[0-9]{1,20}+|))"
+_BOX = re.compile("<bndbox>" + "".join(rf"[ \t\n]*+<([xy]m(?:in|ax))>{_NUMBER}</\{n}>" for n in (1, 3, 5, 7)))
 _SIZE = re.compile(rf"<width>{_NUMBER}</width>[ \t\n]*<height>{_NUMBER}</height>")
-_NAME = re.compile(r"<filename>([^<>&\s](?:[^<>&\n]*[^<>&\s])?)</filename>")
+_NAME = re.compile(r"<filename>([^<>&\s][^<>&\n]*+)(?<!\s)</filename>")
 _DECLARED_ENCODING = re.compile(r"""<\?xml[^>]*encoding=["'](?!utf-?8["'])""", re.IGNORECASE)
 _STAND_INS = (8675301, 8675302, 8675303, 8675304)
 _STEM = "867530"
@@ -25,6 +25,7 @@ _PLAIN_SIZE = "<size><width>1</width><height>1</height></size>"
 _PLAIN_BOX = "".join(f"<{tag}>1</{tag}>" for tag in BOX_TAGS)
 _PLAIN_OBJECT = f"{_OPEN}<name>a</name><bndbox>{_PLAIN_BOX}</bndbox>{_CLOSE}"
 _LONGEST_PIECE = 4096  # so that the pieces that are remembered stay small
+_record = tuple.__new__  # twice as quick as a named tuple's own
 
 
 class _Object(NamedTuple):
@@ -36,10 +37,13 @@ class _Object(NamedTuple):
 def read_by_template(content: bytes) -> FileRecord | None:
     """What `read_file` would give, or None."""
     try:
-        text = content.decode().replace("\r\n", "\n")
+        text = (content.replace(b"\r\n", b"\n") if b"\r" in content else content).decode()
     except UnicodeDecodeError:
         return None
-    if "<!" in text or "\r" in text or _STEM in text or (not text.isascii() and _DECLARED_ENCODING.match(text)):
+    # One letter is found many times quicker than two.
+    if ("!" in text and "<!" in text) or "\r" in text or _STEM in text:
+        return None
+    if not text.isascii() and _DECLARED_ENCODING.match(text):
         return None
     head, *pieces = text.split(_OPEN)
     tail = None
@@ -51,13 +55,16 @@ def read_by_template(content: bytes) -> FileRecord | None:
     objects, line = [], head.count("\n") + 1
     for piece in pieces:
         box = _BOX.search(piece) if len(piece) < _LONGEST_PIECE else None
-        known = box and _object(piece[: box.start()], box.group(1, 3, 5, 7), piece[box.end() :])
-        if not (box and known):
+        if box is None:
             return None
-        corners = known.in_box_order([*map(float, box.group(2, 4, 6, 8))])
-        objects.append(ObjectRecord(known.name, corners, line, known.extra))
+        (start, end), (first, a, second, b, third, c, fourth, d) = box.span(), box.groups()
+        if (known := _object(piece[:start], (first, second, third, fourth), piece[end:])) is None:
+            return None
+        name, extra, in_box_order = known
+        corners = in_box_order((float(a), float(b), float(c), float(d)))
+        objects.append(_record(ObjectRecord, (name, corners, line, extra, False)))
         line += piece.count("\n")
-    return FileRecord(image, objects)
+    return _record(FileRecord, (image, objects, ()))
 
 
 def _read_frame(head: str, tail: str | None) -> ImageRecord | None:
@@ -68,7 +75,7 @@ def _read_frame(head: str, tail: str | None) -> ImageRecord | None:
     if len(head) + len(tail or "") > _LONGEST_PIECE:
         return None
     known = _frame(head[: name.start(1)], head[name.end(1) : size.start()], head[size.end() :], tail)
-    return known and ImageRecord(name[1], float(size[1]), float(size[2]), known.line, known.extra)
+    return known and _record(ImageRecord, (name[1], float(size[1]), float(size[2]), *known[3:]))
 
 
 @lru_cache(maxsize=256)

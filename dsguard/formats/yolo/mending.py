@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import cache, partial
 
 import numpy as np
-import pyarrow.compute as pc
 
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic, Diagnostics
 from dsguard.core.edits import DropColumn, Edit, Fix, ReplaceLine
+from dsguard.core.kernels import pc
 from dsguard.core.schemas import MaskType
 from dsguard.core.wording import literal
 from dsguard.formats.common.text import parse_number, read_lines
