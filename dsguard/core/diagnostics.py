@@ -31,9 +31,10 @@ class Run(NamedTuple):
     """Records of one JSON array that break the same case, as columns: a reader may report every record."""
 
     indexes: Rows
-    messages: str
-    """One to a line, as are the keys."""
-    keys: str
+    first: tuple[str, str]
+    """The first one's message and key."""
+    words: Callable[[], Iterable[tuple[str, str]]]
+    """Those of each. Few are ever shown, so they are made when they are asked for."""
 
 
 class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
@@ -111,8 +112,8 @@ def one_by_one(diagnostics: Diagnostics) -> Iterator[Diagnostic]:
         if found.run is None:
             yield found
             continue
-        array, (indexes, messages, keys) = (found.pointer or "").rpartition("/")[0], found.run
-        for index, message, key in zip(indexes.tolist(), messages.split("\n"), keys.split("\n"), strict=True):
+        array = (found.pointer or "").rpartition("/")[0]
+        for index, (message, key) in zip(found.run.indexes.tolist(), found.run.words(), strict=True):
             yield msgspec.structs.replace(found, message=message, key=key, pointer=f"{array}/{index}", run=None)
 
 
@@ -175,7 +176,7 @@ class Case(Generic[Context]):
 
     def in_run(self, run: Run, file: str, array: str) -> Diagnostic:
         """`array` is a JSON pointer."""
-        message, key = (texts.partition("\n")[0] for texts in (run.messages, run.keys))
+        message, key = run.first
         return Diagnostic(self, message, key=key, file=file, pointer=f"{array}/{run.indexes[0]}", run=run)
 
     def in_rows(self, table: TableName, rows: Rows, message: str, **more: Any) -> Diagnostic:

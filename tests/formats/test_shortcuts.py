@@ -71,6 +71,11 @@ CHANGES = [
     {"keypoints": [1, INFINITY, 2]},
     {"bbox": [1, 2, 3], "id": "7", "ignore": 1},
     {"iscrowd": 2, "category_id": 1.0},
+    {"iscrowd": 1, "area": 12},
+    {"iscrowd": None, "area": None},
+    {"iscrowd": -1},
+    {"iscrowd": True},
+    {"id": 2**63},
 ]
 
 
@@ -81,6 +86,8 @@ def test_every_coco_decoder_agrees_with_the_slowest(monkeypatch, change):
 
     def decoded():
         table, notes, *_ = records.decode_annotations(content)
+        table = table.select(sorted(table.schema.names))
+        notes.problems = [(*kind, run.indexes, run.first, [*run.words()]) for *kind, run in notes.problems]
         return repr(
             [{"malformed": None} | row | {"malformed": bool(row.get("malformed"))} for row in table.to_pylist()]
         ), repr(notes)

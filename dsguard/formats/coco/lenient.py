@@ -2,8 +2,11 @@
 
 import json
 import math
+import pickle
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -17,8 +20,6 @@ from dsguard.rules.records import DECIMAL_IDS
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-# Baselines store what is made of these. Ids are left out, since each export numbers afresh.
-_IDENTIFYING = ("bbox", "file_name", "name")
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _KIND = attrgetter("is_fixed_on_write", "lacks_field")
 _NUMBER_TYPES = frozenset((int, float))
@@ -50,8 +51,10 @@ class Notes:
         """Note each record's problems as one. Returns which records have any that writing does not fix."""
         for kind, alike in groupby((each for each in records if each.problems), _KIND):
             faulty = list(alike)
-            messages, keys = ("\n".join(map(text, faulty)) for text in (Fields.message, Fields.key))
-            self.problems.append(Problems(*kind, Run(np.array([each.position for each in faulty]), messages, keys)))
+            noun, facts = faulty[0].noun, list(map(Fields.facts, faulty))
+            words = partial(_words_of_all, noun, pickle.dumps(facts))  # as objects they would take ten times the room
+            positions = np.array([each.position for each in faulty])
+            self.problems.append(Problems(*kind, Run(positions, _words(noun, facts[0]), words)))
         self.oddities = dict(sorted(self.oddities.items(), key=itemgetter(1)))
         return [not each.is_fixed_on_write for each in records]
 
@@ -62,33 +65,43 @@ def shown(value: Any) -> str:
     return shortened(text if text and "n" not in text else _ENCODER.encode(value), 40)
 
 
+def _words(noun: str, facts: tuple[Any, ...]) -> tuple[str, str]:
+    """A record's message, and the key for its fingerprint."""
+    if len(facts) == 1:
+        return f"the {noun} is {shown(facts[0])}, not an object", repr(facts[0])
+    problems, has_id, own_id, *identifying = facts
+    texts = (
+        f"has the {key} {shown(value)}, which is not {expected}" if expected else f"has no {key}"
+        for key, value, expected in problems
+    )
+    name = f"{noun} {shown(own_id)}" if has_id else f"the {noun}"
+    return f"{name} {', and '.join(texts)}", repr(identifying)
+
+
+def _words_of_all(noun: str, packed: bytes) -> Iterator[tuple[str, str]]:
+    return map(partial(_words, noun), pickle.loads(packed))
+
+
 class Fields:
     """One record's fields as the types that they should have. One that cannot be read is None, and noted."""
 
-    __slots__ = ("_notes", "_noun", "_whole", "is_fixed_on_write", "lacks_field", "position", "problems", "record")
+    __slots__ = ("_notes", "_whole", "is_fixed_on_write", "lacks_field", "noun", "position", "problems", "record")
 
     def __init__(self, record: Any, noun: str, position: int, notes: Notes) -> None:
-        self._whole, self._noun, self.position, self._notes = record, noun, position, notes
+        self._whole, self.noun, self.position, self._notes = record, noun, position, notes
         self.record: dict[str, Any] = record
-        self.problems: list[str] = []
+        self.problems: list[tuple[str, Any, str | None]] = []
+        """The field, its value, and what that should be if it is there."""
         self.is_fixed_on_write, self.lacks_field = True, False
         if not isinstance(record, dict):
-            self.record = {}
-            self.problem("is not an object")
+            self.record, self.problems, self.is_fixed_on_write = {}, [("record", record, "an object")], False
 
-    def problem(self, text: str, fixed_on_write: bool = False) -> None:
-        self.problems.append(text)
-        self.is_fixed_on_write &= fixed_on_write
-
-    def message(self) -> str:
-        if self.record is not self._whole:
-            return f"the {self._noun} is {shown(self._whole)}, not an object"
-        name = f"{self._noun} {shown(self.record['id'])}" if "id" in self.record else f"the {self._noun}"
-        return f"{name} {', and '.join(self.problems)}"
-
-    def key(self) -> str:
-        """For its fingerprint."""
-        return repr(list(map(self.record.get, _IDENTIFYING)) if self.record is self._whole else self._whole)
+    def facts(self) -> tuple[Any, ...]:
+        """What its message and key are made of. Baselines store the key, and ids change, so it leaves them out."""
+        if (record := self.record) is not self._whole:
+            return (self._whole,)
+        get = record.get
+        return self.problems, "id" in record, get("id"), get("bbox"), get("file_name"), get("name")
 
     def _odd(self, what: Oddity) -> None:
         """Records may be read field by field, so an earlier one can come later."""
@@ -99,12 +112,14 @@ class Fields:
     def _required(self, key: str, fixed_on_write: bool = False) -> Any:
         value = self.record.get(key)
         if value is None:
-            self.problem(f"has no {key}", fixed_on_write)
+            self.problems.append((key, None, None))
+            self.is_fixed_on_write &= fixed_on_write
             self.lacks_field = True
         return value
 
     def _refuse(self, key: str, expected: str) -> None:
-        self.problem(f"has the {key} {shown(self.record[key])}, which is not {expected}")
+        self.problems.append((key, self.record[key], expected))
+        self.is_fixed_on_write = False
 
     def id(self, key: str, fixed_on_write: bool = False) -> Id | None:
         value = self._required(key, fixed_on_write)
@@ -164,10 +179,9 @@ class Fields:
 
     def box(self) -> tuple[float, float, float, float] | None:
         value = self._required("bbox")
-        numbers = list(map(self._as_number, value)) if isinstance(value, list) and len(value) == 4 else []
-        match numbers:
-            case [float(x), float(y), float(width), float(height)]:
-                return x, y, width, height
+        numbers = [*map(self._as_number, value)] if type(value) is list and len(value) == 4 else None
+        if numbers and None not in numbers:
+            return tuple(numbers)  # type: ignore[return-value]
         if value is not None:
             self._refuse("bbox", "four numbers")
             self.lacks_field |= not numbers

@@ -4,6 +4,7 @@ import json
 import math
 import struct
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar
 
 import msgspec
@@ -216,20 +217,25 @@ def _decode_with_non_finite(content: bytes) -> list[_Annotation] | None:
 
 def _lenient_annotations(content: bytes, notes: Notes) -> dict[str, Sequence[Any]]:
     """By field. Only a field that is wrong somewhere in the slice is read record by record."""
-    parsed = _decode_typed(content, _LOOSE_ANNOTATIONS) or json.loads(content.decode())
-    each, fields = notes.fields_of(parsed, "annotation"), dict[str, Sequence[Any]]()
+    typed = _decode_typed(content, _LOOSE_ANNOTATIONS)
+    each, fields = notes.fields_of(typed or json.loads(content.decode()), "annotation"), dict[str, Any]()
     records = [one.record for one in each]
+
+    def column(name: str, absent: Any = None) -> list[Any]:
+        return list(map(dict.get, records, repeat(name), repeat(absent)))
+
     for name, (kind, read) in _CHECKED_FIELDS.items():
         try:
-            fields[name] = msgspec.convert([record.get(name) for record in records], kind)
+            fields[name] = msgspec.convert(column(name), kind)
         except (msgspec.ValidationError, OverflowError):
             fields[name] = list(map(read, each))
     fields["malformed"] = notes.finish(each)
-    fields |= {name: [record.get(name) for record in records] for name in ("ignore", "score")}
+    fields |= {name: column(name) for name in ("ignore", "score")}
     for name in ("segmentation", "keypoints"):
-        given = [record.get(name, _ABSENT) for record in records]
-        fields[name] = [value if isinstance(value, msgspec.Raw) else msgspec.Raw(json.dumps(value)) for value in given]
-    fields["attributes"] = [encode(record["attributes"]) if "attributes" in record else b"" for record in records]
+        fields[name] = column(name, _ABSENT)
+        if not typed:
+            fields[name] = [raw if raw is _ABSENT else msgspec.Raw(json.dumps(raw)) for raw in fields[name]]
+    fields["attributes"] = [b"" if value is None else encode(value) for value in column("attributes")]
     return fields
 
 
