@@ -8,6 +8,7 @@ import ctypes
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -187,20 +188,47 @@ def distinct(values: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return np.unique(values, return_counts=True)[0]
 
 
+def rows_by_code(codes: Rows, count: int) -> list[Rows]:
+    """For each code from 0 to `count`, the rows that have it, in their order."""
+    order = np.argsort(codes, kind="stable")
+    starts = np.searchsorted(codes[order], np.arange(count + 1)).tolist()
+    return [order[start:end] for start, end in pairwise(starts)]
+
+
 def lookup(values: npt.NDArray[Any], rows: Rows, default: float) -> npt.NDArray[Any]:
     """`values[rows]`, with `default` where the row is `NO_ROW`."""
+    if len(rows) < len(values):  # there may be a call for each finding, so the values are not copied
+        return np.where(rows == NO_ROW, np.array(default, values.dtype), values[rows])
     return np.append(values, np.array(default, values.dtype)).take(rows)
+
+
+def ranges(starts: Rows, counts: Rows) -> tuple[Rows, Rows]:
+    """Each range's position and each of its numbers, for all of them end to end."""
+    owners = np.repeat(np.arange(len(counts)), counts)
+    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts - starts)[owners]
+
+
+def _checked_choice(choice: npt.ArrayLike, length: int) -> npt.NDArray[Any]:
+    if not (given := np.asarray(choice)).size:
+        return np.empty(0, int)
+    are_rows = given.dtype.kind in "iu" and given.ndim == 1 and given.min() >= 0 and given.max() < length
+    if not (are_rows or (given.dtype == bool and given.shape == (length,))):
+        raise UsageError(f"rows are chosen by numbers from 0 to {length - 1:,}, or by {length:,} booleans")
+    return given
 
 
 def chosen(choice: npt.ArrayLike | None, length: int) -> BoolArray:
     """A boolean for each of `length` rows, from row numbers or booleans. None chooses all."""
     found = np.full(length, choice is None)
-    if choice is not None and (given := np.asarray(choice)).size:
-        are_rows = given.dtype.kind in "iu" and given.ndim == 1 and given.min() >= 0 and given.max() < length
-        if not (are_rows or (given.dtype == bool and given.shape == found.shape)):
-            raise UsageError(f"rows are chosen by numbers from 0 to {length - 1:,}, or by {length:,} booleans")
-        found[given] = True
+    if choice is not None:
+        found[_checked_choice(choice, length)] = True
     return found
+
+
+def chosen_rows(choice: npt.ArrayLike | None, length: int) -> Rows:
+    """The same as row numbers, in order. A few of them cost nothing for the others."""
+    given = np.arange(length) if choice is None else _checked_choice(choice, length)
+    return np.flatnonzero(given) if given.dtype == bool else np.unique(given)
 
 
 def under_folder(table: pa.Table, folder: str, *names: str) -> pa.Table:
@@ -210,6 +238,9 @@ def under_folder(table: pa.Table, folder: str, *names: str) -> pa.Table:
 
 
 def take(table: pa.Table, rows: Rows) -> pa.Table:
+    # Arrow joins a column's chunks before it takes from them, however few rows are wanted.
+    if len(rows) and (first := int(rows.min())) != NO_ROW:
+        table, rows = table.slice(first, int(rows.max()) + 1 - first), rows - first
     numbers = row_numbers(rows)
     taken = (all_null(c.type, len(rows)) if c.null_count == len(c) else kernels.take(c, numbers) for c in table.columns)
     return pa.Table.from_arrays(list(taken), schema=table.schema)

@@ -128,6 +128,13 @@ class Context:
         """Those whose name says so. Where none does, whatever is there is what will be trained on."""
         return [name for name in self.data.splits if role_of(name) is Role.TRAIN] or list(self.data.splits)
 
+    def trains_on(self, split: str | None) -> bool:
+        return split in self._training_split_set
+
+    @cached_property
+    def _training_split_set(self) -> set[str]:
+        return set(self.training_splits)
+
     @cached_property
     def training_images(self) -> BoolArray:
         return self.images_of(self.training_splits)
@@ -214,6 +221,10 @@ class Context:
     @cached_property
     def misreadings(self) -> list[Misreading]:
         return find_misreadings(self.data, self._boxes_with_trusted_sizes)
+
+    @cached_property
+    def misreadings_by_first_row(self) -> dict[int, Misreading]:
+        return {int(each.rows[0]): each for each in reversed(self.misreadings)}
 
     @cached_property
     def lacks_2d_box(self) -> BoolArray:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -51,10 +52,11 @@ def _regions_as_crowds(data: Dataset) -> Dataset:
 
 def _ids(table: pa.Table, rows: Rows, noun: str, ledger: Ledger) -> Rows:
     """The source's ids if they are unique and positive, else numbers from 1."""
-    ids = columns.integers(table["id"], null=0)[rows]
+    own = columns.take(table.select(["id", "text_id"]), rows)
+    ids = columns.integers(own["id"], null=0)
     if ((ids > 0) & (ids <= LARGEST_SAFE_ID)).all() and len(np.unique(ids)) == len(ids):
         return ids
-    had_ids = columns.present(table["id"])[rows] | columns.present(table["text_id"])[rows]
+    had_ids = columns.present(own["id"]) | columns.present(own["text_id"])
     fresh = np.arange(1, len(rows) + 1)
     ledger.change(f"renumbered-{noun}", (had_ids & (ids != fresh)).sum())
     return fresh
@@ -81,9 +83,8 @@ class _SplitWriter:
         self._sources = data.source.header_files(split)
         self._image_ids = np.zeros(len(data.images), np.int64)
         self._image_ids[self._images] = _ids(data.images, self._images, "images", ledger)
-        in_split = self._image_ids[data.image_rows] > 0
-        self._objects = np.flatnonzero(in_split & ~data.is_region)
-        self._regions = np.flatnonzero(in_split & data.is_region)
+        rows = data.rows_of_split(split)
+        self._objects, self._regions = rows[~data.is_region[rows]], rows[data.is_region[rows]]
         self._category_ids = columns.integers(data.categories["id"])
 
     def write(self, file: BinaryIO, advance: Callable[[int], None]) -> None:
@@ -99,16 +100,20 @@ class _SplitWriter:
             file.write(b"\n]")
         file.write(b"}\n")
 
+    @cached_property
+    def _new_image_ids(self) -> defaultdict[str | None, dict[str, int]]:
+        """By the old id, within its file if there are several."""
+        old, has_several = _rows(self._data.images, self._images, "file", "id", "text_id"), len(self._sources) > 1
+        found = defaultdict[str | None, dict[str, int]](dict)
+        for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True):
+            found[file if has_several else None][str(whole if text is None else text)] = new
+        return found
+
     def _with_new_image_ids(self, key: str, value: Any, path: str) -> Any:
         """Lists such as TACO's `scene_annotations` name images too, and must follow a renumbering."""
         if not (isinstance(value, list) and all(isinstance(item, dict) and "image_id" in item for item in value)):
             return value
-        old = _rows(self._data.images, self._images, "file", "id", "text_id")
-        new_ids = {
-            str(whole if text is None else text): new
-            for (file, whole, text), new in zip(old, self._image_ids[self._images].tolist(), strict=True)
-            if file == path or len(self._sources) == 1
-        }
+        new_ids = self._new_image_ids[path if len(self._sources) > 1 else None]
         kept = [{**item, "image_id": new_ids[name]} for item in value if (name := str(item["image_id"])) in new_ids]
         self._ledger.lose(f"file-field:{key}", len(value) - len(kept))
         return kept

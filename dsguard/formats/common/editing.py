@@ -37,7 +37,7 @@ class Editor:
     """Edits split lists and removes files. A format's subclass adds the edits of its labels."""
 
     def __init__(self, data: Dataset, root: Path, edits: Collection[Edit]) -> None:
-        self.data, self.root = data, root
+        self.data, self.root, self.edits = data, root, edits
         self._removed = {edit.row for edit in edits if isinstance(edit, Remove) and edit.table is TableName.IMAGES}
         self._lines: dict[str, list[str | None]] = {}
         self._changed: set[str] = set()
@@ -107,7 +107,12 @@ class Editor:
         return self._lines[path]
 
     def rows_of_class(self, name: str) -> list[int]:
-        return [int(row) for row in np.flatnonzero(self.data.class_rows == self.data.class_names.index(name))]
+        return self._rows_by_class[name]
+
+    @cached_property
+    def _rows_by_class(self) -> dict[str, list[int]]:
+        groups = columns.rows_by_code(self.data.class_rows, len(self.data.class_names))
+        return {name: rows.tolist() for name, rows in zip(self.data.class_names, groups, strict=True)}
 
     def stated(self, corners: Iterable[float]) -> list[float]:
         """A box in the dataset's own format."""

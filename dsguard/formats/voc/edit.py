@@ -2,6 +2,7 @@
 
 import xml.etree.ElementTree as ET
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -69,11 +70,11 @@ class _File:
 
     def text(self) -> str:
         holders = {child: holder for holder in self.root.iter() for child in holder}
-        for element in (self.objects[position] for position in sorted(self.removed)):
-            siblings = list(holders[element])
-            if element is siblings[-1] and len(siblings) > 1:  # its tail indents the closing tag
-                siblings[-2].tail = element.tail
-            holders[element].remove(element)
+        removed = {self.objects[position] for position in self.removed}
+        for holder in {holders[element] for element in removed}:
+            if kept := [child for child in holder if child not in removed]:
+                kept[-1].tail = holder[-1].tail  # it indents the closing tag
+            holder[:] = kept
         return ET.tostring(self.root, encoding="unicode") + "\n"
 
 
@@ -103,10 +104,17 @@ class VocEditor(Editor):
     def _object(self, row: int) -> tuple[_File, int]:
         return self._file(self.data.image_rows[row]), self.data.annotations["index"][row].as_py()
 
+    @cached_property
+    def _merges_made(self) -> set[MergeClass]:
+        """All are made at once, or else a file with many spellings would be parsed again for each."""
+        merges = (each for each in self.edits if isinstance(each, MergeClass))
+        objects = sorted((row, merge) for merge in merges for row in self.rows_of_class(merge.old))
+        return {merge for row, merge in objects if self.make(SetClass(row, merge.new))}
+
     def make(self, edit: Edit) -> bool:
         match edit:
-            case MergeClass(old, new):
-                return sum(self.make(SetClass(row, new)) for row in self.rows_of_class(old)) > 0
+            case MergeClass():
+                return edit in self._merges_made
             case SetClass(row, name):
                 file, position = self._object(row)
                 return file.put(file.objects[position], "name", name)
