@@ -61,6 +61,15 @@ class Context:
     def config(self) -> TrainerConfig | None:
         return self.options.trainer_config
 
+    def forget_arrays(self) -> None:
+        """They take as much room as the dataset, and are made again if they are needed."""
+        for holder in (self, self.data):
+            for name in [
+                name for name in vars(holder) if isinstance(getattr(type(holder), name, None), cached_property)
+            ]:
+                del vars(holder)[name]
+        columns.release_freed_memory()
+
     def effect(self, case: Case["Context"]) -> Effect | None:
         """On the target, in training."""
         return self.target.effect(self.format, case, self.task) if self.target else None

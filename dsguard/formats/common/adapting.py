@@ -25,7 +25,7 @@ _KEYPOINT_FIELDS = ("keypoints", "num_keypoints")
 _LONGEST_NAME = 240  # bytes, leaving room for a suffix. The end is kept, since it holds the extension
 _UNPORTABLE = re.compile(r'[\x00-\x1f<>:"|?*\\/]')
 _PLAIN_NAME = re.compile(r"\w[\w.-]{0,99}\w", re.ASCII)
-_EMPTY_VALUES: tuple[object, ...] = (None, False, "", "0", "Unspecified", "Unknown", [], {})
+_EMPTY_TEXTS = ("0", "Unspecified", "Unknown")
 
 
 def extras(table: pa.Table) -> Iterator[Fields]:
@@ -51,15 +51,22 @@ def count_lost_fields(data: Dataset, ledger: Ledger, holds: Callable[[str, str, 
     ledger.lose("ids", sum((columns.present(t["id"]) | columns.present(t["text_id"])).sum() for t in tables.values()))
     lost = Counter[str]()
     for noun, table in tables.items():
-        for fields in extras(table.select(["extra"]).drop_null()):
-            attributes = attributes_of(fields)
-            others = [(name, value) for name, value in fields.items() if value is not attributes]
-            others = [item for item in others if keeps != "keypoints" or item[0] not in _KEYPOINT_FIELDS]
-            dropped = others + [item for item in attributes.items() if not holds(noun, *item)]
-            lost.update(f"{noun}-field:{name}" for name, value in dropped if value not in _EMPTY_VALUES)
+        dropped = Counter(_dropped_fields(table, partial(holds, noun), _KEYPOINT_FIELDS * (keeps == "keypoints")))
+        lost.update({f"{noun}-field:{name}": count for name, count in dropped.items()})
     for _, header in data.source.label_files.values():
-        lost.update(f"file-field:{name}" for name, value in header.items() if value not in _EMPTY_VALUES)
+        lost.update(f"file-field:{name}" for name, value in header.items() if value and value not in _EMPTY_TEXTS)
     ledger.losses.update(dict(sorted(lost.items())))
+
+
+def _dropped_fields(table: pa.Table, holds: Callable[[str, Any], bool], kept: tuple[str, ...]) -> Iterator[str]:
+    for fields in extras(table.select(["extra"]).drop_null()):
+        for name, value in fields.items():
+            if name == ATTRIBUTES and isinstance(value, dict):
+                yield from (
+                    key for key, each in value.items() if each and each not in _EMPTY_TEXTS and not holds(key, each)
+                )
+            elif value and value not in _EMPTY_TEXTS and name not in kept:
+                yield name
 
 
 def header_of(
@@ -113,6 +120,14 @@ def _sequence_prefixes(data: Dataset) -> dict[int, str]:
     return {row: f"{name}_" for row, name in enumerate(sequences) if name}
 
 
+def _can_stay(names: list[str], reserved: Callable[[str], bool]) -> bool:
+    """As is usual, and much quicker to see than to name each."""
+    if not all(map(_PLAIN_NAME.fullmatch, names)) or any(map(is_junk, names)):
+        return False
+    stems = [name.rpartition(".")[0] for name in names]
+    return all(stems) and len(set(map(str.lower, stems))) == len(stems) and not any(map(reserved, stems))
+
+
 def name_images(
     data: Dataset,
     ledger: Ledger,
@@ -126,6 +141,9 @@ def name_images(
 
     Without `keep_folders` a label file takes the image's stem, so it is the stems that must differ.
     """
+    sources, prefixes = data.image_names(), _sequence_prefixes(data)
+    if not (prefixes or suffix) and _can_stay(sources, reserved):
+        return data.with_images(file_name=sources)
     splits_of: defaultdict[int, list[str]] = defaultdict(list)
     for split, rows in data.splits.items():
         for row in rows.tolist():
@@ -140,8 +158,8 @@ def name_images(
     def is_free(row: int, name: str) -> bool:
         return taken.isdisjoint(keys(row, name))
 
-    names, prefixes = [], _sequence_prefixes(data)
-    for row, source in enumerate(data.image_names()):
+    names = []
+    for row, source in enumerate(sources):
         parts = source.split("/") if keep_folders else [prefixes.get(row, "") + base_name(source)]
         body, extension = posixpath.splitext("/".join(map(portable, parts)))
         extension = suffix or extension or ("" if keep_folders else ".jpg")

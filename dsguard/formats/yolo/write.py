@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from itertools import islice
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, outlines, schemas
-from dsguard.core.columns import Floats
+from dsguard.core.columns import Floats, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import stem
@@ -166,13 +166,13 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     keeps = _KEEPS.get(options.shapes)
     wanted = [*(() if keeps == "masks" else schemas.STATED), *([_SHAPE_COLUMNS[keeps]] if keeps else [])]
     table = data.annotations.select(wanted).append_column("label", columns.row_numbers(data.class_rows))
-    by_image, names, work = data.rows_by_image, data.images["file_name"].to_pylist(), []
+    names, work = data.images["file_name"].to_pylist(), []
     for split, images in data.splits.items():
         (folder / "labels" / split).mkdir(parents=True)
         for batch in batches(images.tolist(), _FILES_AT_ONCE):
-            counts = {f"{stem(names[image])}.txt": len(by_image[image]) for image in batch}
-            rows = columns.take(table, np.concatenate([by_image[image] for image in batch]))
-            work.append((folder / "labels" / split, counts, rows))
+            owners, rows = data.rows_of(np.array(batch))
+            ends = np.bincount(owners, minlength=len(batch)).cumsum().tolist()
+            work.append((folder / "labels" / split, [names[image] for image in batch], ends, columns.take(table, rows)))
     list(runner.map(_write_files, work, "Writing labels"))
     write_text(folder / "data.yaml", _config(data, options, {split: f"images/{split}" for split in data.splits}))
 
@@ -189,21 +189,40 @@ def _write_folds(data: Dataset, folder: Path, options: WriteOptions, ledger: Led
     write_text(folder / "data.yaml", _config(data, options, lists[min(lists)]))
 
 
-def _write_files(work: tuple[Path, dict[str, int], pa.Table]) -> None:
-    """The folder, how many rows each of its files takes, and those rows."""
-    folder, counts, table = work
+def _write_files(work: tuple[Path, list[str], list[int], pa.Table]) -> None:
+    """The folder, the images, where the rows of each end, and those rows."""
+    folder, images, ends, table = work
+    lines, prefix = _lines(table), f"{folder}/"
+    for image, (start, end) in zip(images, pairwise([0, *ends]), strict=True):
+        with open(f"{prefix}{stem(image)}.txt", "wb", buffering=0) as file:
+            content = b"".join(lines[start:end])
+            while content:  # an unbuffered write may be partial
+                content = content[file.write(content) :]
+
+
+def _box_lines(labels: Rows, steps: Floats) -> list[bytes]:
+    """From whole millionths, digit by digit for all rows at once."""
+    text = np.tile(np.frombuffer(b" 0.000000" * 4 + b"\n", np.uint8), (len(labels), 1))
+    left = steps.astype(np.int32)
+    for place in (8, 7, 6, 5, 4, 3, 1):
+        left, digits = np.divmod(left, 10)
+        text[:, place:-1:9] += digits.astype(np.uint8)
+    return list(map(b"%d%b".__mod__, zip(labels.tolist(), text.tobytes().splitlines(True), strict=True)))
+
+
+def _lines(table: pa.Table) -> list[bytes]:
     names = table.schema.names
-    rows = np.column_stack(
-        [columns.floats(table[name]) for name in ("label", *schemas.STATED) if name in names]
-    ).tolist()
+    numbers = np.column_stack([columns.floats(table[name]) for name in ("label", *schemas.STATED) if name in names])
+    steps = np.round(numbers[:, 1:] * _STEPS)
+    is_exact = (steps / _STEPS == numbers[:, 1:]) & (steps > 0) & (steps <= _STEPS)
+    if names == [*schemas.STATED, "label"] and is_exact.all():
+        return _box_lines(columns.integers(table["label"]), steps)
+    rows = numbers.tolist()
     for name in filter(names.__contains__, _SHAPE_COLUMNS.values()):
         rows = [row + msgspec.json.decode(text) for row, text in zip(rows, table[name].to_pylist(), strict=True)]
     is_fine = "segmentation" in names and any(len(row) == 9 and np.round(row, 6).tolist() != row for row in rows)
     number = " %.8f" if is_fine else " %.6f"
-    lines = (f"%d{number * (len(row) - 1)}\n" % tuple(row) for row in rows)
-    for name, count in counts.items():
-        with open(f"{folder}/{name}", "wb") as file:
-            file.write("".join(islice(lines, count)).encode())
+    return [(f"%d{number * (len(row) - 1)}\n" % tuple(row)).encode() for row in rows]
 
 
 _WRITER = Writer(_adapt, _write, shapes=("box", "polygon", "pose", "obb"), states_class_ids=True)

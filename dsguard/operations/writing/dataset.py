@@ -63,7 +63,9 @@ class Output:
         remarks = [f"{name}: {each}" if name else each for each in remarks_on(inspection.context)]
         remarks += [f"passed over {join(name, place)}: {why}" for place, why in passed_over if why not in _NO_NEWS]
         self.ledger.remarks += remarks
-        return inspection, selection.select(inspection, WRITERS[self.options.format], self.options, self.ledger)
+        inspection.context.forget_arrays()
+        selected = selection.select(inspection, WRITERS[self.options.format], self.options, self.ledger)
+        return inspection, selected
 
     def write_taken(self, data: Dataset, origins: Sequence[str] = ()) -> ConversionResult:
         """`origins` say where each image came from."""
@@ -81,6 +83,7 @@ class Output:
             check_links(data, columns.codes(data.images["path"])[1])
         frame_files = frame_files_of(data)
         data = _adapted(data, writer, write, ledger)
+        columns.release_freed_memory()
         faults = self._put(inspection, data, writer, frame_files, origins)
         return self._result(data, writer, inspection.sections(faults))
 

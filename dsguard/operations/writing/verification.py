@@ -34,11 +34,14 @@ def read_back(expected: Dataset, folder: Path, to: str, known_rules: Collection[
         raise inspection.report().as_error(
             f"nothing was written, because the output would have errors, such as {finding.rule}: {finding.message}"
         )
+    inspection.context.forget_arrays()
     images, annotations = np.full(len(data.images), NO_ROW), np.full(len(data.annotations), NO_ROW)
     for split in {*expected.splits, *data.splits}:
         wanted, found = _contents(expected, split), _contents(data, split)
         is_alike = wanted.names == found.names and wanted.table.shape == found.table.shape
-        if not (is_alike and np.allclose(wanted.table, found.table, 1e-12, 2e-6)):
+        if not (
+            is_alike and all(np.allclose(*pair, 1e-12, 2e-6) for pair in zip(wanted.table, found.table, strict=True))
+        ):
             raise UsageError(
                 f"nothing was written: {split} did not read back as it was written, which is a bug in dsguard"
             )
