@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from dsguard.checking.inspection import Inspection, Violation, run_rules
 from dsguard.checking.summary import remarks_on
@@ -15,6 +16,7 @@ from dsguard.core.files import join
 from dsguard.core.options import CheckOptions, WriteOptions
 from dsguard.core.report import NO_LABELS, ConversionResult, Finding, Section, Severity
 from dsguard.core.roles import Role, fold_of
+from dsguard.core.schemas import MASK_EXTENT
 from dsguard.core.source import Inventory
 from dsguard.core.wording import counted
 from dsguard.formats import FORMATS, WRITERS
@@ -82,6 +84,8 @@ class Output:
         if write.image_mode != "symlink" or writer.needs_jpeg:
             check_links(data, columns.codes(data.images["path"])[1])
         frame_files = frame_files_of(data)
+        unwritten = columns.all_null(pa.float64(), len(data.annotations))  # only the rules needed these
+        data = data.with_annotations(**dict.fromkeys((*MASK_EXTENT, "mask_width", "mask_height"), unwritten))
         data = _adapted(data, writer, write, ledger)
         columns.release_freed_memory()
         faults = self._put(inspection, data, writer, frame_files, origins)

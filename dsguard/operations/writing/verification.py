@@ -1,14 +1,16 @@
 """Reading the output back, so that success is something seen and not something assumed."""
 
 from collections.abc import Collection
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from dsguard.checking.inspection import run_rules
 from dsguard.core import columns
-from dsguard.core.columns import NO_ROW, Floats, Rows
+from dsguard.core.columns import NO_ROW, Rows
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import stem
@@ -38,10 +40,10 @@ def read_back(expected: Dataset, folder: Path, to: str, known_rules: Collection[
     images, annotations = np.full(len(data.images), NO_ROW), np.full(len(data.annotations), NO_ROW)
     for split in {*expected.splits, *data.splits}:
         wanted, found = _contents(expected, split), _contents(data, split)
-        is_alike = wanted.names == found.names and wanted.table.shape == found.table.shape
-        if not (
-            is_alike and all(np.allclose(*pair, 1e-12, 2e-6) for pair in zip(wanted.table, found.table, strict=True))
-        ):
+        is_alike = wanted.names == found.names and np.array_equal(wanted.keys, found.keys)
+        sides = zip(expected.stated_boxes, data.stated_boxes, strict=True)
+        are_close = (np.allclose(old[wanted.annotations], new[found.annotations], 1e-12, 2e-6) for old, new in sides)
+        if not (is_alike and all(are_close)):
             raise UsageError(
                 f"nothing was written: {split} did not read back as it was written, which is a bug in dsguard"
             )
@@ -56,7 +58,8 @@ def read_back(expected: Dataset, folder: Path, to: str, known_rules: Collection[
 
 class _Contents(NamedTuple):
     names: tuple[list[str], list[str]]
-    table: Floats
+    keys: Rows
+    """Each box's image and class."""
     images: Rows
     annotations: Rows
 
@@ -65,14 +68,18 @@ def _contents(data: Dataset, split: str) -> _Contents:
     """A split's image stems and class names, and its boxes in an order that does not depend on the format."""
     images = data.splits.get(split, np.empty(0, int))
     own = columns.take(data.images.select(["file_name", "file"]), images)
-    stems = np.array([stem(name or file) for name, file in zip(*own.to_pydict().values(), strict=True)], object)
-    _, image_ranks = np.unique(stems, return_inverse=True)
+    stems = [stem(name or file) for name, file in zip(*map(columns.to_list, own.columns), strict=True)]
     owners, rows = data.rows_of(images)
-    used, class_positions = np.unique(data.class_rows[rows], return_inverse=True)
-    classes = np.array(["" if at == NO_ROW else data.class_names[at] for at in used.tolist()], object)
-    keys = [image_ranks[owners], np.argsort(np.argsort(classes))[class_positions]]
-    table = np.array([*keys, *(side[rows] for side in data.stated_boxes)])
+    class_codes, used = columns.codes(columns.to_arrow(data.class_rows[rows], pa.int32()))
+    classes = ["" if at == NO_ROW else data.class_names[at] for at in used]
+    image_ranks = _ranks(stems)
+    keys = image_ranks[owners] * len(classes) + _ranks(classes)[class_codes]
     # Every writer keeps the order of one image's boxes of one class, so a stable sort lines them up.
-    order = np.lexsort([rows, *keys[::-1]])
-    by_name = np.argsort(image_ranks, kind="stable")
-    return _Contents((stems[by_name].tolist(), sorted(classes)), table[:, order], images[by_name], rows[order])
+    order, by_name = np.lexsort([rows, keys]), np.argsort(image_ranks, kind="stable")
+    return _Contents((sorted(stems), sorted(classes)), keys[order], images[by_name], rows[order])
+
+
+def _ranks(texts: list[str]) -> Rows:
+    """Equal texts have one rank."""
+    rank_of = dict(zip(sorted(texts), count()))
+    return np.fromiter(map(rank_of.__getitem__, texts), np.int64, len(texts))
