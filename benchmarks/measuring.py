@@ -23,7 +23,7 @@ class Command:
     """A folder that is removed before each run."""
 
     def run(self, sample_memory: bool = False) -> tuple[float, int]:
-        """Seconds, and the peak of resident bytes. A page that two processes share counts twice."""
+        """Seconds, and the peak of its resident bytes and of those that its workers do not share with it."""
         if self.writes:
             shutil.rmtree(self.writes, ignore_errors=True)
         with tempfile.TemporaryFile() as output:
@@ -31,8 +31,9 @@ class Command:
             process = subprocess.Popen(self.words, stdout=output, stderr=subprocess.STDOUT)
             while sample_memory and process.poll() is None:
                 with suppress(psutil.Error):
-                    family = [top := psutil.Process(process.pid), *top.children(recursive=True)]
-                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                    top = psutil.Process(process.pid)
+                    workers = sum(each.memory_full_info().uss for each in top.children(recursive=True))
+                    peak = max(peak, top.memory_info().rss + workers)
                 time.sleep(0.005)
             status = process.wait()
             seconds = time.perf_counter() - started

@@ -36,6 +36,7 @@ def diff(
     The keywords are those of `check`, and apply to both. `map` is never taken from the config.
     """
     from dsguard.operations.comparing.diff import compare
+    from dsguard.operations.comparing.labels import with_comparable_details
     from dsguard.operations.comparing.relisted import with_each_image_once
 
     require_sources([old, new], format, images, labels_only)
@@ -47,7 +48,8 @@ def diff(
         page_for(html, place_of(new), read.images, also=place_of(old)) as page,
         defaults.workers(jobs, scheduler, progress).start() as runner,
     ):
-        sides = [with_each_image_once(opened(each, read, runner).with_details()) for each in (old, new)]
+        sides = [opened(each, read, runner) for each in (old, new)]
+        sides = [with_each_image_once(each) for each in with_comparable_details(sides, are_drawn=page is not None)]
         before, after = (with_chosen_classes(each, options) if map else each for each in sides)
         compared = compare(before, after, options.max_findings)
         for each in sides:

@@ -113,7 +113,7 @@ def _whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
         return column
     if column.num_chunks == 0:
         return pa.nulls(0, column.type)
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks(kernels.POOL)
 
 
 def _to_numpy(column: pa.Array | pa.ChunkedArray, kind: pa.DataType, null: float) -> npt.NDArray[Any]:
@@ -278,7 +278,9 @@ def stack_tables(schema: pa.Schema, tables: Iterable[pa.Table]) -> pa.Table:
         runs = (part[name].chunks if name in names else [all_null(kind, len(part))] for part, names in parts)
         chunks = [chunk for run in runs for chunk in run if len(chunk)]
         # Numbers in one piece are read as numpy arrays without a copy.
-        return pa.chunked_array([pa.concat_arrays(chunks)] if kind.id in _DTYPES and len(chunks) > 1 else chunks, kind)
+        return pa.chunked_array(
+            [pa.concat_arrays(chunks, kernels.POOL)] if kind.id in _DTYPES and len(chunks) > 1 else chunks, kind
+        )
 
     return pa.Table.from_arrays([stacked(column.name, column.type) for column in schema], schema=schema)
 

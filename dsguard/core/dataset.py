@@ -85,7 +85,7 @@ class Dataset:
     def with_details(self, shapes: bool = True) -> "Dataset":
         """With `extra` filled, and with `shapes` also `segmentation` and `keypoints`. Select first, to read less."""
         loaded: Dataset = self.source.load_details(self, shapes) if self.source.load_details else self
-        return loaded.with_source(load_details=None)
+        return loaded.with_source(load_details=None, load_digests=None)
 
     @cached_property
     def unread_count(self) -> int:

@@ -4,6 +4,7 @@ On import, `pyarrow.compute` writes the documentation of some 300 wrappers, whic
 Methods such as `Array.cast` and `Array.take` import it too. These go to the module that it wraps.
 """
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -11,41 +12,44 @@ import pyarrow as pa
 from pyarrow._compute import CastOptions, MatchSubstringOptions, SetLookupOptions, call_function
 
 Column = pa.Array | pa.ChunkedArray
+POOL = pa.system_memory_pool()
+"""numpy's too, so that each reuses what the other frees."""
+_call = partial(call_function, memory_pool=POOL)
 
 
 def cast(column: Column, kind: pa.DataType, safe: bool = True) -> Column:
     options = CastOptions.safe if safe else CastOptions.unsafe
-    return column if column.type == kind else call_function("cast", [column], options(kind))
+    return column if column.type == kind else _call("cast", [column], options(kind))
 
 
 def take(column: Column, rows: Column) -> Column:
-    return call_function("take", [column, rows])
+    return _call("take", [column, rows])
 
 
 def dictionary_encode(column: Column) -> Column:
-    return call_function("dictionary_encode", [column])
+    return _call("dictionary_encode", [column])
 
 
 def coalesce(first: Column, otherwise: Column | pa.Scalar) -> Column:
-    return call_function("coalesce", [first, otherwise])
+    return _call("coalesce", [first, otherwise])
 
 
 def if_else(flags: Column, chosen: Column, otherwise: Column) -> Column:
-    return call_function("if_else", [flags, chosen, otherwise])
+    return _call("if_else", [flags, chosen, otherwise])
 
 
 def index_in(values: Column, among: Column) -> Column:
     """Null where a value is null, or is not there."""
-    return call_function("index_in", [values], SetLookupOptions(among, skip_nulls=True))
+    return _call("index_in", [values], SetLookupOptions(among, skip_nulls=True))
 
 
 def contains(texts: Column, part: str, ignore_case: bool = False) -> Column:
-    return call_function("match_substring", [texts], MatchSubstringOptions(part, ignore_case=ignore_case))
+    return _call("match_substring", [texts], MatchSubstringOptions(part, ignore_case=ignore_case))
 
 
 def joined(*texts: Column | pa.Scalar) -> Column:
     """Row by row. The last is the separator."""
-    return call_function("binary_join_element_wise", list(texts))
+    return _call("binary_join_element_wise", list(texts))
 
 
 class _Compute:

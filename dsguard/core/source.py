@@ -121,6 +121,8 @@ class Source:
     """Its splits or its classes are no longer those of its files, so copying those files would not give it."""
     load_details: Callable[[Any, bool], Any] | None = None
     """Behind `Dataset.with_details`."""
+    load_digests: Callable[[Any], Any] | None = None
+    """As `load_details`, with a hash in place of each mask: that is quicker, and enough to see that two are equal."""
     layout: object = None
     """The format's own record of its files, which no other code looks into."""
 

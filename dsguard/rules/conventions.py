@@ -10,7 +10,7 @@ from dsguard.core.boxes import XYXY
 from dsguard.core.diagnostics import Diagnostic, Diagnostics
 from dsguard.core.edits import CountFromOne, FillField, Fix, SetBox
 from dsguard.core.report import Severity
-from dsguard.core.schemas import TableName
+from dsguard.core.schemas import MASK_EXTENT, TableName
 from dsguard.core.wording import counted
 from dsguard.rules import identity
 from dsguard.rules.boxes import BEYOND_LIMITS
@@ -97,13 +97,15 @@ def bad_area(context: Context) -> Diagnostics:
         return
     area, width, height = columns.floats(data.annotations["area"]), boxes.stated_width, boxes.stated_height
     judged = has_area & boxes.usable & context.kept & (context.shorter_sides["given"] >= 1)
-    mask_sides = [
-        columns.floats(data.annotations[f"mask_{axis}1"]) - columns.floats(data.annotations[f"mask_{axis}0"])
-        for axis in "xy"
-    ]
+    is_off = area > 1.1 * (width + 2) * (height + 2)
     # A mask that does not fit its box has its own rule.
-    room = (np.fmax(width, mask_sides[0]) + 2) * (np.fmax(height, mask_sides[1]) + 2)
-    is_off = (area > 1.1 * room) | (~data.has_mask & (area * 1000 < width * height))
+    x0, y0, x1, y1 = map(
+        columns.floats, columns.take(data.annotations.select(MASK_EXTENT), np.flatnonzero(is_off)).columns
+    )
+    is_off[is_off] = area[is_off] > 1.1 * (
+        (np.fmax(width[is_off], x1 - x0) + 2) * (np.fmax(height[is_off], y1 - y0) + 2)
+    )
+    is_off |= ~data.has_mask & (area * 1000 < width * height)
     file_codes, files = columns.codes(data.annotations["file"])
     totals = np.bincount(file_codes[judged], minlength=len(files))
     message = "{who} has the area {area}, for the box {box}"

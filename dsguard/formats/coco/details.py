@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Rows
@@ -74,7 +75,7 @@ def _runs(table: pa.Table, is_region: BoolArray) -> Iterator[tuple[str, bool, sl
         yield files[file_codes[start]], bool(is_region[start]), slice(start, end)
 
 
-def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
+def load_details(runner: Runner, data: Dataset, shapes: bool, as_digests: bool = False) -> Dataset:
     slices: Mapping[str, Slices] = data.source.layout_as(dict)
 
     def filled(array: TableName, is_region: BoolArray, known: frozenset[str], bulky: tuple[str, ...]) -> pa.Table:
@@ -86,7 +87,7 @@ def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
             else:
                 work = list(_locate(slices[file][array], indexes[rows]))
                 is_needed = bulky or any(piece.may_have_extras for piece, _ in work)
-                task = partial(_details, known, bulky)
+                task = partial(_details, known, bulky, as_digests)
                 parts += runner.map(task, work, f"Reading {array} in full") if is_needed else map(task, work)
         details = columns.stack_tables(pa.schema([(name, columns.TEXT) for name in names]), parts)
         return columns.with_columns(table, **{name: details[name] for name in names})
@@ -97,7 +98,13 @@ def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
     return replace(data, images=images, annotations=annotations)
 
 
-def _only_shapes(piece: Piece, positions: Rows) -> pa.Table | None:
+def _texts(values: list[Any], as_digests: bool) -> pa.Array:
+    if as_digests:
+        values = [None if each is None else xxhash.xxh3_128_hexdigest(each) for each in values]
+    return columns.to_arrow(values, columns.TEXT)
+
+
+def _only_shapes(piece: Piece, positions: Rows, as_digests: bool) -> pa.Table | None:
     """Of records with no other details. Twice as quick as whole ones, and None if the slice has changed."""
     try:
         records = _SHAPES.decode(piece.span.as_array())
@@ -106,16 +113,16 @@ def _only_shapes(piece: Piece, positions: Rows) -> pa.Table | None:
     if len(records) != piece.records:
         return None
     masks = [records[position].segmentation for position in positions.tolist()]
-    return pa.table({"segmentation": columns.to_arrow(masks, columns.TEXT)})
+    return pa.table({"segmentation": _texts(masks, as_digests)})
 
 
-def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, Rows]) -> pa.Table:
+def _details(known: frozenset[str], bulky: tuple[str, ...], as_digests: bool, work: tuple[Piece, Rows]) -> pa.Table:
     piece, positions = work
-    if bulky and not piece.may_have_extras and (shapes := _only_shapes(piece, positions)):
+    if bulky and not piece.may_have_extras and (shapes := _only_shapes(piece, positions, as_digests)):
         return shapes
     records = _records(piece, positions) if bulky or piece.may_have_extras else []
     found = {name: [bytes(record[name]) if name in record else None for record in records] for name in bulky}
-    texts = {name: columns.to_arrow(values, columns.TEXT) for name, values in found.items()}
+    texts = {name: _texts(values, as_digests and name == "segmentation") for name, values in found.items()}
     if not piece.may_have_extras:
         return pa.table({**texts, "extra": pa.nulls(len(positions), columns.TEXT)})
     others = [{key: raw for key, raw in record.items() if key not in known} for record in records]

@@ -66,7 +66,9 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
         faults += _FileReader(file, document, split).add_to(parts, row_counts)
     images, annotations, categories = (columns.stack_tables(schema, parts[name]) for name, schema in _SCHEMAS.items())
     data = tree.dataset(images, annotations, categories, faults, label_files=files, has_class_ids=True, layout=slices)
-    return data.with_source(load_details=partial(load_details, tree.runner)).with_rotated_corners()
+    details = partial(load_details, tree.runner)
+    data = data.with_source(load_details=details, load_digests=partial(details, shapes=True, as_digests=True))
+    return data.with_rotated_corners()
 
 
 class _FileReader:

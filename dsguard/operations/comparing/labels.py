@@ -20,6 +20,21 @@ _SAME_MASK = 0.9
 """The IoU that a mask keeps with itself when it is traced, or its parts are joined."""
 
 
+def with_comparable_details(sides: list[Dataset], are_drawn: bool) -> list[Dataset]:
+    """Masks are most of a dataset and seldom change, so where both sides can give hashes, those stand in for them."""
+    loaders = [each.source.load_digests for each in sides if each.source.load_digests and not are_drawn]
+    if len(loaders) < len(sides):
+        return [each.with_details() for each in sides]
+    return [load(each) for load, each in zip(loaders, sides, strict=True)]
+
+
+def _texts_at(data: Dataset, column: str, rows: Rows) -> list[str | None]:
+    if data.source.load_digests and column == "segmentation":
+        chosen, rows = np.unique(rows, return_inverse=True)
+        data = data.select(data.image_rows[chosen], chosen).with_details()
+    return columns.to_list(columns.take(data.annotations.select([column]), rows)[column])
+
+
 class LabelChanges:
     """For datasets with their details. Its arrays are positions in the sides of `matching`, or in its matches."""
 
@@ -101,7 +116,8 @@ class LabelChanges:
         matches = np.flatnonzero(~columns.flags(pc.equal(old, new)) & (columns.present(old) | columns.present(new)))
         if not len(matches):
             return iter(())
-        texts = (each.take(columns.row_numbers(matches)).to_pylist() for each in (old, new))
+        sides = zip(self._datasets, (self.old_rows, self.new_rows), strict=True)
+        texts = (_texts_at(data, column, rows[matches]) for data, rows in sides)
         return zip(matches.tolist(), *texts, strict=True)
 
     def _shapes(self) -> Iterator[tuple[int, str]]:
