@@ -91,6 +91,13 @@ def test_each_kind(changes, expected, tmp_path):
     validator("diff").validate(json.loads(found.to_json()))
 
 
+@pytest.mark.parametrize(("mask", "expected"), [([[*SQUARE[:6], 93, 90]], {"box-edited": 1}), (box_rle(), {})])
+def test_masks_whose_hashes_differ_are_read_again(mask, expected, tmp_path):
+    shuffled = b.edit_json(lambda document: random.Random(0).shuffle(document["annotations"]))
+    found = changed(tmp_path, "coco", b.annotation(segmentation=mask), shuffled, both=[every_mask([SQUARE])])
+    assert counts(found) == expected
+
+
 def test_a_resized_image_keeps_its_boxes(tmp_path):
     def doubled(document):
         document["images"][3].update(width=2 * b.W, height=2 * b.H)

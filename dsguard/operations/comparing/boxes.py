@@ -129,13 +129,14 @@ class _Matcher:
         is_same = (old.pairs[first] == new.pairs[second]) & (old.classes[first] == new.classes[second])
         is_same &= self.is_in_place(first, second)
         self._partners[first[is_same]], self._is_taken[second[is_same]] = second[is_same], True
-        self._assign(self._closeness)
-        self._assign(self._overlap)
+        self._assign(self._closeness, self._overlap)
         first = np.flatnonzero(self._partners != NO_ROW)
         return first, self._partners[first]
 
     def _gaps(self, first: Rows, second: Rows) -> Floats:
-        gaps: Floats = np.abs(self._old.corners[:, first] - self._new.corners[:, second]).max(axis=0, initial=0)
+        gaps = np.zeros(len(first))
+        for old, new in zip(self._old.corners, self._new.corners, strict=True):
+            np.maximum(gaps, np.abs(old[first] - new[second]), out=gaps)
         return gaps
 
     def is_in_place(self, first: Rows, second: Rows) -> BoolArray:
@@ -172,16 +173,18 @@ class _Matcher:
             order = np.lexsort((found, owners))
             yield some[owners[order]], second[found[order]]
 
-    def _assign(self, score: Callable[[Rows, Rows], Floats]) -> None:
-        """The best scores choose first. A score of 0 is no match."""
+    def _assign(self, *measures: Callable[[Rows, Rows], Floats]) -> None:
+        """By each measure in turn, the best scores choose first. A score of 0 is no match."""
         free, found = (np.flatnonzero(self._partners == NO_ROW), np.flatnonzero(~self._is_taken)), []
         if not all(map(len, free)):
             return
         for first, second in self._candidates(*free):
-            scores = score(first, second)
-            found.append((first[scores > 0], second[scores > 0], scores[scores > 0]))
-        first, second, scores = map(np.concatenate, zip(*found, strict=True))
-        order, matched, taken = np.argsort(-scores, kind="stable"), dict[int, int](), set[int]()
+            for turn, measure in enumerate(measures):
+                scores = measure(first, second)
+                fits = np.flatnonzero(scores > 0)
+                found.append((first[fits], second[fits], scores[fits], np.full(len(fits), turn, np.int8)))
+        first, second, scores, turns = map(np.concatenate, zip(*found, strict=True))
+        order, matched, taken = np.lexsort((-scores, turns)), dict[int, int](), set[int]()
         for one, other in zip(first[order].tolist(), second[order].tolist(), strict=True):
             if one not in matched and other not in taken:
                 matched[one] = other
