@@ -77,7 +77,7 @@ def _judged(context: Context, diagnostics: Diagnostics) -> list[Violation]:
     return [Violation(found, severity_of(found.case, effect), effect) for found, effect in parts]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Inspection:
     """A dataset with everything that the rules found in it, before any of that is put into words."""
 

@@ -76,7 +76,7 @@ class TrainSize:
         return np.minimum(self.short / np.minimum(width, height), self.long / np.maximum(width, height))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Boxes:
     """Every annotation's box and the size of its image, NaN where unknown.
 

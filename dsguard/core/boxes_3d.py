@@ -20,7 +20,7 @@ _ALONG = np.array([1, 1, -1, -1] * 2) / 2
 _EDGES = np.array([(0, 1), (1, 2), (2, 3), (3, 0), (4, 5), (5, 6), (6, 7), (7, 4), (0, 4), (1, 5), (2, 6), (3, 7)])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Boxes3d:
     """Each array has a row for each box, and NaN for what is not known."""
 

@@ -26,7 +26,7 @@ def class_lines(lines: Sequence[str]) -> dict[int, str]:
     }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Labelling:
     """A `ClassChoice` applied to a dataset. The arrays have one entry for each annotation."""
 

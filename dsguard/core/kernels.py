@@ -6,12 +6,12 @@ Methods such as `Array.cast` and `Array.take` import it too. These go to the mod
 
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 from pyarrow._compute import CastOptions, MatchSubstringOptions, SetLookupOptions, call_function
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 POOL = pa.system_memory_pool()
 """numpy's too, so that each reuses what the other frees."""
 _call = partial(call_function, memory_pool=POOL)

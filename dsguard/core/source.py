@@ -65,7 +65,7 @@ class LabelFile(NamedTuple):
     """What it holds beside its records, such as COCO's `info`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Inventory:
     """The files that were seen, and what was made of those that gave no rows."""
 
@@ -95,7 +95,7 @@ class Inventory:
     """If no image was found: where they may be."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Source:
     storage: Storage
     format: FormatTraits

@@ -25,7 +25,7 @@ from dsguard.rules.context import Context
 from dsguard.storage import DatasetPath
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Tree:
     """The files in which a dataset is sought."""
 
@@ -131,7 +131,7 @@ class Ledger:
             self.changes[kind] += int(count)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Writer:
     adapt: Callable[[Dataset, WriteOptions, Ledger], Dataset]
     """Returns the dataset as it will read back, with each image's new `file_name`, and counts the cost."""

@@ -40,7 +40,7 @@ def labelled_before_rotation(data: Dataset) -> BoolArray:
     return np.isin(columns.integers(data.images["orientation"]), QUARTER_TURNS) & swapped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Context:
     data: Dataset
     options: CheckOptions

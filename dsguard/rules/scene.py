@@ -40,7 +40,7 @@ class Cloud(NamedTuple):
     """If all of several boxes are empty: the condition under which none is."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Scene:
     data: Dataset
     kept: BoolArray

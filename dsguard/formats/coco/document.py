@@ -162,7 +162,7 @@ class _Cursor:
         return UnreadableError(f"is not valid JSON: {why} at column {column:,}", line)
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Document(Generic[Decoded]):
     arrays: dict[str, list[tuple[Span, Decoded]]] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)

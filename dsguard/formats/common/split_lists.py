@@ -35,7 +35,7 @@ _KIND_OF_FOLDER = re.compile(r"^\.+$|image|img|jpe?g|png|label|annot|xml|txt")
 _IMAGE_SETS = re.compile(r"(?:(.*)/)?imagesets(/main)?", re.IGNORECASE)
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Splits:
     of_file: list[list[str]]
     lists: list[str] = field(default_factory=list)

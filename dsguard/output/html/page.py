@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dsguard.operations.comparing.diff import Compared
 
 
-@dataclass
+@dataclass(repr=False, eq=False)
 class Page:
     name: str
     """The dataset's, without the folders above it: the page is made to be sent to others."""
