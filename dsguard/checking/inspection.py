@@ -187,6 +187,7 @@ class Inspection:
         visible.sort(key=lambda each: each.severity.rank)  # as in the report: equal faults are numbered in that order
         return [v._replace(found=new) for v in visible if (new := known.new_part(v.found, v.severity))], known
 
+    @np.errstate(all="ignore")
     def sections(self, violations: Iterable[Violation], fingerprints: Fingerprints | None = None) -> list[Section]:
         """Worst first, and within a severity in the order of the rules."""
         context, order, fingerprints = self.context, [*Severity, *RULES], fingerprints or Fingerprints()

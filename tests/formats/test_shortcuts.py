@@ -3,13 +3,17 @@
 import json
 import sys
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from dsguard.core.schemas import STATED
 from dsguard.formats.coco import records, shapes
 from dsguard.formats.voc.records import read_file
 from dsguard.formats.voc.templates import read_by_template
+from dsguard.formats.yolo.write import _lines
 from tests import builders as b
 
 PART = "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax></bndbox></part>"
@@ -52,6 +56,14 @@ def test_a_familiar_voc_file_is_read_as_the_full_reader_reads_it(edits):
     content = "".join(tokens).encode()
     found = read_by_template(content)
     assert found is None or as_lists(found) == as_lists(read_file(content, "a.xml"))
+
+
+@pytest.mark.parametrize("last", [1e-6, 0.1, 0.999999, 1, 0, 1.5, -0.25, 0.12345678])
+def test_yolo_boxes_are_written_as_printf_writes_them(last):
+    boxes = np.random.default_rng(0).integers(1, 10**6, (50, 4)) / 10**6
+    boxes[-1, -1], labels = last, np.arange(50) * 7
+    table = pa.table({**dict(zip(STATED, boxes.T, strict=True)), "label": labels})
+    assert _lines(table) == [b"%d %.6f %.6f %.6f %.6f\n" % (at * 7, *box) for at, box in enumerate(boxes)]
 
 
 NAN, INFINITY = float("nan"), float("inf")

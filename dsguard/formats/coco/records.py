@@ -155,7 +155,7 @@ def decode_annotations(content: bytes) -> Slice | None:
             fields = _lenient_annotations(content, notes)
         except (ValueError, RecursionError):
             return None
-    found = {name: fields[name] for name in ("malformed", "area", "iscrowd") if name in fields}
+    found: dict[str, Any] = {name: fields[name] for name in ("malformed", "area", "iscrowd") if name in fields}
     found |= schemas.stated_columns(fields["bbox"])
     for name in ("id", *_REFERENCES):
         found |= _id_columns(fields[name], name)

@@ -77,7 +77,7 @@ _short_count = lru_cache(maxsize=8192)(_count_of_numbers)
 
 def _sound_rles(masks: dict[int, msgspec.Raw]) -> dict[int, tuple[Rows, int, int]]:
     """The runs, width and height of those that are plainly valid. The others are left to `inspect_mask`."""
-    found = {}
+    found: dict[int, tuple[Rows, int, int]] = {}
     for position, mask in masks.items():
         try:
             rle = _RLE.decode(mask)
