@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import pairwise
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ def to_arrow(values: Any, kind: pa.DataType) -> pa.Array:
         offsets = to_arrow(np.cumsum([0, *map(len, values)]), pa.int32())
         items = to_arrow([item for row in values for item in row], kind.value_type)
         return pa.ListArray.from_arrays(offsets, items)
-    if isinstance(values, np.ndarray) or type(None) not in set(map(type, values)):  # quicker than comparing each
+    if isinstance(values, np.ndarray) or NoneType not in set(map(type, values)):  # quicker than comparing each
         return _from_numpy(values, kind, None)
     return _from_numpy([value or 0 for value in values], kind, np.array([value is None for value in values]))
 
@@ -74,13 +75,13 @@ def _text_array(values: Sequence[Any]) -> pa.Array:
         pieces, content = values, text.encode()
     else:
         pieces = values
-        if str in kinds or type(None) in kinds:
+        if any(issubclass(kind, str | NoneType) for kind in kinds):
             # JSON can spell half a surrogate pair, which Arrow's UTF-8 cannot hold.
             pieces = [v.encode(errors="backslashreplace") if isinstance(v, str) else v or b"" for v in values]
         content = b"".join(pieces)
     offsets = np.zeros(len(values) + 1, np.int64)
     np.cumsum(np.fromiter(map(len, pieces), np.int64, len(values)), out=offsets[1:])
-    validity = _bits(np.array([value is not None for value in values])) if type(None) in kinds else None
+    validity = _bits(np.array([value is not None for value in values])) if NoneType in kinds else None
     return pa.Array.from_buffers(TEXT, len(values), [validity, pa.py_buffer(offsets), pa.py_buffer(content)])
 
 
