@@ -8,6 +8,7 @@ import dsguard
 from dsguard.checking.decisions import read_decisions
 from tests import builders as b
 from tests.repair.deciding import marked, saved
+from tests.rules.changes import each_annotation
 from tests.test_schemas import validator
 
 EMPTY = b.kitti_row("car", (50, 20, 50, 40))
@@ -33,6 +34,15 @@ def test_only_what_is_marked_is_repaired(tmp_path):
     assert (report.summary.fixable, report.summary.fixable_unsafely) == (0, 1)
     report = dsguard.fix(root, decisions=decisions, dry_run=True, unsafe=True)
     assert report.changes == {"empty-box": 1, "box-crosses-border": 1}
+
+
+def test_one_of_a_run_of_malformed_records_is_kept(tmp_path):
+    root = b.build("coco", tmp_path / "in", each_annotation(lambda record: record["bbox"].pop()))
+    before = dsguard.check(root)
+    first, second, *others = marked(before, "keep", "malformed-record")
+    after = dsguard.check(root, decisions=saved(tmp_path, second))
+    left = [each["pointer"] for each in marked(after, "keep", "malformed-record")]
+    assert left == [each["pointer"] for each in (first, *others)]
 
 
 def test_a_withheld_repair_is_made(tmp_path):
