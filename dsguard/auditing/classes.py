@@ -8,6 +8,7 @@ from scipy.special import expit
 from dsguard.auditing.arrays import Array, unit
 from dsguard.auditing.findings import Suspicion
 from dsguard.auditing.grids import log_sides, pooled
+from dsguard.auditing.neighbours import Neighbours
 from dsguard.auditing.probes import FOLDS, Kernel, Probe
 from dsguard.core.columns import BoolArray, Rows
 from dsguard.rules.suspicions import suspect_class
@@ -17,7 +18,7 @@ _MOST_BOXES = 12_000  # that a probe is fitted on
 _AT_ONCE = 4096
 _GAMMA, _PENALTY = 0.7, 0.05
 _SHAPE_WEIGHT = 0.35
-_TELLING_LEAD = 0.7  # it scores one half
+_TELLING_LEAD = 1.15  # it scores one half
 _DOUBTED = 0.6  # a label that another class leads by this much is left out of the next fit
 _REFITS = 2
 
@@ -44,7 +45,7 @@ class ClassProbe:
         self.classes, own = np.unique(labels, return_inverse=True)
         self._kernel = Kernel(scaled := self._scaled(vectors), _GAMMA)
         likeness, is_own = self._kernel.likeness(scaled), own[:, None] == np.arange(len(self.classes))
-        is_trusted = np.ones(len(labels), bool)
+        self._neighbours, is_trusted = Neighbours(scaled, own, folds), np.ones(len(labels), bool)
         for _ in range(refits + 1):
             lesson = likeness[is_trusted], is_own[is_trusted], folds[is_trusted]
             self._probe = Probe(self._kernel, *lesson, _PENALTY, fits=FOLDS)
@@ -63,6 +64,9 @@ class ClassProbe:
     def scores(self, vectors: Array, folds: Rows) -> Array:
         """With a column for each of `classes`."""
         return self._probe.held_out(self._kernel.likeness(self._scaled(vectors)), folds)
+
+    def strangeness(self, vectors: Array, labels: Rows, folds: Rows) -> Array:
+        return self._neighbours.strangeness(self._scaled(vectors), np.searchsorted(self.classes, labels), folds)
 
     def labels(self, vectors: Array, folds: Rows) -> Rows:
         starts = range(0, len(vectors), _AT_ONCE)
@@ -84,7 +88,7 @@ def suspicions(probe: ClassProbe, rows: Rows, vectors: Array, labels: Rows, fold
     own_scores, usual = scores[own], probe.usual[own[1]]
     scores[own] = -np.inf
     # A class that the probe seldom recognises gives little cause for doubt when it is missed again.
-    lead = scores.max(axis=1) - own_scores / usual + 0.3 * usual
-    chances = expit(5 * (lead - _TELLING_LEAD))
+    lead = scores.max(axis=1) - own_scores / usual + 0.3 * usual + probe.strangeness(vectors, labels, folds)
+    chances = expit(3.5 * (lead - _TELLING_LEAD))
     for row, chance, other in zip(rows, chances, probe.classes[scores.argmax(axis=1)], strict=True):
         yield Suspicion(suspect_class, row, chance, other)
