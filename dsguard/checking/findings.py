@@ -13,7 +13,7 @@ from dsguard.checking.repairs import actions
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
-from dsguard.core.diagnostics import Diagnostic, SourceLocation
+from dsguard.core.diagnostics import Diagnostic, SourceLocation, one_by_one
 from dsguard.core.report import Finding, Rating, Section, Severity, Subject
 from dsguard.core.schemas import STATED, TableName
 from dsguard.core.wording import counted, number, shortened
@@ -133,8 +133,8 @@ def make_section(
 ) -> Section:
     """Of one rule's diagnostics. `consequence` is the target's. In an audit, even a plain fault has a rating."""
     rule, count = found[0].case.rule, sum(each.count for each in found)
-    # A reader may report every record, each as a diagnostic of its own.
-    first = [*islice((each for each in found if each.key is not None), limit)]
+    # A reader may report every record.
+    first = [*islice(one_by_one(each for each in found if each.key is not None), limit)]
     first += [each.only(slice(limit)) for each in found if each.key is None]
     pairs = (pair for each in first for pair in zip(in_words(context, each), actions(context, each), strict=True))
     ranked = sorted(pairs, key=lambda pair: pair[0].order())[:limit]

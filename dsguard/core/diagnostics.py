@@ -1,6 +1,6 @@
 """Rules, their cases, and the diagnostics that they give. A diagnostic becomes one finding for each place in it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, Self, TypedDict, TypeVar, Unpack
@@ -27,6 +27,16 @@ class SourceLocation(NamedTuple):
     image: str | None = None
 
 
+class Run(NamedTuple):
+    """Records of one JSON array that break the same case, as columns: a reader may report every record."""
+
+    indexes: Rows
+    first: tuple[str, str]
+    """The first one's message and key."""
+    words: Callable[[], Iterable[tuple[str, str]]]
+    """Those of each. Few are ever shown, so they are made when they are asked for."""
+
+
 class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     """A fault at a place in a file, or in some rows of a table. Its consequence comes from its case or the trainer.
 
@@ -45,6 +55,8 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     line: int | None = None
     pointer: str | None = None
     image: str | None = None
+    run: Run | None = None
+    """If it stands for several records. Its own message, key and pointer are the first one's."""
 
     table: TableName = TableName.ANNOTATIONS
     rows: Rows = np.empty(0, int)
@@ -81,7 +93,7 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
     @property
     def count(self) -> int:
         """How many findings it makes."""
-        return len(self.rows) if self.key is None else 1
+        return len(self.rows) if self.key is None else len(self.run.indexes) if self.run else 1
 
     @property
     def affected_rows(self) -> Rows:
@@ -94,6 +106,17 @@ class Diagnostic(msgspec.Struct, frozen=True, eq=False, gc=False):
 
 
 Diagnostics = Iterable[Diagnostic]
+
+
+def one_by_one(diagnostics: Diagnostics) -> Iterator[Diagnostic]:
+    """With a diagnostic for each record of a run."""
+    for found in diagnostics:
+        if found.run is None:
+            yield found
+            continue
+        array = (found.pointer or "").rpartition("/")[0]
+        for index, (message, key) in zip(found.run.indexes.tolist(), found.run.words(), strict=True):
+            yield msgspec.structs.replace(found, message=message, key=key, pointer=f"{array}/{index}", run=None)
 
 
 class _CaseTraits(TypedDict, Generic[Context], total=False):
@@ -152,6 +175,11 @@ class Case(Generic[Context]):
         hint: str | None = None,
     ) -> Diagnostic:
         return Diagnostic(self, message, hint, key, file, line, pointer, image)
+
+    def in_run(self, run: Run, file: str, array: str) -> Diagnostic:
+        """`array` is a JSON pointer."""
+        message, key = run.first
+        return Diagnostic(self, message, key=key, file=file, pointer=f"{array}/{run.indexes[0]}", run=run)
 
     def in_rows(self, table: TableName, rows: Rows, message: str, **more: Any) -> Diagnostic:
         return Diagnostic(self, message, table=table, rows=rows, **more)

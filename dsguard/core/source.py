@@ -65,7 +65,7 @@ class LabelFile(NamedTuple):
     """What it holds beside its records, such as COCO's `info`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Inventory:
     """The files that were seen, and what was made of those that gave no rows."""
 
@@ -95,7 +95,7 @@ class Inventory:
     """If no image was found: where they may be."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Source:
     storage: Storage
     format: FormatTraits
@@ -121,6 +121,8 @@ class Source:
     """Its splits or its classes are no longer those of its files, so copying those files would not give it."""
     load_details: Callable[[Any, bool], Any] | None = None
     """Behind `Dataset.with_details`."""
+    load_digests: Callable[[Any], Any] | None = None
+    """As `load_details`, with a hash in place of each mask: that is quicker, and enough to see that two are equal."""
     layout: object = None
     """The format's own record of its files, which no other code looks into."""
 

@@ -40,7 +40,7 @@ class Cloud(NamedTuple):
     """If all of several boxes are empty: the condition under which none is."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Scene:
     data: Dataset
     kept: BoolArray
@@ -86,7 +86,9 @@ class Scene:
     def calibrations(self) -> dict[str, Calibration]:
         """By file."""
         storage, images = self.data.source.storage, self.data.images
-        labels = dict(zip(images["calibration_file"].to_pylist(), images["file"].to_pylist(), strict=True))
+        if images["calibration_file"].null_count == len(images):
+            return {}
+        labels = dict(zip(columns.to_list(images["calibration_file"]), columns.to_list(images["file"]), strict=True))
 
         def read(path: str) -> Calibration:
             folder = _CAMERA_FOLDER.search(labels[path] or "")

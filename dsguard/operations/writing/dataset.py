@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from dsguard.checking.inspection import Inspection, Violation, run_rules
 from dsguard.checking.summary import remarks_on
@@ -15,6 +16,7 @@ from dsguard.core.files import join
 from dsguard.core.options import CheckOptions, WriteOptions
 from dsguard.core.report import NO_LABELS, ConversionResult, Finding, Section, Severity
 from dsguard.core.roles import Role, fold_of
+from dsguard.core.schemas import MASK_EXTENT
 from dsguard.core.source import Inventory
 from dsguard.core.wording import counted
 from dsguard.formats import FORMATS, WRITERS
@@ -63,7 +65,9 @@ class Output:
         remarks = [f"{name}: {each}" if name else each for each in remarks_on(inspection.context)]
         remarks += [f"passed over {join(name, place)}: {why}" for place, why in passed_over if why not in _NO_NEWS]
         self.ledger.remarks += remarks
-        return inspection, selection.select(inspection, WRITERS[self.options.format], self.options, self.ledger)
+        inspection.context.forget_arrays()
+        selected = selection.select(inspection, WRITERS[self.options.format], self.options, self.ledger)
+        return inspection, selected
 
     def write_taken(self, data: Dataset, origins: Sequence[str] = ()) -> ConversionResult:
         """`origins` say where each image came from."""
@@ -80,7 +84,10 @@ class Output:
         if write.image_mode != "symlink" or writer.needs_jpeg:
             check_links(data, columns.codes(data.images["path"])[1])
         frame_files = frame_files_of(data)
+        unwritten = columns.all_null(pa.float64(), len(data.annotations))  # only the rules needed these
+        data = data.with_annotations(**dict.fromkeys((*MASK_EXTENT, "mask_width", "mask_height"), unwritten))
         data = _adapted(data, writer, write, ledger)
+        columns.release_freed_memory()
         faults = self._put(inspection, data, writer, frame_files, origins)
         return self._result(data, writer, inspection.sections(faults))
 
