@@ -17,11 +17,11 @@ from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import Storage, base_name, folded, stem
 from dsguard.core.roles import DEFAULT_SPLIT
 from dsguard.formats.base import Evidence, Format, FormatMatch, Holds, Tree
-from dsguard.formats.coco.records import encode
 from dsguard.formats.common import box_sheets, box_tables, label_folders, sheets
 from dsguard.formats.common.box_sheets import Attribute, BoxColumns, flag_of, value_of
 from dsguard.formats.common.box_tables import Part
 from dsguard.formats.common.class_lists import ClassList
+from dsguard.formats.common.json_values import encode
 from dsguard.formats.common.sheets import Header, Sheet, key_of
 from dsguard.formats.common.text import DECIMAL_COMMAS, UnreadableError
 

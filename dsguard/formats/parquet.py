@@ -22,9 +22,10 @@ from dsguard.core.source import LabelFile
 from dsguard.core.wording import listed
 from dsguard.formats.base import Evidence, Format, FormatMatch, Holds, Ledger, PassedOver, Tree, Writer
 from dsguard.formats.coco import COCO
-from dsguard.formats.coco.records import declared_fields, encode, rotation_in
+from dsguard.formats.coco.records import declared_fields, rotation_in
 from dsguard.formats.common import adapting
 from dsguard.formats.common.collector import shape_columns
+from dsguard.formats.common.json_values import encode
 from dsguard.formats.common.text import UnreadableError, read_bytes
 from dsguard.parallel import Runner
 

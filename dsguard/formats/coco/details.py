@@ -19,7 +19,8 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.schemas import TableName
 from dsguard.formats.coco.document import Span
-from dsguard.formats.coco.records import REGIONS, encode
+from dsguard.formats.coco.records import REGIONS
+from dsguard.formats.common.json_values import encode
 from dsguard.formats.common.text import UnreadableError, write_text
 from dsguard.parallel import Runner
 

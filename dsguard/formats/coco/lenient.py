@@ -1,6 +1,5 @@
 """Reading one COCO record of any shape, for the slices that typed decoding refuses."""
 
-import json
 import math
 import pickle
 import re
@@ -14,15 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsguard.core.diagnostics import Run
-from dsguard.core.wording import shortened
+from dsguard.formats.common.json_values import shown
 from dsguard.formats.common.text import QUOTED_NUMBERS, Oddity, parse_number
 from dsguard.rules.records import DECIMAL_IDS
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
-_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _KIND = attrgetter("is_fixed_on_write", "lacks_field")
-_NUMBER_TYPES = frozenset((int, float))
 _INT64 = range(-(2**63), 2**63)
 _DECIMAL_IDS = Oddity("has ids with a decimal point", key="has ids with a decimal point", case=DECIMAL_IDS)
 
@@ -57,12 +54,6 @@ class Notes:
             self.problems.append(Problems(*kind, Run(positions, _words(noun, facts[0]), words)))
         self.oddities = dict(sorted(self.oddities.items(), key=itemgetter(1)))
         return [not each.is_fixed_on_write for each in records]
-
-
-def shown(value: Any) -> str:
-    is_plain = type(value) is int or (type(value) is list and _NUMBER_TYPES.issuperset(map(type, value)))
-    text = repr(value) if is_plain else ""  # the same as JSON, and much quicker, unless it holds nan or inf
-    return shortened(text if text and "n" not in text else _ENCODER.encode(value), 40)
 
 
 def _words(noun: str, facts: tuple[Any, ...]) -> tuple[str, str]:

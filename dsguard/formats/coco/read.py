@@ -21,8 +21,9 @@ from dsguard.formats.base import FormatMatch, Tree
 from dsguard.formats.coco import records
 from dsguard.formats.coco.details import Piece, Slices, load_details
 from dsguard.formats.coco.document import Document, JsonFile, read_document
-from dsguard.formats.coco.lenient import Notes, shown
+from dsguard.formats.coco.lenient import Notes
 from dsguard.formats.coco.records import REGIONS, Slice
+from dsguard.formats.common.json_values import shown
 from dsguard.formats.common.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
 from dsguard.rules.records import BAD_RECORD, LACKS_FIELD, NO_ID, NO_INFO, NO_SIZE, TEXT_IDS, malformed_record
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 from dsguard.core import columns, schemas
 from dsguard.formats.coco.lenient import Fields, Id, Notes
 from dsguard.formats.coco.shapes import keypoint_columns, mask_columns
+from dsguard.formats.common.json_values import as_score, encode
 
 Record = TypeVar("Record")
 
@@ -304,20 +305,7 @@ def rotation_in(attributes: bytes) -> float | None:
     return degrees if math.isfinite(degrees) and degrees % 180 else None
 
 
-def as_score(value: Any) -> float | None:
-    return value if type(value) in (int, float) and abs(value) < 1e308 else None
-
-
 def other_fields(record: dict[str, Any], known: Sequence[str]) -> bytes | None:
     """The JSON for an `extra` column."""
     others = {key: value for key, value in record.items() if key not in known}
     return encode(others) if others else None
-
-
-def encode(value: Any) -> bytes:
-    """Strict JSON, in which a NaN from a lenient source is null."""
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # half a surrogate pair
-        text = json.dumps(value, ensure_ascii=False).encode(errors="replace")
-        return msgspec.json.encode(json.loads(text))

@@ -19,9 +19,10 @@ from dsguard.core.masks import mask_area
 from dsguard.core.options import WriteOptions
 from dsguard.core.schemas import LARGEST_SAFE_ID, STATED
 from dsguard.formats.base import Ledger, Writer
-from dsguard.formats.coco.records import REGIONS, encode
+from dsguard.formats.coco.records import REGIONS
 from dsguard.formats.common import adapting
 from dsguard.formats.common.adapting import Fields
+from dsguard.formats.common.json_values import encode
 from dsguard.parallel import Runner
 
 _RECORDS_AT_ONCE = 10_000

@@ -16,10 +16,9 @@ from dsguard.core.files import Storage, is_image_name
 from dsguard.core.kernels import pc
 from dsguard.core.wording import number
 from dsguard.formats.base import Tree
-from dsguard.formats.coco.lenient import shown
-from dsguard.formats.coco.records import encode
 from dsguard.formats.common import sheets
 from dsguard.formats.common.box_tables import ONE_CLASS, Part
+from dsguard.formats.common.json_values import encode, shown
 from dsguard.formats.common.sheet_numbers import Cells, Numbers, numbers_in
 from dsguard.formats.common.sheets import Header, Sheet
 from dsguard.formats.common.text import UnreadableError

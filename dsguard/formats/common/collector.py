@@ -13,8 +13,7 @@ from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.masks import inspect_mask, keypoint_defect
 from dsguard.core.outlines import box_around, rotated
 from dsguard.formats.base import Tree
-from dsguard.formats.coco.lenient import shown
-from dsguard.formats.coco.records import as_score, encode
+from dsguard.formats.common.json_values import as_score, encode, shown
 from dsguard.formats.common.text import parse_number
 from dsguard.rules.records import UNREAD_RECORD
 

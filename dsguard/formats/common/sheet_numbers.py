@@ -10,7 +10,7 @@ import pyarrow as pa
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.kernels import pc
-from dsguard.formats.coco.lenient import shown
+from dsguard.formats.common.json_values import shown
 from dsguard.formats.common.sheets import Sheet
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray

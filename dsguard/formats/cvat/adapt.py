@@ -15,9 +15,9 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.files import folded, parent
 from dsguard.core.options import WriteOptions
 from dsguard.formats.base import Ledger
-from dsguard.formats.coco.records import encode
 from dsguard.formats.common import adapting
 from dsguard.formats.common.adapting import Fields
+from dsguard.formats.common.json_values import encode
 from dsguard.formats.common.xml import fits_xml, xml_safe
 from dsguard.formats.cvat import labels, pieces
 from dsguard.formats.cvat.labels import Declared, Label

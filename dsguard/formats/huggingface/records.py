@@ -12,13 +12,12 @@ from dsguard.core import columns, schemas
 from dsguard.core.diagnostics import Diagnostic, SourceLocation
 from dsguard.core.files import is_image_name, stem
 from dsguard.core.wording import counted
-from dsguard.formats.coco.lenient import shown
-from dsguard.formats.coco.records import as_score, encode
 from dsguard.formats.common.box_layouts import ANY_LAYOUT
 from dsguard.formats.common.box_sheets import flag_of
 from dsguard.formats.common.box_tables import ONE_CLASS, Part
 from dsguard.formats.common.class_lists import class_number
 from dsguard.formats.common.collector import MALFORMED, number, shape_columns
+from dsguard.formats.common.json_values import as_score, encode, shown
 from dsguard.rules.records import UNREAD_RECORD
 
 Record = dict[str, Any]
