@@ -18,7 +18,8 @@ from dsguard.core.files import Storage, base_name, join, parent, stem
 from dsguard.core.kernels import pc
 from dsguard.formats.base import Evidence, Format, FormatMatch, Holds, Tree
 from dsguard.formats.common import adapting, fixed_columns, label_folders, sequences
-from dsguard.formats.common.fixed_columns import NAME, Layout, Records, as_text
+from dsguard.formats.common.fixed_columns import NAME, Layout, Records
+from dsguard.formats.common.json_columns import as_extra, as_list, as_text
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.sequences import Clip
 from dsguard.formats.common.text import UnreadableError, read_text
@@ -91,10 +92,10 @@ def _read_clip(storage: Storage, clip: Clip) -> Batch:
         is_known = ~((values == placeholder).all(axis=0) | np.isnan(values[0]) | is_region)
         annotations |= zip(stored_in, (columns.nullable(each, ~is_known) for each in values), strict=True)
         texts = [as_text(each, is_known) for each in values]
-        attributes[name] = fixed_columns.as_list(texts) if texts[1:] else texts[0]
+        attributes[name] = as_list(texts) if texts[1:] else texts[0]
     annotations["truncated"] = columns.nullable(as_kitti[:, 0], is_region)
     attributes |= _truncation(records, attributes["truncated"])
-    annotations |= {"ignore_region": is_region, "extra": fixed_columns.as_extra(attributes)}
+    annotations |= {"ignore_region": is_region, "extra": as_extra(attributes)}
     return sequences.batch_of(records, annotations, columns.only_where(~is_region, names))
 
 

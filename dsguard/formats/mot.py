@@ -20,7 +20,8 @@ from dsguard.core.files import Storage, base_name, folded, join, parent, stem
 from dsguard.core.wording import listed, shortened
 from dsguard.formats.base import Evidence, Format, FormatMatch, Holds, PassedOver, Tree
 from dsguard.formats.common import fixed_columns, sequences
-from dsguard.formats.common.fixed_columns import HEAD_BYTES, Layout, Records, as_text
+from dsguard.formats.common.fixed_columns import HEAD_BYTES, Layout, Records
+from dsguard.formats.common.json_columns import as_extra, as_list, as_text, one_of
 from dsguard.formats.common.label_folders import Batch, is_reserved_name
 from dsguard.formats.common.sequences import Clip
 from dsguard.formats.common.text import UnreadableError, parse_number, read_text
@@ -162,9 +163,9 @@ def _read_clip(is_numbered: bool, storage: Storage, clip: Clip) -> Batch:
     if has_classes or np.isnan(records["z"]).all():
         attributes["visibility"] = as_text(records["visibility"], records["visibility"] != -1)
     else:
-        attributes["world_position"] = fixed_columns.as_list([as_text(records[x], is_placed) for x in _COLUMNS[-3:]])
+        attributes["world_position"] = as_list([as_text(records[x], is_placed) for x in _COLUMNS[-3:]])
     annotations: dict[str, Any] = dict(zip(schemas.STATED, map(records.values.get, _BOX), strict=True))
-    annotations |= {"ignore_region": is_region, "extra": fixed_columns.as_extra(attributes)}
+    annotations |= {"ignore_region": is_region, "extra": as_extra(attributes)}
     annotations["score"] = columns.nullable(flag, ~is_score)
     return sequences.batch_of(records, annotations, columns.only_where(~is_region, names))
 
@@ -180,12 +181,12 @@ def _classes(records: Records, clip: Clip, has_classes: bool, is_numbered: bool)
         table = ()  # MOTChallenge evaluates pedestrians alone, so these are somebody's own classes
     used, choice = np.unique(numbers, return_inverse=True)
     names = [table[int(number) - 1] if 1 <= number <= len(table) else f"{number:.0f}" for number in used]
-    return fixed_columns.one_of(names, choice), is_region
+    return one_of(names, choice), is_region
 
 
 def _quoted(names: pa.Array) -> pa.Array:
     codes, used = columns.codes(names)
-    return fixed_columns.one_of([json.dumps(name) for name in used], codes)
+    return one_of([json.dumps(name) for name in used], codes)
 
 
 def _with_origin(data: Dataset, clips: list[Clip]) -> Dataset:

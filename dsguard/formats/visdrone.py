@@ -15,7 +15,8 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.files import Storage, base_name, folded, stem
 from dsguard.formats.base import Evidence, Format, FormatMatch, Holds, PassedOver, Tree
 from dsguard.formats.common import fixed_columns, label_folders, sequences, split_lists
-from dsguard.formats.common.fixed_columns import Layout, Numbers, Records, as_text
+from dsguard.formats.common.fixed_columns import Layout, Numbers, Records
+from dsguard.formats.common.json_columns import as_extra, as_text, one_of
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.sequences import Clip
 
@@ -97,13 +98,13 @@ def _objects(records: Records) -> tuple[Records, dict[str, Any], pa.Array]:
     is_region, is_score = (score == 0) | (category < 1) | (category > len(_CLASSES)), ~np.isin(score, (0, 1))
     attributes = {"track_id": sequences.track_texts(records)} if "track" in records.values else {}
     attributes |= {name: as_text(records[name], records[name] != -1) for name in _LEVELS}
-    attributes["class"] = fixed_columns.one_of(list(map(json.dumps, _CATEGORIES)), category, is_region & (category > 0))
+    attributes["class"] = one_of(list(map(json.dumps, _CATEGORIES)), category, is_region & (category > 0))
     attributes["score"] = as_text(score, is_score)
     annotations: dict[str, Any] = dict(zip(schemas.STATED, map(records.values.get, _BOX), strict=True))
-    annotations |= {"ignore_region": is_region, "extra": fixed_columns.as_extra(attributes)}
+    annotations |= {"ignore_region": is_region, "extra": as_extra(attributes)}
     annotations["score"] = columns.nullable(score, ~is_score)
     annotations["category"] = columns.row_numbers(np.where(is_region, columns.NO_ROW, category - 1))
-    return records, annotations, fixed_columns.one_of(_CATEGORIES, category, ~is_region)
+    return records, annotations, one_of(_CATEGORIES, category, ~is_region)
 
 
 VISDRONE = Format(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from dsguard.core import columns, limits
-from dsguard.core.columns import BoolArray, Floats, Rows, text_scalar
+from dsguard.core.columns import BoolArray, Floats, Rows
 from dsguard.core.files import Storage, stem
 from dsguard.core.kernels import pc
 from dsguard.core.mounts import MountedStorage
@@ -17,7 +17,7 @@ from dsguard.core.wording import counted, number, shortened
 from dsguard.formats.base import Tree
 from dsguard.formats.common.label_folders import Folders, is_reserved_name, sample_kinds
 from dsguard.formats.common.row_kinds import RowKind, kind_of_rows
-from dsguard.formats.common.text import Oddity, parse_number, sniff
+from dsguard.formats.common.text import SPACED_NAME, Oddity, parse_number, sniff
 from dsguard.formats.common.text_rows import TextRows, read_rows
 
 NAME = "name"
@@ -35,7 +35,6 @@ _WORD = rf'[^-+.,"\d{_GAP}][^{_GAP}]*'
 _WORD_GAP_WORD = rf'({_GAP}"?{_WORD}){_GAP}({_WORD})'
 _LONE_NUMBER = re.compile(r"(?<![\w:/-])-?\d+(?![\w:/-])")  # not in a name, a date or a time
 _HEADING = Oddity("starts with a heading, which is not read: columns go by their place", key="starts with a heading")
-_SPACED_NAME = Oddity("a class name has a space", key="a class name holds a space")
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Records:
 
     def names(self, layout: Layout) -> pa.Array:
         names = pc.utf8_trim(self.text.take_fields(self.text.start[self.rows] + layout.columns.index(NAME)), '"')
-        self.text.note_odd(self.rows[columns.flags(pc.match_substring(names, " "))], _SPACED_NAME)
+        self.text.note_odd(self.rows[columns.flags(pc.match_substring(names, " "))], SPACED_NAME)
         return names
 
     def without(self, is_bad: BoolArray, why: Callable[[int], str]) -> "Records":
@@ -233,30 +232,3 @@ def _with_column(records: Records, layout: Layout, position: int, name: str) -> 
     return replace(records, values={**records.values, name: values}).without(
         is_bad, lambda at: f"{name} is {shortened(text.fields[int(places[at])].as_py())!r}, not a {wanted}"
     )
-
-
-def as_text(values: Floats, is_known: BoolArray | bool = True) -> pa.Array:
-    """Numbers as JSON. Null where they are not known, or not finite."""
-    return columns.nullable(values, ~(np.isfinite(values) & is_known)).cast(columns.TEXT)
-
-
-def joined(*parts: str | pa.Array, separator: str = "") -> pa.Array:
-    """Row by row. Null where any part is."""
-    texts = (text_scalar(part) if isinstance(part, str) else part for part in parts)
-    return pc.binary_join_element_wise(*texts, text_scalar(separator))
-
-
-def as_list(items: Sequence[pa.Array]) -> pa.Array:
-    return joined("[", joined(*items, separator=","), "]")
-
-
-def one_of(texts: Sequence[str], choice: Rows, is_known: BoolArray | bool = True) -> pa.Array:
-    """`texts[choice]`, and null where that is not known."""
-    return columns.to_arrow(texts, columns.TEXT).take(columns.row_numbers(np.where(is_known, choice, columns.NO_ROW)))
-
-
-def as_extra(attributes: Mapping[str, pa.Array]) -> pa.Array:
-    """The `extra` column, from each attribute's JSON. Null ones are left out."""
-    members = (joined(f',"{name}":', values).fill_null(text_scalar("")) for name, values in attributes.items())
-    inner = pc.utf8_ltrim(joined(*members), ",")
-    return columns.only_where(columns.integers(pc.binary_length(inner)) > 0, joined('{"attributes":{', inner, "}}"))

@@ -34,7 +34,8 @@ from dsguard.core.roles import folder_role
 from dsguard.core.wording import counted, listed
 from dsguard.formats.base import Tree
 from dsguard.formats.common.adapting import ATTRIBUTES, SEQUENCE
-from dsguard.formats.common.fixed_columns import Layout, Records, as_text, read_records, read_text_rows
+from dsguard.formats.common.fixed_columns import Layout, Records, read_records, read_text_rows
+from dsguard.formats.common.json_columns import as_text
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.split_lists import assign_splits
 from dsguard.images.index import ImageIndex

@@ -50,6 +50,7 @@ class Oddity(NamedTuple):
 
 
 DECIMAL_COMMAS = Oddity("has decimal commas", key="has decimal commas")
+SPACED_NAME = Oddity("a class name has a space", key="a class name holds a space")
 QUOTED_NUMBERS = Oddity("has numbers in quotes", key="has numbers in quotes")
 
 

@@ -18,7 +18,8 @@ from dsguard.core.schemas import MaskType
 from dsguard.formats.base import FormatMatch, PassedOver, Tree
 from dsguard.formats.common import fixed_columns, label_folders
 from dsguard.formats.common.adapting import ATTRIBUTES
-from dsguard.formats.common.fixed_columns import NAME, Layout, as_text
+from dsguard.formats.common.fixed_columns import NAME, Layout
+from dsguard.formats.common.json_columns import as_extra, as_list, as_text, one_of
 from dsguard.formats.common.label_folders import Batch, Folders
 from dsguard.formats.common.text import sniff
 
@@ -83,13 +84,13 @@ def _read_batch(storage: Storage, paths: Sequence[str]) -> Batch:
     annotations: dict[str, Any] = {"image": text.file[records.rows], "line": records.lines}
     annotations |= zip(schemas.STATED, box, strict=True)
     annotations |= zip(schemas.MASK_EXTENT, (columns.nullable(side, ~is_finite) for side in box), strict=True)
-    annotations["segmentation"] = fixed_columns.as_list([fixed_columns.as_list(list(map(as_text, corners)))])
+    annotations["segmentation"] = as_list([as_list(list(map(as_text, corners)))])
     annotations |= {"mask_type": is_finite * MaskType.POLYGON, "polygon_points": is_finite * 4}
     # The devkit's tiles have 2 for an object that was cut, and its evaluation takes any but 0 for difficult.
     level = np.nan_to_num(records[DIFFICULT])
-    flag = fixed_columns.one_of(["false", "true"], (level != 0).astype(int))
+    flag = one_of(["false", "true"], (level != 0).astype(int))
     levels = {DIFFICULT: flag, LEVEL: as_text(level, ~np.isin(level, (0, 1)))}
-    annotations["extra"] = fixed_columns.as_extra(levels)
+    annotations["extra"] = as_extra(levels)
 
     extras = [msgspec.json.encode({ATTRIBUTES: header}) if header else None for header in headers]
     images = columns.partial_table(schemas.IMAGES, {"malformed": text.unreadable, "extra": extras})

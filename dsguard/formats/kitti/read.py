@@ -19,9 +19,10 @@ from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted, number, shortened
 from dsguard.formats.base import FormatMatch, PassedOver, Tree
 from dsguard.formats.common import label_folders
+from dsguard.formats.common.json_columns import as_extra, as_list, joined
 from dsguard.formats.common.label_folders import Batch
 from dsguard.formats.common.row_kinds import RowKind
-from dsguard.formats.common.text import Oddity, UnreadableError, parse_number, read_text
+from dsguard.formats.common.text import SPACED_NAME, Oddity, UnreadableError, parse_number, read_text
 from dsguard.formats.common.text_rows import TextRows, read_rows
 from dsguard.formats.kitti.fields import ATTRIBUTES, BOX, CALIBRATION, COLUMN_NAMES, POINT_CLOUDS
 from dsguard.formats.kitti.frames import files_beside
@@ -95,11 +96,11 @@ def _count_name_fields(text: TextRows) -> Rows:
             name_fields[row] = words
             continue
         name_fields[row] = 0
-        message = f"the row has {len(fields):,} column{'s' * (len(fields) > 1)}, where KITTI has 15 or 16"
-        joined = next(filter(_JOINED_ROWS.fullmatch, fields[_NUMBERS:]), None)
-        message += f": line breaks are missing, as in {shortened(joined)!r}" if joined else ""
+        message = f"the row has {counted(len(fields), '{column|columns}')}, where KITTI has 15 or 16"
+        glued = next(filter(_JOINED_ROWS.fullmatch, fields[_NUMBERS:]), None)
+        message += f": line breaks are missing, as in {shortened(glued)!r}" if glued else ""
         if len(parts := _split_rows(" ".join(fields))) > 1:
-            text.report_joined(row, message if joined else f"{message}: line breaks are missing", parts)
+            text.report_joined(row, message if glued else f"{message}: line breaks are missing", parts)
         else:
             text.report(row, message)
     return name_fields
@@ -141,7 +142,7 @@ def _class_names(text: TextRows, rows: Rows, name_fields: Rows) -> pa.Array:
 
 def _note_oddities(text: TextRows, rows: Rows, name_fields: Rows, has_score: BoolArray, is_region: BoolArray) -> None:
     """The loaders of torchvision, mmdetection3d and OpenPCDet split each line on one space."""
-    text.note_odd(rows[name_fields > 1], Oddity("a class name has a space", key="a class name holds a space"))
+    text.note_odd(rows[name_fields > 1], SPACED_NAME)
     text.note_odd_lines(*text.blank_lines, Oddity("has a blank line", key="has a blank line"))
     wide_gaps = columns.flags(pc.match_substring_regex(text.text, r"[\t\p{Z}][\t\p{Z}]|\t"))
     gaps = Oddity("columns are not separated by single spaces", key="columns are not separated by single spaces")
@@ -179,20 +180,12 @@ def note_impossible_fields(text: TextRows, rows: Rows, values: Floats) -> None:
 def _attributes(annotations: pa.Table) -> pa.Array:
     """Each row's other fields as the JSON of its `extra` column."""
 
-    def joined(*parts: str | pa.Array, separator: str = "") -> pa.Array:
-        texts = (text_scalar(part) if isinstance(part, str) else part for part in parts)
-        return pc.binary_join_element_wise(*texts, text_scalar(separator))
-
     def as_json(numbers: pa.ChunkedArray) -> pa.Array:
         texts = numbers.cast(columns.TEXT)
         return pc.if_else(pc.is_finite(numbers), texts, joined('"', texts, '"'))  # JSON has no NaN
 
-    members: list[pa.Array] = []
-    for name, _, stored_in, _ in ATTRIBUTES:
-        value = joined(*(as_json(annotations[column]) for column in stored_in), separator=",")
-        opening, closing = "[]" if len(stored_in) > 1 else ("", "")
-        members.append(joined(f'{"," if members else ""}"{name}":{opening}', value, closing).fill_null(text_scalar("")))
-    return joined('{"attributes":{', *members, "}}")
+    values = {each.name: [as_json(annotations[column]) for column in each.stored_in] for each in ATTRIBUTES}
+    return as_extra({name: as_list(own) if own[1:] else own[0] for name, own in values.items()})
 
 
 def _load_details(data: Dataset, shapes: bool) -> Dataset:
@@ -200,7 +193,7 @@ def _load_details(data: Dataset, shapes: bool) -> Dataset:
     storage, calibrations = data.source.storage, data.images["calibration_file"].to_pylist()
     outside = data.links_outside(filter(None, calibrations))
 
-    def as_extra(calibration: str | None) -> bytes | None:
+    def extra_of(calibration: str | None) -> bytes | None:
         if calibration is None or calibration in outside:
             return None
         try:
@@ -208,6 +201,6 @@ def _load_details(data: Dataset, shapes: bool) -> Dataset:
         except UnreadableError:
             return None
 
-    extras = list(read_each(storage, as_extra, calibrations))
+    extras = list(read_each(storage, extra_of, calibrations))
     data = data.with_images(extra=extras).with_annotations(extra=_attributes(data.annotations))
     return data.with_inventory(unread={"unreadable-calibration-files": extras.count(None) - calibrations.count(None)})
