@@ -38,6 +38,10 @@ class Listing:
             self._by_suffixes[suffixes] = {folder: paths for folder, paths in found.items() if paths}
         return self._by_suffixes[suffixes]
 
+    def files(self, *suffixes: str) -> list[str]:
+        """The same paths in one list."""
+        return [path for paths in self.paths(*suffixes).values() for path in paths]
+
     def _ending_in(self, suffixes: tuple[str, ...], folder: str) -> list[str]:
         names, prefix = self.folders[folder], f"{folder}/" if folder else ""
         if folder not in self._endings:

@@ -62,6 +62,9 @@ class Tree:
         is_candidate = self.only_file.lower().endswith(suffixes) or self.options.format != "auto"
         return {self.only_file.rpartition("/")[0]: [self.only_file]} if is_candidate else {}
 
+    def candidate_files(self, *suffixes: str) -> list[str]:
+        return [path for paths in self.candidates(*suffixes).values() for path in paths]
+
     def head(self, path: str, length: int) -> bytes | None:
         """The start of a file, or None if it cannot be read, which its reader will report."""
         try:

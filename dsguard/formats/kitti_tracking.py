@@ -53,7 +53,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
     plain = fixed_columns.without_guessing(tree)
     clips = [Clip(path, stem(path), 0, 6, ".png") for path in found.files]
     data = sequences.read_clips(plain, clips, _read_clip).with_source(storage=tree.storage, load_details=_load_details)
-    texts = {path for paths in tree.listing.paths(".txt").values() for path in paths}
+    texts = set(tree.listing.files(".txt"))
     codes, files = columns.codes(data.images["file"])
     calibrations = [path if path in texts else None for path in map(_calibration_of, files)]
     data = data.with_images(calibration_file=[calibrations[code] for code in codes])
@@ -66,7 +66,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
 
 
 def _point_clouds(tree: Tree, data: Dataset) -> list[str | None]:
-    present = {path for paths in tree.listing.paths(".bin").values() for path in paths}
+    present = set(tree.listing.files(".bin"))
     frames = zip(
         data.images["file"].to_pylist(), map(adapting.attributes_of, adapting.extras(data.images)), strict=True
     )

@@ -91,9 +91,7 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
             unread["classes-without-a-box"] += tags
         except UnreadableError as error:
             faults.append(error.fault(path))
-    others = [
-        path for paths in tree.listing.paths(*sheets.SUFFIXES).values() for path in paths if path not in found.files
-    ]
+    others = [path for path in tree.listing.files(*sheets.SUFFIXES) if path not in found.files]
     declared, codes = _descriptions(tree, others, {label for part in parts for label in part.labels}, faults)
     parts = [p._replace(labels=[codes.get(label, label) for label in p.labels], declared=declared) for p in parts]
     data = box_tables.assemble(tree, found.files, parts, faults)
@@ -184,7 +182,7 @@ def _with_image_list(data: Dataset, tree: Tree, sheet: Sheet, found: FormatMatch
 
 def _stated_sizes(tree: Tree) -> Iterator[tuple[str, tuple[float, float]]]:
     """Datumaro and CVAT add `images.meta`, whose lines are an id, a height and a width."""
-    for path in (path for paths in tree.listing.paths("images.meta").values() for path in paths):
+    for path in tree.listing.files("images.meta"):
         with suppress(UnreadableError):
             lines = re.findall(r"^([^#\n].*) (\d{1,9}) (\d{1,9})$", sheets.read_unicode(tree.storage, path), re.M)
             yield from ((name, (float(width), float(height))) for name, height, width in lines)

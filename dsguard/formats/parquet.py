@@ -52,7 +52,7 @@ class _About(msgspec.Struct):
 
 
 def detect(tree: Tree) -> FormatMatch:
-    found = [path for paths in tree.candidates(".parquet").values() for path in paths]
+    found = tree.candidate_files(".parquet")
     folders = sorted({parent(path) for path in found if base_name(path).removesuffix(".parquet") in _STORED})
     if not folders:
         return FormatMatch(passed_over=dict.fromkeys(found[:1], PassedOver("Parquet that dsguard did not write")))

@@ -37,7 +37,7 @@ class _Judge:
 
     @cached_property
     def _images(self) -> set[str]:
-        return {folded(stem(path)) for paths in self._tree.listing.paths(*IMAGE_SUFFIXES).values() for path in paths}
+        return {folded(stem(path)) for path in self._tree.listing.files(*IMAGE_SUFFIXES)}
 
     @cached_property
     def _labelled(self) -> set[str]:
@@ -91,7 +91,7 @@ class _Judge:
     @cached_property
     def _spare_images(self) -> Counter[str]:
         """By name, how many more image files than records there are."""
-        paths = (path for paths in self._tree.listing.paths(*IMAGE_SUFFIXES).values() for path in paths)
+        paths = self._tree.listing.files(*IMAGE_SUFFIXES)
         counts = Counter(folded(stem(path)) for path in paths if not is_label_image(path))
         counts.subtract(folded(stem(name)) for name in self._data.image_names())
         return counts

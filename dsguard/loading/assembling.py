@@ -120,7 +120,7 @@ def _drawn_before_rotation(data: Dataset) -> BoolArray:
 def _images_hint(data: Dataset, tree: Tree) -> str:
     """The root is the folder that was given, so images above it are pointed out and not used."""
     otherwise = "--images DIR, or --labels-only to check without them."
-    if archives := [path for paths in tree.listing.paths(*ARCHIVE_SUFFIXES).values() for path in paths]:
+    if archives := tree.listing.files(*ARCHIVE_SUFFIXES):
         return f"They may be in {listed(archives, 3)}: unpack {'them' if archives[1:] else 'it'}. Or pass {otherwise}"
     if not (tree.options.images or tree.only_file or tree.config_file) and os.path.isdir(data.root):
         by_stated_name = data.source.format.states_image_paths

@@ -27,7 +27,7 @@ def refusal(path: str, tree: Tree, passed_over: Mapping[str, PassedOver], wanted
 
 def _leads(tree: Tree, known: Collection[str]) -> dict[str, str]:
     """The first file of each folder that may hold the labels."""
-    images = {stem(path) for paths in tree.listing.paths(*IMAGE_SUFFIXES).values() for path in paths}
+    images = {stem(path) for path in tree.listing.files(*IMAGE_SUFFIXES)}
     found: dict[str, str] = {}
     for folder, paths in tree.candidates(*foreign.SUFFIXES).items():
         unknown = [] if folder in known else [path for path in paths[:_FILES_FOR_A_LEAD] if path not in known]

@@ -25,7 +25,7 @@ def point_at_copy(source: Dataset, root: Path, destination: Path) -> Iterator[Ch
     either = b"|".join(map(re.escape, encoded))
     pattern, new = re.compile(rb"(?<![\w./-])(?:%b)(?![^/\s'\",\]])" % either), os.fsencode(destination.absolute())
     label_files = set(columns.codes(source.images["file"])[1]).difference(source.inventory.split_lists)
-    for path in (path for paths in source.inventory.listing.paths(*CONFIG_SUFFIXES).values() for path in paths):
+    for path in source.inventory.listing.files(*CONFIG_SUFFIXES):
         if path in label_files or not (file := root / path).is_file() or file.stat().st_size > limits.WHOLE_FILE_BYTES:
             continue
         mentions = ((at, text) for at, text in enumerate(_lines(file), 1) if any(name in text for name in encoded))

@@ -58,7 +58,7 @@ class _File(NamedTuple):
 
 
 def detect(tree: Tree) -> FormatMatch:
-    paths = [path for paths in tree.candidates(".json").values() for path in paths]
+    paths = tree.candidate_files(".json")
     files = list(map(_File, paths, read_each(tree.storage, partial(_kind_of, tree), paths)))
     valid = [file.path for file in files if file.kind not in (_Kind.BROKEN, *_NEVER_READ)]
     shapes = set(map(roles.without_splits, valid))

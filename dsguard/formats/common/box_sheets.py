@@ -89,7 +89,7 @@ def recognised(
         except UnreadableError as error:
             return error
 
-    paths = [path for paths in tree.candidates(*sheets.SUFFIXES).values() for path in paths]
+    paths = tree.candidate_files(*sheets.SUFFIXES)
     return zip(paths, read_each(tree.storage, attempt, paths), strict=True)
 
 

@@ -51,7 +51,7 @@ def split_of(tree: Tree, path: str) -> str | None:
 
 def image_suffixes(tree: Tree) -> dict[str, str]:
     """By stem."""
-    paths = (path for paths in tree.image_listing.paths(*IMAGE_SUFFIXES).values() for path in paths)
+    paths = tree.image_listing.files(*IMAGE_SUFFIXES)
     return {folded(stem(path)): path[path.rindex(".") :] for path in paths if not is_label_image(path)}
 
 

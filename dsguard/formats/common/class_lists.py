@@ -90,8 +90,8 @@ def find_class_list(
     Any list has some of the same numbers, so one that is to name them must lie beside the labels or above them.
     """
     folders, found, remarks = set(map(parent, label_files)), list[tuple[int, int, ClassList]](), list[str]()
-    by_folder = tree.listing.paths(".txt", ".pbtxt", ".names", *sheets.SUFFIXES).values()
-    paths = [path for own in by_folder for path in own if _LIST_NAME.fullmatch(base_name(path))]
+    texts = tree.listing.files(".txt", ".pbtxt", ".names", *sheets.SUFFIXES)
+    paths = [path for path in texts if _LIST_NAME.fullmatch(base_name(path))]
     for path in sorted(set(paths).difference(label_files), key=lambda path: (path.count("/"), path))[:_MOST_LISTS]:
         is_near = any(is_within(folder, parent(path)) for folder in folders)
         try:

@@ -78,7 +78,7 @@ class _Reader:
         self.frame_paths: dict[tuple[str, str, str], str | None] = {}
         """By label file, split and name. Pairing is slow to find them when many clips have the same names."""
         self._written_splits = tree.manifest.splits if tree.manifest else []
-        for path in (path for paths in tree.image_listing.paths(*IMAGE_SUFFIXES).values() for path in paths):
+        for path in tree.image_listing.files(*IMAGE_SUFFIXES):
             if not is_label_image(path):
                 self._suffixes.setdefault(stem(path), path[path.rindex(".") :])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dsguard.core import columns, schemas
 from dsguard.core.dataset import Dataset
-from dsguard.core.files import IMAGE_SUFFIXES, Storage, base_name, parent, stem
+from dsguard.core.files import IMAGE_SUFFIXES, Storage, and_above, base_name, stem
 from dsguard.core.kernels import pc
 from dsguard.core.roles import folder_role
 from dsguard.core.schemas import MaskType
@@ -51,12 +51,10 @@ def _other_versions(tree: Tree, folders: Folders) -> Iterator[tuple[str, PassedO
     """The download labels each image several times: in versions 1.0 and 1.5, and with upright boxes."""
     with_images = set[str]()
     for folder in tree.listing.paths(*IMAGE_SUFFIXES) if len(folders) > 1 else ():
-        with_images.update("/".join(folder.split("/")[:depth]) for depth in range(folder.count("/") + 2))
+        with_images.update(and_above(folder))
     read: defaultdict[object, dict[str, str]] = defaultdict(dict)
     for folder in sorted(folders, key=lambda at: (bool(_UPRIGHT_COPY.search(at)), base_name(at) != LABEL_FOLDER, at)):
-        top = folder
-        while top and top not in with_images:
-            top = parent(top)
+        top = next(filter(with_images.__contains__, and_above(folder)), "")
         taken, names = read[top, folder_role(folder)], list(map(stem, folders[folder]))
         if len(shared := [taken[name] for name in names if name in taken]) * 2 > len(names):
             yield folder, PassedOver(f"labels for images that {shared[0]} also labels: give this folder to read them")

@@ -48,7 +48,7 @@ def _split(tree: Tree, path: str) -> str | None:
 
 
 def detect(tree: Tree) -> FormatMatch:
-    paths = [path for paths in tree.candidates(".jsonl", ".parquet").values() for path in paths]
+    paths = tree.candidate_files(".jsonl", ".parquet")
     found = dict(zip(paths, read_each(tree.storage, lambda path: _holds_boxes(tree.storage, path), paths), strict=True))
     files = [path for path in paths if found[path]]
     # Beside those, a file of the same name has no boxes yet, or is damaged.

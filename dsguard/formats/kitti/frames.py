@@ -8,7 +8,7 @@ from dsguard.core.folders import LABEL_FOLDER
 
 def files_beside(listing: Listing, labels: Sequence[str], kinds: Sequence[str], suffix: str) -> list[str | None]:
     """For each label file, the file of its name in the first of the folders `kinds` that has one."""
-    by_name = {folded(path): path for paths in listing.paths(suffix).values() for path in paths}
+    by_name = {folded(path): path for path in listing.files(suffix)}
     folders = set(map(folded, listing.paths(suffix)))
     places = {
         folder: [each for kind in kinds for each in _counterparts(folded(folder), kind) if each in folders]

@@ -25,7 +25,7 @@ _PAINTED = ("brush", "magicwand")
 
 def detect(tree: Tree) -> FormatMatch:
     files, short, passed_over, damaged = [], [], {}, list[str]()
-    paths = [path for paths in tree.candidates(".json").values() for path in paths]
+    paths = tree.candidate_files(".json")
     heads = read_each(tree.storage, lambda path: sniff(tree.head(path, _HEAD_BYTES) or b"").lstrip(), paths)
     for path, head in zip(paths, heads, strict=True):
         if not head.startswith("["):

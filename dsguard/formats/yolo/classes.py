@@ -75,7 +75,7 @@ def _read_lists(
 def _list_paths(tree: Tree, label_folders: Sequence[str], is_configured: bool) -> list[str]:
     """The lists that lie above or among the labels, or failing those any, the most trusted first."""
     names = _TOOL_LISTS if is_configured else (*_TOOL_LISTS, *_OTHER_LISTS)
-    found = [path for paths in tree.listing.paths(*names).values() for path in paths]
+    found = tree.listing.files(*names)
     found = [path for path in found if base_name(path).lower() in names or path.endswith((".names", ".labels"))]
     above_labels = by_folder_above(label_folders)
     around = [path for path in found if parent(path) in above_labels]

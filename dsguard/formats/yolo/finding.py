@@ -57,7 +57,7 @@ def find_configs(tree: Tree, label_files: Collection[str]) -> list[Config]:
     """The configs that are equally likely to be the dataset's: of those that lead to its labels, the topmost."""
     if tree.config_file or tree.only_file:
         return [read_config(tree.storage, tree.config_file)] if tree.config_file else []
-    paths = (path for paths in tree.listing.paths(*SUFFIXES).values() for path in paths)
+    paths = tree.listing.files(*SUFFIXES)
     configs = [read_config(tree.storage, path) for path in paths if is_config(tree.storage, path)]
     if label_files and (configs[1:] or any(config.is_stock for config in configs)):
         configs = _leading_to(tree, configs, Counter(map(parent, label_files)))
