@@ -21,7 +21,7 @@ from dsguard.core.diagnostics import Diagnostics, SourceLocation
 from dsguard.core.errors import UsageError
 from dsguard.core.files import base_name, is_image_name, stem
 from dsguard.core.mounts import MountedStorage
-from dsguard.core.outlines import rotated
+from dsguard.core.outlines import ring_of_box, rotated
 from dsguard.core.roles import split_order
 from dsguard.core.schemas import CORNERS, STATED, MaskType, TableName
 from dsguard.core.source import Inventory, Source, join_sources
@@ -278,7 +278,7 @@ class Dataset:
             self.annotations["segmentation"].to_pylist(),
         )
         for row in rows.tolist():
-            ring = boxes[row][[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+            ring = ring_of_box(boxes[row])
             masks[row] = json.dumps([np.round(rotated(ring, ring.mean(axis=0), degrees[row]), 6).ravel().tolist()])
         is_chosen, kinds = columns.chosen(rows, len(masks)), columns.integers(self.annotations["mask_type"], 0)
         stated = np.where(is_chosen, np.round(box_format.from_corners(self.corners), 6), self.stated_boxes)

@@ -172,6 +172,11 @@ def name_images(
     return data.with_images(file_name=names)
 
 
+def without_regions(data: Dataset, ledger: Ledger) -> Dataset:
+    ledger.lose("ignore-regions", data.is_region.sum())
+    return data.select(annotations=~data.is_region)
+
+
 def as_regions(data: Dataset, rows: columns.BoolArray) -> Dataset:
     """With these annotations turned into ignore regions."""
     is_region = rows | data.is_region

@@ -52,8 +52,7 @@ def _attribute_names(data: Dataset) -> list[str]:
 
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
-    ledger.lose("ignore-regions", data.is_region.sum())
-    data = data.select(annotations=~data.is_region)
+    data = adapting.without_regions(data, ledger)
     names = _attribute_names(data)
     adapting.count_lost_fields(data, ledger, lambda noun, name, value: name in names and _holds(noun, name, value))
     data = adapting.rename_classes(data, lambda name: _CONTROL.sub("_", name), ledger)

@@ -48,8 +48,7 @@ class Plan(NamedTuple):
 
 
 def adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
-    ledger.lose("ignore-regions", data.is_region.sum())
-    data = data.select(annotations=~data.is_region)
+    data = adapting.without_regions(data, ledger)
     layout = data.source.layout
     declared = [layout.get(name, {}) if isinstance(layout, Declared) else {} for name in data.class_names]
     data = adapting.rename_classes(data, _label_name, ledger)

@@ -39,8 +39,7 @@ def _respelled(name: str) -> str:
 
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
-    ledger.lose("ignore-regions", data.is_region.sum())
-    data = data.select(annotations=~data.is_region)
+    data = adapting.without_regions(data, ledger)
     adapting.count_lost_fields(data, ledger, _holds, keeps="masks")
     ledger.lose("crowds-made-difficult", data.is_crowd.sum())
     data = adapting.rename_classes(data, _respelled, ledger)

@@ -30,8 +30,7 @@ _PROSE = "Each `bbox` is x, y, width and height in pixels, from the image's top 
 
 
 def _adapt(data: Dataset, options: WriteOptions, ledger: Ledger) -> Dataset:
-    ledger.lose("ignore-regions", data.is_region.sum())
-    data = data.select(annotations=~data.is_region)
+    data = adapting.without_regions(data, ledger)
     adapting.count_lost_fields(data, ledger, lambda noun, name, value: False)
     return adapting.name_images(data.with_boxes(data.corners, XYWH), ledger, keep_folders=True)
 

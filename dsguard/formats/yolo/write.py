@@ -86,7 +86,7 @@ def _with_polygons(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset,
         rings = [ring for ring in rings if len(ring) > 2 and np.ptp(ring.clip(0, sizes[row]), axis=0).all()]
         if not rings:
             ledger.change("boxes-made-polygons")
-            ring = boxes[row][[0, 1, 2, 1, 2, 3, 0, 3]].reshape(4, 2)
+            ring = outlines.ring_of_box(boxes[row])
         elif shapes == "obb" and (len(rings), len(rings[0])) != (1, 4):
             ledger.lose("masks-made-rectangles")
             ring = outlines.smallest_rectangle(np.concatenate(rings))
@@ -95,7 +95,7 @@ def _with_polygons(data: Dataset, shapes: str, ledger: Ledger) -> tuple[Dataset,
             ring = outlines.joined(rings)
         decimals = 8 if shapes == "obb" and sizes[row].max() >= _LONGEST_IN_SIX_DECIMALS else 6
         fractions = np.round(ring / sizes[row], decimals) + 0.0
-        boxes[row] = [*fractions.min(axis=0), *fractions.max(axis=0)]
+        boxes[row] = outlines.box_around(fractions)
         texts.append(msgspec.json.encode(fractions.ravel().tolist()))
     x0, y0, x1, y1 = boxes.T
     return data.with_annotations(segmentation=texts), list(BOXES.from_corners((x0, y0, x1, y1)))
