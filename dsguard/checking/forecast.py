@@ -96,7 +96,7 @@ def _dropped_unjudged(context: Context, target: Trainer) -> BoolArray:
     """No rule judges a box in the wrong convention, or on an image of the wrong size. The trainer takes it as it is."""
     boxes, dropped = context.data.boxes, np.zeros(len(context.kept), bool)
     if not target.trusts_declared_size and context.wrong_size.any():
-        sizes = context.image_sizes("actual")
+        sizes = context.data.image_sizes("actual")
         boxes = context.data.with_image_sizes(*sizes).boxes
     for case, rows in ((empty_box, boxes.empty), (inverted_box, boxes.inverted), (box_outside_image, boxes.outside)):
         dropped |= rows & bool((effect := context.effect(case)) and effect.outcome is Outcome.DROPS_BOX)
@@ -128,7 +128,7 @@ def forecast(context: Context, target: Trainer, effects: Iterable[tuple[Effect, 
     for name, _, rows in touched(*_DROPS_IMAGE):
         tally.drop_images(name, rows.images)
     if target.trusts_declared_size and target.min_image_side:
-        tally.drop_images(size_mismatch.name, np.minimum(*context.image_sizes("declared")) < target.min_image_side)
+        tally.drop_images(size_mismatch.name, np.minimum(*context.data.image_sizes("declared")) < target.min_image_side)
     for name, _, rows in touched(Outcome.MISSES_LABELS):
         tally.drop_boxes(name, context.of_images(rows.images))
     for reason, dropped in _own_filters(context, target).items():

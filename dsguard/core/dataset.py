@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import numpy.typing as npt
@@ -224,8 +224,13 @@ class Dataset:
         width, height = (np.where(is_nominal, NOMINAL_SIDE, side) for side in (width, height))
         return Boxes(self._scaled(width, height), *sides, known, width, height, is_nominal, NORMALISED_TOLERANCE)
 
+    def image_sizes(self, kind: Literal["declared", "actual"] | None = None) -> tuple[Floats, Floats]:
+        """Each image's width and height, or NaN. With no `kind`, those of the frame that its boxes are in."""
+        prefix = f"{kind}_" if kind else ""
+        return columns.floats(self.images[f"{prefix}width"]), columns.floats(self.images[f"{prefix}height"])
+
     def _frames(self) -> tuple[Floats, Floats]:
-        width, height = (columns.floats(self.images[side]) for side in ("width", "height"))
+        width, height = self.image_sizes()
         return columns.lookup(width, self.image_rows, np.nan), columns.lookup(height, self.image_rows, np.nan)
 
     def _scaled(self, width: Floats, height: Floats) -> Quad:

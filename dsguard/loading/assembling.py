@@ -89,10 +89,7 @@ def encoding_remark(data: Dataset) -> Iterator[str]:
 
 def _with_image_sizes(data: Dataset) -> Dataset:
     """Boxes were drawn on an image of the declared size, if there is a believable one."""
-    declared, actual = (
-        np.array([columns.floats(data.images[f"{kind}_{side}"]) for side in ("width", "height")])
-        for kind in ("declared", "actual")
-    )
+    declared, actual = np.array(data.image_sizes("declared")), np.array(data.image_sizes("actual"))
     width, height = np.where(((declared > 0) & np.isfinite(declared)).all(axis=0), declared, actual)
     data = data.with_image_sizes(width, height)
     is_stored = _drawn_before_rotation(data)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -63,8 +63,8 @@ def _pairs(ours: Dataset, theirs: Dataset) -> tuple[Rows, Rows, list[int]]:
     return first[is_read], second[is_read], others
 
 
-def _sizes(data: Dataset, rows: Rows, kind: str = "") -> Floats:
-    sizes = np.column_stack([columns.floats(data.images[kind + side])[rows] for side in ("width", "height")])
+def _sizes(data: Dataset, rows: Rows, kind: Literal["declared"] | None = None) -> Floats:
+    sizes = np.column_stack([side[rows] for side in data.image_sizes(kind)])
     return np.where(sizes > 0, sizes, np.nan)
 
 
@@ -126,7 +126,7 @@ def _class_pairs(ours: Dataset, theirs: Dataset, matched: Rows) -> dict[int, int
 def compare(data: Dataset, copy: Dataset) -> Iterator[Diagnostic]:
     """One finding for each image whose labels differ, and one for the images that only the copy labels."""
     first, second, others = _pairs(data, copy)
-    own_sizes, copy_sizes = _sizes(data, first), _sizes(copy, second, "declared_")
+    own_sizes, copy_sizes = _sizes(data, first), _sizes(copy, second, "declared")
     sizes = np.where(np.isnan(own_sizes), copy_sizes, own_sizes)
     ours, theirs = _side(data, first, own_sizes, sizes), _side(copy, second, copy_sizes, sizes)
     tolerances = np.fmax(_PIXELS, _FRACTION * sizes.max(axis=1, initial=0)).tolist()

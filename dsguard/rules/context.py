@@ -199,11 +199,6 @@ class Context:
         owners = self.data.image_rows[annotations]
         return np.bincount(owners[owners != NO_ROW], minlength=len(self.data.images))
 
-    def image_sizes(self, kind: str) -> tuple[Floats, Floats]:
-        """`declared` or `actual`."""
-        images = self.data.images
-        return columns.floats(images[f"{kind}_width"]), columns.floats(images[f"{kind}_height"])
-
     @cached_property
     def declared_before_rotation(self) -> BoolArray:
         return labelled_before_rotation(self.data)
@@ -211,7 +206,10 @@ class Context:
     @cached_property
     def wrong_size(self) -> BoolArray:
         """Images whose declared size is believable, and is not the file's."""
-        (width, height), (actual_width, actual_height) = map(self.image_sizes, ("declared", "actual"))
+        (width, height), (actual_width, actual_height) = (
+            self.data.image_sizes("declared"),
+            self.data.image_sizes("actual"),
+        )
         differs: BoolArray = (np.abs(width - actual_width) > 0) | (np.abs(height - actual_height) > 0)
         return differs & (width > 0) & (height > 0) & ~self.declared_before_rotation
 

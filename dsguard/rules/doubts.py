@@ -78,7 +78,7 @@ class Doubts:
         in_many = (past >= _SEVERAL) & (past >= 0.2 * self._in_group(boxes.known))
         in_many = (in_many & is_one_sided).any() & (past >= 0.2 * self._in_group(boxes.known))  # a small split too
         in_one = (crossing > 0) & (self._in_image(is_past) >= np.maximum(2, self._in_image(boxes.known) / 2))
-        sizes, counts = np.unique(np.column_stack(context.image_sizes("actual")), axis=0, return_counts=True)
+        sizes, counts = np.unique(np.column_stack(context.data.image_sizes("actual")), axis=0, return_counts=True)
         usual_width, usual_height = sizes[counts.argmax()] if counts.max() * 2 > len(images) else (0, 0)
         fits_usual = self._in_image(boxes.known & ((x1 > usual_width + 1) | (y1 > usual_height + 1))) == 0
         is_resized = (is_one_sided & (in_many | in_one)) | (fits_usual & (self._in_image(is_past) > 0))

@@ -103,7 +103,7 @@ def blank_image(context: Context) -> Diagnostics:
 
 
 def _measure(context: Context, found: Diagnostic) -> Fix:
-    width, height = context.image_sizes("actual")
+    width, height = context.data.image_sizes("actual")
     return Fix("size measured", lambda row: [SetImageSize(row, int(width[row]), int(height[row]))])
 
 
@@ -122,7 +122,7 @@ def size_mismatch(context: Context) -> Diagnostics:
     Fix: Correct the size. If the image was resized after it was labelled, scale its boxes too.
     """
     images = context.data.images
-    width, height = context.image_sizes("declared")
+    width, height = context.data.image_sizes("declared")
     is_declared = columns.present(images["declared_width"]) & columns.present(images["declared_height"])
     impossible: BoolArray = is_declared & ~((width > 0) & (height > 0) & np.isfinite(width) & np.isfinite(height))
     is_measured = columns.present(images["actual_width"])

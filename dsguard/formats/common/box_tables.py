@@ -169,7 +169,7 @@ def with_boxes_of(data: Dataset, tree: Tree, parts: Sequence[Part]) -> Dataset:
 
 def _sizes(data: Dataset, tree: Tree) -> Floats:
     """Each image's declared size. If none has one, the real sizes of some. NaN for the others."""
-    sizes = np.array([columns.floats(data.images[f"declared_{side}"]) for side in ("width", "height")])
+    sizes = np.array(data.image_sizes("declared"))
     sizes = np.where(sizes > 0, sizes, np.nan)
     if tree.options.labels_only or not np.isnan(sizes).all():
         return sizes

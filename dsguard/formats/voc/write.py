@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from dsguard.core import columns
 from dsguard.core.boxes import XYWH, BoxFormat
 from dsguard.core.columns import BoolArray, Floats
 from dsguard.core.dataset import Dataset
@@ -111,7 +110,7 @@ def _write(data: Dataset, folder: Path, options: WriteOptions, ledger: Ledger, r
     classes = (data.class_names[row] for row in data.class_rows.tolist())
     records = zip(classes, boxes, data.is_crowd.tolist(), adapting.extras(data.annotations), strict=True)
     objects = [_object(*record, data, ledger) for record in records]
-    sizes = zip(*(columns.floats(data.images[side]).tolist() for side in ("width", "height")), strict=True)
+    sizes = zip(*(side.tolist() for side in data.image_sizes()), strict=True)
     images = zip(names, sizes, adapting.extras(data.images), data.rows_by_image, strict=True)
     with runner.progress("Writing labels", len(names)) as advance:
         for name, size, fields, rows in images:

@@ -1,7 +1,7 @@
 """Which box of one dataset is which of another, within pairs of images."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -53,8 +53,8 @@ class Matching(NamedTuple):
         return np.flatnonzero(~columns.chosen(self.second, len(self.new.rows)))
 
 
-def _sizes(data: Dataset, images: Rows, kind: str = "") -> Floats:
-    return np.array([columns.floats(data.images[kind + side])[images] for side in ("width", "height")])
+def _sizes(data: Dataset, images: Rows, kind: Literal["actual"] | None = None) -> Floats:
+    return np.array([side[images] for side in data.image_sizes(kind)])
 
 
 def rounding_step(data: Dataset) -> float:
@@ -84,7 +84,7 @@ def match_boxes(old: Dataset, new: Dataset, old_images: Rows, new_images: Rows) 
     datasets, own = (old, new), [_sizes(old, old_images), _sizes(new, new_images)]
     known = np.where(np.isnan(own[0]), own[1], own[0])
     frames = np.nan_to_num(known, nan=NOMINAL_SIDE)
-    is_same_size = _sizes(old, old_images, "actual_") == _sizes(new, new_images, "actual_")
+    is_same_size = _sizes(old, old_images, "actual") == _sizes(new, new_images, "actual")
     is_normalised = [data.source.box_format.normalised for data in datasets]
     scales = [
         frames / np.nan_to_num(size, nan=NOMINAL_SIDE) if normalised else np.where(is_same_size, 1, frames / size)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.statistics import LeftOut
 from dsguard.rules.context import Context
@@ -87,7 +86,5 @@ def _geometry(context: Context) -> dict[str, Floats]:
 
 def _image_sizes(context: Context) -> pd.DataFrame:
     """The file's own size where it was opened, and else a believable declared one."""
-    images = context.data.images
-    sides = {side: columns.floats(images[side]) for side in ("width", "height")}
-    actual = pd.DataFrame(dict(zip(sides, context.image_sizes("actual"), strict=True)))
-    return actual.fillna(pd.DataFrame(sides))
+    actual, stated = map(np.column_stack, (context.data.image_sizes("actual"), context.data.image_sizes()))
+    return pd.DataFrame(np.where(np.isnan(actual), stated, actual), columns=["width", "height"])

@@ -161,5 +161,5 @@ def _with_sizes(data: Dataset, writer: Writer, options: WriteOptions, ledger: Le
         lacking = counted(int(unknown.sum()), "{image has|images have} none")
         raise UsageError(f"the output needs each image's size, and {lacking}: pass --image-size WxH, or the images")
     ledger.change("sizes-from-image-size", 0 if size == (ANY_SIDE, ANY_SIDE) else unknown.sum())
-    width, height = (columns.floats(data.images[side]) for side in ("width", "height"))
+    width, height = data.image_sizes()
     return data.with_image_sizes(np.where(unknown, size[0], width), np.where(unknown, size[1], height))

@@ -52,7 +52,7 @@ def read_back(expected: Dataset, folder: Path, to: str, known_rules: Collection[
     data = data.with_images(**{name: known[name] for name in _KNOWN_OF_IMAGES})
     data = data.with_source(has_images=expected.source.has_images)
     data = data.with_annotations(source_row=columns.integers(expected.annotations["source_row"])[annotations])
-    width, height = (columns.floats(expected.images[side])[images] for side in ("width", "height"))
+    width, height = (side[images] for side in expected.image_sizes())
     return data.with_image_sizes(*(np.where(side == ANY_SIDE, np.nan, side) for side in (width, height)))
 
 
