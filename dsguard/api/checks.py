@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from dsguard.api.arguments import Defaults, Workers, require_paths
-from dsguard.api.dataset import Dataset, Loaded, with_chosen_classes
+from dsguard.api.dataset import Dataset, Loaded
 from dsguard.api.parsing import BaselineFile, Classes, RuleNames, VocOrigin, parse_class_choice
 from dsguard.api.sources import Source, opened, place_of, require_sources
 from dsguard.auditing.options import AuditOptions
@@ -143,7 +143,10 @@ def load(
             raise report.as_error("some boxes have a class that is not listed (use map or drop_unlisted=True)")
         data = data.with_details()
     require_unchanged(data)
-    data = with_chosen_classes(data, options) if classes is not None or map else data
+    if classes is not None or map:
+        from dsguard.operations.writing.selection import with_chosen_classes
+
+        data = with_chosen_classes(data, options)
     data = data.with_inventory(listed_at=0)  # it is all in memory now
     loaded = Loaded(
         path if "://" in str(path) else os.path.abspath(path), read, (len(data.images), len(data.annotations))

@@ -1,11 +1,11 @@
 """`dsguard.Dataset`: the tables, with the ways to look at them and to train on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 import numpy as np
 
-from dsguard.checking.inspection import Inspection, run_rules
+from dsguard.checking.inspection import run_rules
 from dsguard.core import columns, dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.options import CheckOptions, PathLike, ReadOptions
@@ -80,18 +80,3 @@ class Dataset(dataset.Dataset):
         from dsguard.output.notebook import notebook_html
 
         return notebook_html(self)
-
-
-def with_chosen_classes(data: dataset.Dataset, options: CheckOptions) -> dataset.Dataset:
-    """With one category for each of the user's classes, and without the boxes of the others."""
-    from dsguard.formats.base import Ledger
-    from dsguard.formats.common.adapting import as_regions
-    from dsguard.operations.writing.selection import with_classes
-    from dsguard.rules.context import Context
-
-    inspection = Inspection(Context(data, options), [], [])
-    labelling = inspection.labelling
-    rows = np.flatnonzero(~labelling.unlisted)
-    data = replace(data, annotations=columns.take(data.annotations, rows))
-    data = as_regions(with_classes(data, inspection, labelling.labels[rows], Ledger()), labelling.regions[rows])
-    return data.with_source(is_rearranged=True)

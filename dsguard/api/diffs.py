@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 from dsguard.api.arguments import Defaults, require_paths
-from dsguard.api.dataset import with_chosen_classes
 from dsguard.api.parsing import VocOrigin, parse_class_choice
 from dsguard.api.sources import Source, opened, place_of, require_sources
 from dsguard.core.diff_results import Diff
@@ -38,6 +37,7 @@ def diff(
     from dsguard.operations.comparing.diff import compare
     from dsguard.operations.comparing.labels import with_comparable_details
     from dsguard.operations.comparing.relisted import with_each_image_once
+    from dsguard.operations.writing.selection import with_chosen_classes
 
     require_sources([old, new], format, images, labels_only)
     require_paths(local=True, html=html)

@@ -12,12 +12,13 @@ from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
-from dsguard.core.options import WriteOptions
+from dsguard.core.options import CheckOptions, WriteOptions
 from dsguard.core.schemas import TableName
 from dsguard.core.wording import counted
 from dsguard.formats import FORMATS
 from dsguard.formats.base import Ledger, Writer
 from dsguard.formats.common.adapting import as_regions, portable
+from dsguard.rules.context import Context
 from dsguard.rules.labels import unlisted_class
 from dsguard.rules.paths import missing_label_file
 from dsguard.rules.records import JOINED_ROWS, UNREAD_RECORD, unreadable_file
@@ -59,7 +60,7 @@ def select(inspection: Inspection, writer: Writer, options: WriteOptions, ledger
     selected = _with_regions(selected.with_rotations_as_polygons(), labelling.regions[kept], ledger)
     for kind, count in selected.inventory.unread.items():
         ledger.lose(kind, count)
-    selected = with_classes(selected, inspection, labelling.labels[kept], ledger)
+    selected = _with_classes(selected, inspection, labelling.labels[kept], ledger)
     return _with_portable_splits(selected)
 
 
@@ -75,7 +76,17 @@ def _with_regions(data: Dataset, rows: columns.BoolArray, ledger: Ledger) -> Dat
     return as_regions(data, rows)
 
 
-def with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, ledger: Ledger) -> Dataset:
+def with_chosen_classes(data: Dataset, options: CheckOptions) -> Dataset:
+    """With one category for each of the user's classes, and without the boxes of the others."""
+    inspection = Inspection(Context(data, options), [], [])
+    labelling = inspection.labelling
+    rows = np.flatnonzero(~labelling.unlisted)
+    data = replace(data, annotations=columns.take(data.annotations, rows))
+    data = as_regions(_with_classes(data, inspection, labelling.labels[rows], Ledger()), labelling.regions[rows])
+    return data.with_source(is_rearranged=True)
+
+
+def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, ledger: Ledger) -> Dataset:
     names, renames = inspection.labelling.names, inspection.options.classes.renames_for(inspection.data)
     label_of = {name: label for label, name in enumerate(names)}
     declared = data.categories.select(["id", "name", "file"]).to_pylist()
