@@ -54,12 +54,13 @@ def declared_for_training(context: Context) -> BoolArray:
     return is_own if is_own.any() else ~is_own
 
 
-def head_advice(context: Context, head: Head, key: str = "num_classes") -> str:
+def head_advice(context: Context, head: Head) -> str:
     """A sentence without its full stop."""
     if not (backgrounds := unused_backgrounds(context)):
-        return f"Make {key} {head.size}{head.why}"
+        return f"Make num_classes {head.size}{head.why}"
     removal = f"Remove the class {backgrounds[0]}, which has no boxes and which the trainer adds by itself"
-    return f"{removal}{', number the others from 0' * head.is_raw}, and have {key} at {head.size - len(backgrounds)}"
+    left = head.size - len(backgrounds)
+    return f"{removal}{', number the others from 0' * head.is_raw}, and have num_classes at {left}"
 
 
 def head_of(context: Context) -> Head:
