@@ -285,7 +285,7 @@ def test_a_frame_that_fix_removes_takes_its_cloud_along(build, tmp_path):
 
 def test_the_page_draws_the_twelve_edges(build, tmp_path):
     dsguard.check(build(row(x=-1)), html=tmp_path / "page.html")
-    path = (tmp_path / "page.html").read_text().partition('<path class="projected" d="')[2].partition('"')[0]
+    path = (tmp_path / "page.html").read_text().rpartition('<path class="projected" d="')[2].partition('"')[0]
     # The floor's near edge, from (78.5, 96) to (41.5, 96), in a figure that is 1000 units wide.
     assert (path.count("M"), "M490.6 600.0L259.4 600.0" in path) == (12, True)
 
