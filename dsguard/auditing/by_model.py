@@ -19,7 +19,7 @@ from dsguard.auditing.renumbering import renumbering
 from dsguard.auditing.samples import Sample, by_split, teachers_among, without_splits
 from dsguard.core.columns import BoolArray, Rows
 from dsguard.core.errors import UsageError
-from dsguard.core.wording import listed
+from dsguard.core.wording import counted, listed
 from dsguard.parallel import Progress
 from dsguard.rules.context import Context
 from dsguard.rules.suspicions import suspect_box, suspect_missing_box, suspect_pairing
@@ -94,7 +94,7 @@ class ModelAudit:
             is_inside = context.images_of([name])[boxes.images] & ~is_training
             if len(rows := balanced(boxes.labels, is_inside & is_known)):
                 seen = probe.labels(boxes.vectors[rows], boxes.folds[rows])
-                if misfit := renumbering(name, boxes.labels[rows], seen, context.labelling.names):
+                if misfit := renumbering(name, boxes.labels[rows], seen, context.labelling.names, "training"):
                     self._outcome.add_misfit(misfit)
                     found |= is_inside
         return found
@@ -115,6 +115,7 @@ class ModelAudit:
 
     def _placing(self, samples: list[Sample], grids: Grids, boxes: _Boxes, is_trusted: BoolArray) -> _Placing:
         if {suspect_box.name, suspect_missing_box.name, suspect_pairing.name} <= self._context.options.hidden:
+            self._outcome.remarks.append(f"audited {counted(len(samples), '{image|images}')}")
             return lambda sample: ()
         rows = balanced(boxes.labels, is_trusted)
         by_place = ClassProbe(boxes.vectors[rows, boxes.cuts[1] :], (), boxes.labels[rows], boxes.folds[rows], 0)

@@ -78,7 +78,10 @@ def _require_xywh(samples: Sequence[Sample], found: ByRow) -> None:
         as_stated += _fit(own, sample.boxes)
         as_corners += _fit(own, np.hstack([sample.boxes[:, :2], sample.boxes[:, :2] + sample.boxes[:, 2:]]).clip(0, 1))
     if as_corners > 2 * as_stated + 1:
-        raise UsageError("the boxes of --predictions seem to be xyxy: COCO results have x, y, width and height")
+        raise UsageError(
+            "the boxes of --predictions seem to be xyxy, where COCO results have x, y, width and height. If they are "
+            "right, the labels have widths and heights in the place of corners"
+        )
 
 
 def _wrong_classes(sample: Sample, sight: Sight) -> Iterator[Suspicion]:
@@ -102,7 +105,12 @@ def _judge_splits(
         labels, numbers = _pairs(split, found)
         is_known = (seen := numbering(numbers)) != NO_ROW
         misfit = readings.misfit(name, np.array(fits), "the predictions")
-        outcome.add_misfit(misfit or renumbering(name, labels[is_known], seen[is_known], context.labelling.names))
+        misfit = misfit or renumbering(
+            name, labels[is_known], seen[is_known], context.labelling.names, "the predictions"
+        )
+        if misfit and misfit.kind == "classes" and all(context.training_images[each.row] for each in split):
+            raise UsageError(f"--predictions seem to be of a detector with another class list: {misfit.message}")
+        outcome.add_misfit(misfit, "labels")
 
 
 def audit_by_predictions(
@@ -110,7 +118,8 @@ def audit_by_predictions(
 ) -> None:
     data = context.data
     with progress("Reading the predictions", 0):
-        stated = read_predictions(path, bool((columns.integers(data.annotations["keypoint_numbers"]) > 0).any()))
+        keypoints = np.unique(columns.integers(data.annotations["keypoint_numbers"])) // 3
+        stated = read_predictions(path, keypoints[keypoints > 0])
         found = by_image(data, stated, outcome.remarks)
     if unnamed := sum(each.row not in found for each in samples):
         outcome.remarks.append(f"not audited: {counted(unnamed, '{image|images}')} with no prediction")

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dsguard.auditing.arrays import Array
+from dsguard.auditing.contents import content_of
 from dsguard.auditing.model import Model
 from dsguard.auditing.samples import Sample
 from dsguard.core import columns
@@ -68,13 +69,15 @@ class Features:
 
     def grid(self, sample: Sample) -> Array:
         """Rows by columns by channels."""
-        stored = self._require(sample, "grid", "scale")
+        stored = self._read(sample, "grid", "scale") or self._complete(sample, self._backbone)
         grid: Array = stored["grid"] * stored["scale"]
         return grid
 
     def crops(self, sample: Sample) -> Array:
         """A row for each of its boxes."""
-        known = _crops_in(self._require(sample, "boxes", "crops"))
+        stored = self._read(sample, "boxes", "crops")
+        # A run on other labels of the same picture may have written the file last.
+        known = _crops_in(stored if _has_crops(stored, sample) else self._complete(sample, self._backbone))
         return np.array([known[box] for box in _key(sample.boxes)], np.float32)
 
     def _path(self, sample: Sample) -> Path:
@@ -89,19 +92,19 @@ class Features:
         except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
             return {}
 
-    def _require(self, sample: Sample, *names: str) -> dict[str, Array]:
-        if not (stored := self._read(sample, *names)):
-            raise UsageError(f"{self._path(sample)} was removed during the audit: run it again")
-        return stored
-
     def _is_complete(self, sample: Sample) -> bool:
         stored = self._read(sample)
         with suppress(OSError):
             os.utime(self._path(sample))  # marks it as used
-        return bool(stored) and set(_key(sample.boxes)) <= _crops_in(stored).keys()
+        return _has_crops(stored, sample)
 
-    def _complete(self, sample: Sample, backbone: "Backbone") -> None:
-        stored, picture = self._read(sample), picture_of(self._context.data, sample.row)
+    def _complete(self, sample: Sample, backbone: "Backbone") -> dict[str, Array]:
+        data = self._context.data
+        path, digest = (data.images[name][sample.row].as_py() for name in ("path", "digest"))
+        stored, picture = (
+            self._read(sample),
+            picture_of(data, sample.row, content_of(data.source.storage, path, digest)),
+        )
         known, wanted = _crops_in(stored) if stored else {}, _key(sample.boxes)
         if not stored:
             grid = backbone.grid(picture)
@@ -113,6 +116,7 @@ class Features:
             known |= zip(new, backbone.crops(picture, boxes), strict=True)
         stored |= {"boxes": np.array(list(known), np.int16), "crops": np.array(list(known.values()), np.float16)}
         self._write(self._path(sample), stored)
+        return stored
 
     def _write(self, path: Path, stored: dict[str, Array]) -> None:
         """Whole or not at all, and for its owner alone, since the images may be private."""
@@ -130,6 +134,10 @@ class Features:
 
 def _crops_in(stored: dict[str, Array]) -> dict[tuple[int, ...], Array]:
     return dict(zip(map(tuple, stored["boxes"].tolist()), stored["crops"], strict=True))
+
+
+def _has_crops(stored: dict[str, Array], sample: Sample) -> bool:
+    return bool(stored) and set(_key(sample.boxes)) <= _crops_in(stored).keys()
 
 
 def _unwritable(folder: Path, error: OSError) -> UsageError:

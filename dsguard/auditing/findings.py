@@ -61,11 +61,12 @@ class Outcome:
     def add(self, suspicions: Iterable[Suspicion]) -> None:
         self.suspicions += [each for each in suspicions if round(each.score, _DECIMALS) >= self.min_score]
 
-    def add_misfit(self, misfit: Misfit | None) -> None:
+    def add_misfit(self, misfit: Misfit | None, unaudited: str = "") -> None:
+        """`unaudited` is what is left out on its account, if that is more than its kind."""
         if misfit:
             self.misfits.append(misfit)
             self.remarks.append(
-                f"not audited one by one: the {misfit.kind} of {misfit.split}, which are wrong as a whole"
+                f"not audited one by one: the {unaudited or misfit.kind} of {misfit.split}, which are wrong as a whole"
             )
 
     def add_of_image(self, suspicions: Iterable[Suspicion]) -> None:

@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from dsguard.auditing.arrays import Array, areas, best, covered, ious
 from dsguard.auditing.findings import LIKELY, Suspicion
-from dsguard.auditing.samples import Sample
+from dsguard.auditing.samples import Sample, spread
 from dsguard.auditing.sights import Sight, shaken
 from dsguard.core.wording import counted
 from dsguard.rules.suspicions import suspect_box, suspect_missing_box, suspect_pairing
@@ -126,7 +126,8 @@ class Judge:
             self._boxes += len(sample.boxes)
             if not len(sample.boxes):
                 continue
-            sound_boxes.append(_box_evidence(sample, sight))
+            # As few of a crowd as are moved, or any box that is unlike the crowd's would pass for a planted one.
+            sound_boxes.append(_box_evidence(sample, sight)[spread(range(len(sample.boxes)), 2 * _MOST_MOVED)])
             sound_images.append(_image_evidence(sample, sight))
             for other in (others[at] for at in random.integers(len(others), size=_PLANTS)):
                 moved_boxes.append(_planted_evidence(sample, sight, random))

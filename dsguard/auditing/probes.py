@@ -26,11 +26,16 @@ def folds_of(context: Context, samples: Sequence[Sample]) -> Rows | None:
     relatives, folds = groups.numbers()[rows], np.zeros(len(context.data.images), int)
     if len(np.unique(copies)) < LEAST_IMAGES:
         return None
-    if (count := len(np.unique(relatives))) < LEAST_IMAGES:  # one video, say: each fold is then a stretch of it
+    if len(np.unique(relatives)) < LEAST_IMAGES:  # one video, say: each fold is then a stretch of it
         folds[rows] = copies * FOLDS // (copies.max() + 1)
         return folds if len(np.unique(folds[rows])) > 1 else None
-    for fold, (_, members) in enumerate(GroupKFold(min(count, FOLDS)).split(rows, groups=relatives)):
-        folds[np.take(rows, members)] = fold
+    has_boxes = np.isin(relatives, relatives[[len(each.boxes) > 0 for each in samples]])
+    # Groups are dealt out in turn, so where every tenth image is labelled, those would all land in one fold.
+    for among in (has_boxes, ~has_boxes) if has_boxes.mean() < 0.5 else (np.ones(len(rows), bool),):
+        own, groups_of = np.compress(among, rows), relatives[among]
+        if (count := len(np.unique(groups_of))) > 1:
+            for fold, (_, members) in enumerate(GroupKFold(min(count, FOLDS)).split(own, groups=groups_of)):
+                folds[own[members]] = fold
     return folds
 
 

@@ -1,5 +1,6 @@
 """Images that are far more blurred, dark or bright than the rest of their dataset."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from dsguard.auditing.arrays import Array
+from dsguard.auditing.contents import content_of
 from dsguard.auditing.findings import Suspicion
 from dsguard.auditing.samples import has_pixels
 from dsguard.core.files import Storage
@@ -33,7 +35,7 @@ def _edges(image: Image.Image) -> float:
 
 
 def _measure(content: bytes) -> tuple[float, float, float]:
-    with open_image(content) as image:
+    with warnings.catch_warnings(action="ignore"), open_image(content) as image:  # Pillow warns of odd metadata
         image.draft("L", (_SIDE, _SIDE))
         grey = eight_bit(image).convert("L")
     grey.thumbnail((_SIDE, _SIDE))
@@ -42,18 +44,19 @@ def _measure(content: bytes) -> tuple[float, float, float]:
     return _edges(fine) / _edges(fine.reduce(_COARSER)), brightest + 1, 256 - darkest
 
 
-def _measure_all(storage: Storage, paths: Sequence[str]) -> list[tuple[float, float, float]]:
-    return [_measure(storage.read(path)) for path in paths]
+def _measure_all(storage: Storage, files: Sequence[tuple[str, int]]) -> list[tuple[float, float, float]]:
+    return [_measure(content_of(storage, *each)) for each in files]
 
 
 def poor_images(context: Context, runner: Runner, remarks: list[str]) -> Iterator[Suspicion]:
     images = context.data.images
     rows = np.flatnonzero(has_pixels(context))
     if len(rows) < LEAST_IMAGES:
-        remarks.append(f"poor-image needs {LEAST_IMAGES} images to compare")
+        remarks.append(f"poor-image did not look: it needs the pixels of {LEAST_IMAGES} images to compare")
         return
-    task, paths = partial(_measure_all, context.data.source.storage), images["path"].take(rows).to_pylist()
-    with closing(runner.map(task, batches(paths, _BATCH), "Measuring sharpness")) as results:
+    task = partial(_measure_all, context.data.source.storage)
+    files = list(zip(*(images[name].take(rows).to_pylist() for name in ("path", "digest")), strict=True))
+    with closing(runner.map(task, batches(files, _BATCH), "Measuring sharpness")) as results:
         lacks = -np.log([each for batch in results for each in batch])
     lacks -= np.median(lacks, axis=0)
     deviations = 1.48 * np.median(np.abs(lacks), axis=0)  # as a standard deviation, which outliers do not move

@@ -13,8 +13,8 @@ _LEAST_BOXES = 8
 _LEAST_AGREEMENT, _MOST_AGREEMENT_NOW = 0.6, 0.15
 
 
-def renumbering(split: str, stated: Rows, seen: Rows, names: list[str]) -> Misfit | None:
-    """From the label of each of the split's boxes, and the class of training that it looks like."""
+def renumbering(split: str, stated: Rows, seen: Rows, names: list[str], seer: str) -> Misfit | None:
+    """From the label of each of the split's boxes, and the class of the `seer` that it looks like."""
     classes, codes = np.unique(np.concatenate([stated, seen]), return_inverse=True)
     confusion, own = np.zeros((len(classes),) * 2), np.arange(len(classes))
     np.add.at(confusion, tuple(codes.reshape(2, -1)), 1)
@@ -32,7 +32,7 @@ def renumbering(split: str, stated: Rows, seen: Rows, names: list[str]) -> Misfi
     return Misfit(
         split,
         "classes",
-        f"the classes of {split} are numbered differently from training: its {pairs}. "
+        f"the classes of {split} are numbered differently from {seer}: its {pairs}. "
         f"That fits {fitting:,} of those {total:,} boxes, and their labels fit {fitting_now:,}",
         fitting / total,
     )

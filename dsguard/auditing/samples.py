@@ -82,6 +82,14 @@ class Samples:
             if count := int((images & ~is_told).sum()):
                 yield f"not audited: {counted(count, '{image|images}')} {reason}"
             is_told |= images
+        data = self._context.data
+        shapes = {
+            "masks and outlines": data.has_mask,
+            "rotation": data.is_rotated & (columns.floats(data.annotations["rotation"]) != 0),
+            "keypoints": columns.integers(data.annotations["keypoint_numbers"]) > 0,
+        }
+        if unjudged := [name for name, rows in shapes.items() if rows.any()]:
+            yield f"only upright boxes are audited, and not {listed(unjudged)}"
 
 
 def has_pixels(context: Context) -> BoolArray:

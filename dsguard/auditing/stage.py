@@ -12,27 +12,40 @@ from dsguard.auditing.quality import poor_images
 from dsguard.auditing.samples import Samples
 from dsguard.checking.inspection import Inspection
 from dsguard.core.errors import UsageError
-from dsguard.parallel import Runner
+from dsguard.parallel import Progress, Runner
+from dsguard.rules import RULES
+from dsguard.rules.context import Context
 from dsguard.rules.suspicions import poor_image
+
+_ABOUT_LABELS = {rule.name for rule in RULES.values() if rule.needs_audit and rule is not poor_image}
 
 
 def run_audit(inspection: Inspection, options: AuditOptions, is_cached: bool, runner: Runner) -> Inspection:
     context = inspection.context
     if options.predictions is None and not context.data.source.has_images:
         raise UsageError("an audit looks at the images: leave out --labels-only, or pass --predictions")
-    samples = Samples(context, needs_pixels=options.predictions is None)
-    min_score = LIKELY if options.min_score is None else options.min_score
-    outcome = Outcome(min_score, context.options.hidden, remarks=list(samples.remarks()))
-    if not any(len(each.boxes) for each in samples.all):
-        why = "; ".join(outcome.remarks) or "the dataset has no boxes"
-        raise UsageError(f"no labelled image can be audited ({why}): see what `dsguard check` reports")
-    if context.data.source.has_images and poor_image.name not in context.options.hidden:
+    outcome = Outcome(LIKELY if options.min_score is None else options.min_score, context.options.hidden)
+    if poor_image.name not in context.options.hidden:
         outcome.add(poor_images(context, runner, outcome.remarks))  # first, since workers fork slowly beside torch
-    if options.predictions is not None:
-        audit_by_predictions(context, samples.all, options.predictions, outcome, runner.progress)
+    if context.options.hidden >= _ABOUT_LABELS:
+        outcome.remarks.append("the labels were not audited, since --select or --ignore leaves out every rule for that")
     else:
-        audit = ModelAudit(context, samples.all, outcome, runner.progress)
+        _audit_labels(context, options, is_cached, outcome, runner.progress)
+    return inspection.with_found(diagnostics(context, outcome), outcome.remarks)
+
+
+def _audit_labels(
+    context: Context, options: AuditOptions, is_cached: bool, outcome: Outcome, progress: Progress
+) -> None:
+    samples = Samples(context, needs_pixels=options.predictions is None)
+    if not any(len(each.boxes) for each in samples.all):
+        why = "; ".join(samples.remarks()) or "the dataset has no boxes"
+        raise UsageError(f"no labelled image can be audited ({why}): see what `dsguard check` reports")
+    outcome.remarks += samples.remarks()
+    if options.predictions is not None:
+        audit_by_predictions(context, samples.all, options.predictions, outcome, progress)
+    else:
+        audit = ModelAudit(context, samples.all, outcome, progress)
         model = find_model(os.fspath(options.embedder or DEFAULT_EMBEDDER))
         with feature_folder(model, is_cached) as folder:
             audit.run(Features(context, model, options.device, folder))
-    return inspection.with_found(diagnostics(context, outcome), outcome.remarks)

@@ -21,7 +21,7 @@ from dsguard.parallel import CrashError, isolated
 _ALLOWED_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM", "JPEG2000", "AVIF", "TGA")
 _CORRUPTION = re.compile(r"premature end|bad huffman|bad arithmetic|instead of RST|progression", re.IGNORECASE)
 _STRAY_BYTES = re.compile(r"(\d+) extraneous bytes before marker 0x(\w\w)")
-_EXIF_TRANSPOSES = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
+EXIF_TRANSPOSES = dict(zip(range(2, 9), map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), strict=True))
 _SHORT_HEADER, _SCAN_HEADER = 2048, 14  # bytes
 _PNG_DEPTH = 24  # the byte that holds it
 _FLAT_RANGE, _FLAT_DEVIATION, _MOST_NOISE = 4, 0.6, 16  # grey levels
@@ -132,8 +132,8 @@ def _with_pixels(facts: ImageFacts, grey: Image.Image, content: bytes) -> ImageF
     scale = round(8 * max(grey.size) / max(width, height)) / 8
     whole = 0, 0, min(grey.width, width * scale), min(grey.height, height * scale)  # the last pixel may be partial
     thumbnail = grey.resize((THUMBNAIL_SIDE,) * 2, Image.Resampling.BILINEAR, whole, reducing_gap=3)
-    if facts.orientation in _EXIF_TRANSPOSES:
-        thumbnail = thumbnail.transpose(_EXIF_TRANSPOSES[facts.orientation])
+    if facts.orientation in EXIF_TRANSPOSES:
+        thumbnail = thumbnail.transpose(EXIF_TRANSPOSES[facts.orientation])
     is_blank = _is_flat(thumbnail, grey) and _is_blank(content, facts.mode or "")
     return facts._replace(digest=digest_of(content), thumbnail=thumbnail.tobytes(), blank=is_blank)
 

@@ -16,6 +16,7 @@ from dsguard.output.smoke import smoke_lines
 from dsguard.output.text import line, prose, show
 from dsguard.rules import RULES
 from dsguard.rules.images import missing_image
+from dsguard.rules.suspicions import labels_miss_objects
 
 EXAMPLES = 5
 _NOTE_EXAMPLES = 2
@@ -44,8 +45,15 @@ def print_report(
     if report.smoke:
         blocks.append(smoke_lines(report.smoke))
     gap = [Text()] if len(blocks) > 1 else []
-    advice = map(line, filter(None, [fixable(report, run.fix(report) if run else ""), run and run.rewriting(report)]))
+    advice = map(line, filter(None, _advice(report, run)))
     show(console, [*(text for block in blocks for text in (*block, *gap)), *advice, _verdict(report, seconds)])
+
+
+def _advice(report: Report, run: Invocation | None) -> Iterator[str | None]:
+    yield fixable(report, run.fix(report) if run else "")
+    yield run and run.rewriting(report)
+    if run and any(RULES[name].needs_audit and name != labels_miss_objects.name for name in report.summary.by_rule):
+        yield from run.reviewing(report)
 
 
 def dataset_lines(dataset: DatasetSummary, *more_remarks: str) -> Iterator[Text]:

@@ -4,12 +4,14 @@ import importlib.util
 import json
 import os
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import dsguard
+from dsguard.parallel import no_progress
 from tests import builders as b
 from tests.audit import scenes as s
 from tests.cli.support import run
@@ -17,8 +19,11 @@ from tests.inspecting import inspect_dataset
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 probes, backbone = (pytest.importorskip(f"dsguard.auditing.{name}") for name in ("probes", "backbone"))
+from dsguard.auditing.features import Features  # noqa: E402
 from dsguard.auditing.model import find_model  # noqa: E402
-from dsguard.auditing.samples import Samples, teachers_among  # noqa: E402
+from dsguard.auditing.placing import Judge  # noqa: E402
+from dsguard.auditing.samples import Sample, Samples, teachers_among  # noqa: E402
+from dsguard.auditing.sights import Sight  # noqa: E402
 
 SMALL = {"hidden_size": 24, "num_hidden_layers": 1, "num_attention_heads": 2, "patch_size": 28, "image_size": 56}
 
@@ -185,3 +190,64 @@ def test_without_the_extra_it_says_how_to_get_it(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     done = run("audit", ".")
     assert (done.exit_code, "[audit]" in done.stderr) == (2, True)
+
+
+def test_no_model_is_needed_for_rules_that_use_none(tmp_path):
+    report = s.audit(s.build(tmp_path / "data"), embedder=tmp_path, select=["poor-image"])
+    assert any(each.startswith("the labels were not audited") for each in report.dataset.remarks)
+
+
+def test_evenly_spaced_labelled_images_are_in_different_folds(tmp_path):
+    context = inspect_dataset(s.build(tmp_path)).context
+    samples = [each if each.row % 10 == 3 else replace(each, boxes=each.ignored) for each in Samples(context, True).all]
+    assert len(set(probes.folds_of(context, samples)[3::10])) == 3
+
+
+def test_crowd_that_is_not_seen_casts_no_doubt_on_other_images():
+    def sample(row, boxes):
+        return Sample(row, np.arange(len(boxes)), boxes, boxes, np.zeros(len(boxes), int), boxes[:0], 1)
+
+    def blind(sample):
+        return Sight(np.empty((0, 4)), np.empty(0), np.empty(0, int), lambda boxes: np.zeros((len(boxes), 1)))
+
+    starts = np.random.default_rng(0).random((5000, 2)) * 0.99
+    crowd = sample(0, np.hstack([starts, starts + 0.002]))
+    others = [sample(row, np.array([[0.1, 0.1, 0.4, 0.4], [0.5, 0.5, 0.8, 0.8]])) for row in range(1, 12)]
+    assert max(each.score for each in Judge([crowd, *others], blind).suspicions(others[0])) < 0.3
+
+
+def features_of(root, embedder, folder):
+    context = inspect_dataset(root).context
+    return Features(context, find_model(str(embedder)), "cpu", folder), Samples(context, True).all[0]
+
+
+def test_features_that_another_run_replaced_are_made_again(embedder, tmp_path):
+    features, sample = features_of(s.build(tmp_path / "data"), embedder, tmp_path)
+    features.compute([replace(sample, boxes=sample.boxes / 2)], no_progress)
+    assert len(features.crops(sample)) == 3
+    grid = features.grid(sample)
+    next(tmp_path.glob("*.npz")).unlink()
+    np.testing.assert_array_equal(features.grid(sample), grid)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (b.remove("images/train/00.png"), "no longer be read"),
+        (b.copy("images/val/20.png", "images/train/00.png"), "changed"),
+    ],
+)
+def test_image_that_changes_meanwhile_is_not_cached(change, said, embedder, tmp_path):
+    features, sample = features_of(s.build(tmp_path / "data"), embedder, tmp_path)
+    change(tmp_path / "data")
+    with pytest.raises(dsguard.UsageError, match=said):
+        features.compute([sample], no_progress)
+    assert not list(tmp_path.glob("*.npz"))
+
+
+@pytest.mark.filterwarnings("error")
+def test_odd_metadata_is_passed_over(embedder, tmp_path):
+    root = s.build(tmp_path / "data")
+    s.picture(0).save(root / "images/train/00.png", exif=b"Exif\0\0not a TIFF header")
+    s.picture(1).convert("P").save(root / "images/train/01.png", transparency=bytes([0, 128, 255]))
+    assert any(each.startswith("audited 30 images") for each in s.audit(root, embedder=embedder).dataset.remarks)

@@ -1,4 +1,7 @@
 import json
+import re
+import shlex
+import shutil
 
 import numpy as np
 import pytest
@@ -132,6 +135,7 @@ def test_readings_differ_from_each_other():
 def test_renumbered_split_is_one_error(audit):
     report = audit(s.RENUMBERED)
     assert ["crate looks like ball" in each and "of val" in each for each in s.messages(report)] == [True]
+    assert any(each.startswith("not audited one by one: the labels of val") for each in report.dataset.remarks)
     assert s.suspects(report) == []
 
 
@@ -241,3 +245,66 @@ def test_command_line(tmp_path):
     assert f"0.95  {s.FILES['train']}#/annotations/4" in done.stdout
     done = run("audit", root, "--predictions", yolo_rows(tmp_path / "rows", confidence=""))
     assert (done.exit_code, "save_conf=True" in done.stderr) == (2, True)
+
+
+def test_terminal_leads_to_the_page_and_to_fix(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    s.build(tmp_path / "data", s.FOUR_FAULTS)
+    flags = ["--predictions", s.predictions(tmp_path / "found.json").name, "--map", "ball=orb"]
+    to_page, to_fix = re.findall(r"`dsguard (.*)`", run("audit", "data", *flags).stdout)
+    assert to_fix == "fix data data-fixed --map ball=orb --decisions decisions.json"
+    assert "Open data-review.html" in run(*shlex.split(to_page)).stdout
+    assert "suspect-class" in (tmp_path / "data-review.html").read_text()
+    assert "--decisions" not in run("audit", s.build(tmp_path / "sound"), *flags).stdout
+
+
+def test_detector_with_another_class_list_is_not_blamed_on_training(audit):
+    with pytest.raises(dsguard.UsageError, match="another class list"):
+        audit(predicted=lambda each: each | {"category_id": {1: 2, 2: 1, 3: 3}[each["category_id"]]})
+
+
+def test_detector_may_number_the_classes_as_the_files_do(tmp_path):
+    report = s.audit(s.build(tmp_path / "data"), predictions=yolo_rows(tmp_path / "rows"), classes=s.NAMES[::-1])
+    assert s.suspects(report) == []
+    assert any("before --classes and --map, which fits 60 of 60" in each for each in report.dataset.remarks)
+
+
+def test_id_does_not_lead_an_unknown_file_to_another_image(audit):
+    def named(record):
+        return record | {"file_name": f"{record['image_id'] - 1:02d}.png" if record["image_id"] > 1 else "other.png"}
+
+    assert "--predictions names 1 image that the dataset lacks (other.png)" in audit(predicted=named).dataset.remarks
+
+
+def test_folds_that_share_pictures_share_their_predictions(audit):
+    def val_as_test(root):
+        shutil.copytree(root / "images/val", root / "images/test", dirs_exist_ok=True)
+        shutil.copy(root / s.FILES["val"], root / "annotations/instances_test.json")
+
+    remarks = audit(val_as_test).dataset.remarks
+    assert "audited 40 images, where the predictions find 100% of the boxes" in remarks
+
+
+def test_rotated_results_have_an_outline_and_no_box(audit):
+    def rotated(record):
+        x, y, w, h = record.pop("bbox")
+        return record | {"poly": [x + w / 2, y, x + w, y + h / 2, x + w / 2, y + h, x, y + h / 2]}
+
+    assert sorted(s.suspects(audit(s.FOUR_FAULTS, predicted=rotated))) == sorted(s.PLACES.items())
+
+
+def test_rows_with_keypoints(tmp_path):
+    root = s.build(tmp_path / "data", s.each_record(lambda each: each.update(keypoints=[*each["bbox"][:2], 2] * 3)))
+    points = " 0.5 0.5 0.8" * 3
+    report = s.audit(root, predictions=yolo_rows(tmp_path / "rows", confidence=f"{points} 0.9"))
+    assert "only upright boxes are audited, and not keypoints" in report.dataset.remarks
+    assert s.suspects(report) == []
+    with pytest.raises(dsguard.UsageError, match="has no confidence"):
+        s.audit(root, predictions=yolo_rows(tmp_path / "rows", confidence=points))
+
+
+def test_it_says_what_it_left_out_of_the_predictions(audit, monkeypatch):
+    monkeypatch.setattr("dsguard.auditing.predictions._MOST_IN_AN_IMAGE", 2)
+    remarks = audit(labels_only=True).dataset.remarks
+    assert "in 30 images, only the 2 most confident predictions are used" in remarks
+    assert any(each.startswith("poor-image did not look") for each in remarks)

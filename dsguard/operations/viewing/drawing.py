@@ -1,18 +1,19 @@
 """One image's pixels, and those with its labels drawn."""
 
 import colorsys
+import warnings
 from dataclasses import replace
 
 import msgspec
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageDraw, ImageFont
 
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.masks import keypoint_defect, mask_pixels
 from dsguard.core.wording import printable, shortened
-from dsguard.images.decoding import eight_bit, open_image
+from dsguard.images.decoding import EXIF_TRANSPOSES, eight_bit, open_image
 from dsguard.rules.context import labelled_before_rotation
 
 _GREY = 150, 150, 150
@@ -20,17 +21,19 @@ _GOLDEN_ANGLE = 0.381966  # of a turn, so that neighbouring classes differ most
 _MASK_OPACITY = 100
 
 
-def picture_of(data: Dataset, row: int) -> Image.Image:
+def picture_of(data: Dataset, row: int, content: bytes | None = None) -> Image.Image:
     """In RGB, and turned by its EXIF tag unless it was labelled as it is stored."""
     own = data.images.slice(row, 1)
     path, damage = own["path"][0].as_py(), own["damage"][0].as_py()
     if path is None or damage:
         why = damage or ("was not found" if data.source.has_images else "was not opened, since only labels were loaded")
         raise UsageError(f"the image in row {row}, {path or own['file_name'][0].as_py()}, {why}")
-    with open_image(data.source.storage.read(path)) as image:
-        if not labelled_before_rotation(replace(data, images=own))[0]:
-            ImageOps.exif_transpose(image, in_place=True)
-        return eight_bit(image).convert("RGB")
+    with warnings.catch_warnings(action="ignore"), open_image(content or data.source.storage.read(path)) as image:
+        picture = eight_bit(image).convert("RGB")
+    turn = EXIF_TRANSPOSES.get(own["orientation"][0].as_py())  # `exif_transpose` raises on metadata that is damaged
+    return (
+        picture if turn is None or labelled_before_rotation(replace(data, images=own))[0] else picture.transpose(turn)
+    )
 
 
 def hue_of(label: int) -> float:

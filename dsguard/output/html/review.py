@@ -13,13 +13,11 @@ from dsguard.checking.review import is_about_a_record
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
 from dsguard.core.report import Report, Suggestion
-from dsguard.output.commands import Invocation
+from dsguard.output.commands import DECISIONS_FILE, Invocation
 from dsguard.output.html.listing import Entry
 from dsguard.output.html.subjects import Facets
 from dsguard.rules import RULES
 from dsguard.rules.smoke import smoke_failure
-
-_FILE_NAME = "decisions.json"
 
 
 class Given(NamedTuple):
@@ -42,7 +40,7 @@ class Review:
     given: Given
     fix_command: str
     check_command: str
-    file_name: str = _FILE_NAME
+    file_name: str = DECISIONS_FILE
 
     @property
     def key(self) -> str:
@@ -81,7 +79,7 @@ def review_of(name: str, inspection: Inspection, report: Report) -> Review | Non
     if report.changes is not None:
         root, only_file = os.path.abspath(root), data.inventory.only_file
         name = os.path.join(os.path.basename(root), *filter(None, [only_file]))
-    run, flag = Invocation(name, {}), f" --decisions {_FILE_NAME}"
+    run, flag = Invocation(name, {}), f" --decisions {DECISIONS_FILE}"
     # With no root, the commands name no folder of this machine.
     elsewhere, command = replace(report, root=None), "audit" if inspection.is_audited else "check"
     commands = run.fix(elsewhere) + flag, run.again(command) + flag
