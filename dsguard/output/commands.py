@@ -32,7 +32,7 @@ class Invocation(NamedTuple):
             flag, value = name.replace("_", "-"), self.options.get(name)
             if isinstance(value, bool):
                 yield f"--{'' if value else 'no-'}{flag}"
-            elif value is not None and (name, value) != ("format", "auto"):
+            elif value is not None and (name, value) not in (("format", "auto"), ("device", "auto")):
                 yield from chain.from_iterable(
                     (f"--{flag}", str(v)) for v in (value if isinstance(value, list) else [value])
                 )

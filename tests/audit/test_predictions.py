@@ -252,6 +252,7 @@ def test_terminal_leads_to_the_page_and_to_fix(tmp_path, monkeypatch):
     s.build(tmp_path / "data", s.FOUR_FAULTS)
     flags = ["--predictions", s.predictions(tmp_path / "found.json").name, "--map", "ball=orb"]
     to_page, to_fix = re.findall(r"`dsguard (.*)`", run("audit", "data", *flags).stdout)
+    assert to_page == "audit data --map ball=orb --predictions found.json --html data-review.html"
     assert to_fix == "fix data data-fixed --map ball=orb --decisions decisions.json"
     assert "Open data-review.html" in run(*shlex.split(to_page)).stdout
     assert "suspect-class" in (tmp_path / "data-review.html").read_text()
