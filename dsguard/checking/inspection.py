@@ -21,7 +21,7 @@ from dsguard.core.classes import Labelling
 from dsguard.core.columns import BoolArray
 from dsguard.core.dataset import Dataset
 from dsguard.core.decisions import Decision
-from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule
+from dsguard.core.diagnostics import Case, Diagnostic, Diagnostics, Rule, one_by_one
 from dsguard.core.options import MAX_FINDINGS, CheckOptions
 from dsguard.core.report import Forecast, Rating, Report, Section, Severity, Summary
 from dsguard.core.schemas import TableName
@@ -77,12 +77,7 @@ def _judged(context: Context, diagnostics: Diagnostics) -> list[Violation]:
     return [Violation(found, severity_of(found.case, effect), effect) for found, effect in parts]
 
 
-def _forecast(context: Context, violations: Iterable[Violation]) -> Forecast | None:
-    effects = ((effect, found) for found, _, effect in violations if effect)
-    return forecast(context, context.target, effects) if context.target and not context.format.has_no_loader else None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Inspection:
     """A dataset with everything that the rules found in it, before any of that is put into words."""
 
@@ -172,6 +167,13 @@ class Inspection:
         return ("--shapes", shapes) if shapes != "box" and shapes in own.writer.shapes else ()
 
     @cached_property
+    def outlook(self) -> Forecast | None:
+        context, effects = self.context, ((effect, found) for found, _, effect in self.violations if effect)
+        return (
+            forecast(context, context.target, effects) if context.target and not context.format.has_no_loader else None
+        )
+
+    @cached_property
     def _reported(self) -> tuple[list[Violation], Known]:
         """What is neither hidden, nor in the baseline, nor kept at the severity that it has now."""
         visible = [each for each in self.violations if each.found.case.name not in self.options.hidden]
@@ -185,6 +187,7 @@ class Inspection:
         visible.sort(key=lambda each: each.severity.rank)  # as in the report: equal faults are numbered in that order
         return [v._replace(found=new) for v in visible if (new := known.new_part(v.found, v.severity))], known
 
+    @np.errstate(all="ignore")
     def sections(self, violations: Iterable[Violation], fingerprints: Fingerprints | None = None) -> list[Section]:
         """Worst first, and within a severity in the order of the rules."""
         context, order, fingerprints = self.context, [*Severity, *RULES], fingerprints or Fingerprints()
@@ -218,7 +221,7 @@ class Inspection:
         )
         unchecked = [*remarks_on_calibration(context), *remarks_on_clouds(context)]
         dataset = summarise(context, [*unchecked, *self._remarks(known)])
-        report = Report(dataset, summary, smoke, sections, options.strict, _forecast(context, self.violations))
+        report = Report(dataset, summary, smoke, sections, options.strict, self.outlook)
         return replace(
             report, root=self.data.root, chosen_limit=options.max_findings, rewriting=self._rewriting(reported)
         )
@@ -244,7 +247,10 @@ def run_rules(data: Dataset, options: CheckOptions, runner: Runner) -> Inspectio
         skipped = [rule.name for rule in RULES.values() if rule.needs_images and rule.name not in fired]
         skipped = [name for name in skipped if name != missing_image.name]
     with np.errstate(all="ignore"):
-        violations = _judged(context, found)
+        # These two pick out single findings.
+        violations = _judged(context, one_by_one(found) if options.baseline or options.decisions else found)
+        inspection = Inspection(context, violations, skipped, options.decisions.marks if options.decisions else ())
         if not (data.unread_count or any(each.found.case in (empty_dataset, NO_IMAGE_LEFT) for each in violations)):
-            violations += _judged(context, nothing_left(context, _forecast(context, violations)))
-    return Inspection(context, violations, skipped, options.decisions.marks if options.decisions else ())
+            last = _judged(context, nothing_left(context, inspection.outlook))
+            inspection = replace(inspection, violations=violations + last) if last else inspection
+    return inspection

@@ -12,7 +12,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError
 from dsguard.core.files import folded, parent, stem
 from dsguard.core.folders import Territory, demo_folder
-from dsguard.formats import FORMATS
+from dsguard.formats import FORMATS, may_be_in
 from dsguard.formats.base import Evidence, Format, FormatMatch, PassedOver, Tree
 from dsguard.loading.refusal import refusal
 
@@ -81,16 +81,20 @@ class Choice(NamedTuple):
 def readings_of(tree: Tree) -> list[Reading]:
     """The user's `--format` may take files that are too damaged to show it. The others must show theirs."""
     unforced = replace(tree, options=replace(tree.options, format="auto"), used=set())
+    always = next(iter(FORMATS)), tree.options.format  # a refusal is worded from the first reading's tree
     return [
-        _without_demos(tree if name == tree.options.format else replace(unforced, used=set()), each)
-        for name, each in FORMATS.items()
+        _without_demos(tree if name == tree.options.format else replace(unforced, used=set()), FORMATS[name])
+        for name in FORMATS
+        if name in always or may_be_in(unforced, name)
     ]
 
 
 def _without_demos(tree: Tree, each: Format) -> Reading:
     """A cloned trainer brings small datasets of its own."""
     whole = Reading(tree, each, each.detect(tree))
-    demos = {path: folder for path in whole.match.files if (folder := demo_folder(path))}
+    by_folder = {folder: demo_folder(f"{folder}/") for folder in set(map(parent, whole.match.files))}
+    paths = whole.match.files if any(by_folder.values()) else ()
+    demos = {path: folder for path in paths if (folder := by_folder[parent(path)])}
     if not 0 < len(demos) < len(whole.match.files):
         return whole
     sizes = {path: tree.size(path) for path in whole.match.files}

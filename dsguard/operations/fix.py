@@ -18,7 +18,7 @@ from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.dataset import Dataset
 from dsguard.core.decisions import Decision
-from dsguard.core.diagnostics import Diagnostic
+from dsguard.core.diagnostics import Diagnostic, one_by_one
 from dsguard.core.edits import ClearOrientation, CountFromOne, Edit
 from dsguard.core.errors import UsageError
 from dsguard.core.files import inside, is_image_name, join
@@ -229,7 +229,7 @@ def _wanted(inspection: Inspection, unsafe: bool, broken_in_source: Collection[s
         is_asked_for = name not in options.hidden and name in (options.selected or [name])
         return is_copying_fault or (is_asked_for and (unsafe or not options.decisions))
 
-    repairs = plan_repairs(inspection.context, filter(is_chosen, unkept(inspection)))
+    repairs = plan_repairs(inspection.context, one_by_one(filter(is_chosen, unkept(inspection))))
     return [each for each in repairs if unsafe or each.fix.is_safe]
 
 

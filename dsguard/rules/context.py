@@ -9,14 +9,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import pyarrow.compute as pc
 
-from dsguard.core import columns
+from dsguard.core import columns, kernels
 from dsguard.core.boxes import NOMINAL_SIDE, Boxes
 from dsguard.core.classes import Labelling
 from dsguard.core.columns import NO_ROW, BoolArray, Floats, Rows
 from dsguard.core.dataset import Dataset, FilePosition
-from dsguard.core.diagnostics import Case, Diagnostic, Rule
+from dsguard.core.diagnostics import Case, Diagnostic, Rule, one_by_one
 from dsguard.core.options import CheckOptions
 from dsguard.core.roles import UNLISTED_SPLIT, Role, role_of
 from dsguard.core.schemas import QUARTER_TURNS, TableName
@@ -41,7 +40,7 @@ def labelled_before_rotation(data: Dataset) -> BoolArray:
     return np.isin(columns.integers(data.images["orientation"]), QUARTER_TURNS) & swapped
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Context:
     data: Dataset
     options: CheckOptions
@@ -61,6 +60,15 @@ class Context:
     @property
     def config(self) -> TrainerConfig | None:
         return self.options.trainer_config
+
+    def forget_arrays(self) -> None:
+        """They take as much room as the dataset, and are made again if they are needed."""
+        for holder in (self, self.data):
+            for name in [
+                name for name in vars(holder) if isinstance(getattr(type(holder), name, None), cached_property)
+            ]:
+                del vars(holder)[name]
+        columns.release_freed_memory()
 
     def effect(self, case: Case["Context"]) -> Effect | None:
         """On the target, in training."""
@@ -100,11 +108,12 @@ class Context:
     def label_file_rows(self) -> dict[str | None, int]:
         """The image of each label file, where an image has one of its own."""
         has_own = ~columns.flags(self.data.images["background"]) & (not self.format.states_image_paths)
-        return {file: row for row, file in enumerate(self.data.images["file"].to_pylist()) if has_own[row]}
+        return {file: row for row, file in enumerate(columns.to_list(self.data.images["file"])) if has_own[row]}
 
     @cached_property
     def _records_by_place(self) -> dict[FilePosition, list[tuple[TableName, int]]]:
-        return self.data.records_at({(each.file, each.line, each.pointer) for each in self.data.source.diagnostics})
+        reported = one_by_one(self.data.source.diagnostics)
+        return self.data.records_at({(each.file, each.line, each.pointer) for each in reported})
 
     def records_at(self, found: Diagnostic) -> list[tuple[TableName, int]]:
         """The rows at a place that a reader reported."""
@@ -162,7 +171,7 @@ class Context:
     def left_out_as_difficult(self) -> BoolArray:
         if not (self.target and self.format in self.target.drops_difficult_in):
             return np.zeros(len(self.data.annotations), bool)
-        return columns.flags(pc.match_substring(self.data.annotations["extra"], '"difficult":true'))
+        return columns.flags(kernels.contains(self.data.annotations["extra"], '"difficult":true'))
 
     @cached_property
     def ignored_as_small(self) -> BoolArray:
@@ -267,7 +276,9 @@ class Context:
         def shorter(x0: Floats, y0: Floats, x1: Floats, y1: Floats) -> Floats:
             return np.minimum(x1 - x0, y1 - y0) + _ROUNDING
 
-        given, clipped = shorter(*self.boxes.corners), shorter(*self.boxes.clipped())
+        boxes, given = self.boxes, shorter(*self.boxes.corners)
+        clipped, cut = given.copy(), np.flatnonzero(~(boxes.overshoot <= 0) | np.isnan(given))
+        clipped[cut] = shorter(*boxes.clipped(cut))
         resized = clipped * self.resize_factor
         given[self.boxes.is_nominal] = clipped[self.boxes.is_nominal] = np.nan
         return {"given": given, "clipped": clipped, "resized": resized}

@@ -39,6 +39,8 @@ def _first_with_same_bytes(context: Context, rows: Rows, *keys: Rows) -> Rows:
     """Only images that decode count: every Git LFS pointer and every empty file is its own finding."""
     images = context.data.images
     rows = rows[columns.present(images["digest"])[rows]]
+    if not len(rows):
+        return np.full(len(images), NO_ROW)
     keys = (columns.integers(images["digest"]), _folds(context), *keys)
     return first_with_same(len(images), rows, [key[rows] for key in keys])
 
@@ -158,7 +160,7 @@ def near_duplicate_leak(context: Context) -> Diagnostics:
 def _near_duplicates(context: Context, case: Case[Context], known: BoolArray, others: BoolArray) -> Diagnostic:
     likeness, folds = Likeness(context.data, context.thresholds(near_duplicate_leak)), _folds(context)
     queries, found = others & ~known & (_duplicates(context, known, others) == NO_ROW), dict[int, Twin]()
-    for fold in np.unique(folds[queries]) if known.any() else ():
+    for fold in columns.distinct(folds[queries]) if known.any() else ():
         found |= likeness.twins(*(np.flatnonzero(rows & (folds == fold)) for rows in (queries, known)))
     twins = np.full(len(known), NO_ROW)
     twins[list(found)] = [twin.row for twin in found.values()]

@@ -3,13 +3,17 @@
 import json
 import sys
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dsguard.formats.coco import records
+from dsguard.core.schemas import STATED
+from dsguard.formats.coco import records, shapes
 from dsguard.formats.voc.records import read_file
 from dsguard.formats.voc.templates import read_by_template
+from dsguard.formats.yolo.write import _lines
 from tests import builders as b
 
 PART = "<part><name>hand</name><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>3</xmax><ymax>4</ymax></bndbox></part>"
@@ -54,6 +58,14 @@ def test_a_familiar_voc_file_is_read_as_the_full_reader_reads_it(edits):
     assert found is None or as_lists(found) == as_lists(read_file(content, "a.xml"))
 
 
+@pytest.mark.parametrize("last", [1e-6, 0.1, 0.999999, 1, 0, 1.5, -0.25, 0.12345678])
+def test_yolo_boxes_are_written_as_printf_writes_them(last):
+    boxes = np.random.default_rng(0).integers(1, 10**6, (50, 4)) / 10**6
+    boxes[-1, -1], labels = last, np.arange(50) * 7
+    table = pa.table({**dict(zip(STATED, boxes.T, strict=True)), "label": labels})
+    assert _lines(table) == [b"%d %.6f %.6f %.6f %.6f\n" % (at * 7, *box) for at, box in enumerate(boxes)]
+
+
 NAN, INFINITY = float("nan"), float("inf")
 CHANGES = [
     {},
@@ -64,9 +76,18 @@ CHANGES = [
     {"segmentation": [[1, 2, 3, 4, 5, 6, 7]]},
     {"segmentation": [1, 2, 3, 4, 5, 6]},
     {"segmentation": {"size": [2, 2], "counts": [1, 2, -1, 2]}},
+    {"segmentation": {"size": [3, 4], "counts": [1, 1, 2, 0, 1, 3, 4]}},
+    {"segmentation": {"size": [3, 4], "counts": [12]}},
+    {"segmentation": {"size": [-3, -4], "counts": [5, 7]}},
+    {"segmentation": {"size": [3, 4], "counts": "417"}},
     {"keypoints": [1, INFINITY, 2]},
     {"bbox": [1, 2, 3], "id": "7", "ignore": 1},
     {"iscrowd": 2, "category_id": 1.0},
+    {"iscrowd": 1, "area": 12},
+    {"iscrowd": None, "area": None},
+    {"iscrowd": -1},
+    {"iscrowd": True},
+    {"id": 2**63},
 ]
 
 
@@ -77,11 +98,14 @@ def test_every_coco_decoder_agrees_with_the_slowest(monkeypatch, change):
 
     def decoded():
         table, notes, *_ = records.decode_annotations(content)
+        table = table.select(sorted(table.schema.names))
+        notes.problems = [(*kind, run.indexes, run.first, [*run.words()]) for *kind, run in notes.problems]
         return repr(
             [{"malformed": None} | row | {"malformed": bool(row.get("malformed"))} for row in table.to_pylist()]
-        ), notes
+        ), repr(notes)
 
     quick = decoded()
     monkeypatch.setattr(records, "_decode_typed", lambda content, decoder: None)
+    monkeypatch.setattr(shapes, "_sound_rles", lambda masks: {})
     monkeypatch.setitem(sys.modules, "simdjson", None)
     assert quick == decoded()

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Rows
@@ -34,8 +36,7 @@ RawRecord = dict[str, msgspec.Raw]
 
 
 class _Shapes(msgspec.Struct, gc=False):
-    segmentation: msgspec.Raw = msgspec.Raw()
-    keypoints: msgspec.Raw = msgspec.Raw()
+    segmentation: msgspec.Raw = None  # type: ignore[assignment]
 
 
 _RECORDS, _SHAPES = msgspec.json.Decoder(list[RawRecord]), msgspec.json.Decoder(list[_Shapes])
@@ -60,12 +61,10 @@ def _records(piece: Piece, positions: Rows) -> list[RawRecord]:
 
 def _locate(pieces: list[Piece], indexes: Rows) -> Iterator[tuple[Piece, Rows]]:
     """The slices that hold the records at ascending `indexes` of one array, and where in each."""
-    first = 0
-    for piece in pieces:
-        start, end = np.searchsorted(indexes, [first, first + piece.records])
+    firsts = np.cumsum([0, *(piece.records for piece in pieces)])
+    for piece, first, (start, end) in zip(pieces, firsts, pairwise(np.searchsorted(indexes, firsts)), strict=False):
         if start < end:
             yield piece, indexes[start:end] - first
-        first += piece.records
 
 
 def _runs(table: pa.Table, is_region: BoolArray) -> Iterator[tuple[str, bool, slice]]:
@@ -76,7 +75,7 @@ def _runs(table: pa.Table, is_region: BoolArray) -> Iterator[tuple[str, bool, sl
         yield files[file_codes[start]], bool(is_region[start]), slice(start, end)
 
 
-def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
+def load_details(runner: Runner, data: Dataset, shapes: bool, as_digests: bool = False) -> Dataset:
     slices: Mapping[str, Slices] = data.source.layout_as(dict)
 
     def filled(array: TableName, is_region: BoolArray, known: frozenset[str], bulky: tuple[str, ...]) -> pa.Table:
@@ -87,7 +86,9 @@ def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
                 parts.append(table.select(names)[rows])
             else:
                 work = list(_locate(slices[file][array], indexes[rows]))
-                parts += runner.map(partial(_details, known, bulky), work, f"Reading {array} in full")
+                is_needed = bulky or any(piece.may_have_extras for piece, _ in work)
+                task = partial(_details, known, bulky, as_digests)
+                parts += runner.map(task, work, f"Reading {array} in full") if is_needed else map(task, work)
         details = columns.stack_tables(pa.schema([(name, columns.TEXT) for name in names]), parts)
         return columns.with_columns(table, **{name: details[name] for name in names})
 
@@ -97,27 +98,31 @@ def load_details(runner: Runner, data: Dataset, shapes: bool) -> Dataset:
     return replace(data, images=images, annotations=annotations)
 
 
-def _only_shapes(piece: Piece, positions: Rows) -> pa.Table | None:
-    """Twice as quick as whole records. None for a slice that only the lenient reader takes."""
+def _texts(values: list[Any], as_digests: bool) -> pa.Array:
+    if as_digests:
+        values = [None if each is None else xxhash.xxh3_128_hexdigest(each) for each in values]
+    return columns.to_arrow(values, columns.TEXT)
+
+
+def _only_shapes(piece: Piece, positions: Rows, as_digests: bool) -> pa.Table | None:
+    """Of records with no other details. Twice as quick as whole ones, and None if the slice has changed."""
     try:
         records = _SHAPES.decode(piece.span.as_array())
     except (msgspec.MsgspecError, ValueError, UnreadableError):
         return None
     if len(records) != piece.records:
         return None
-    records = [records[position] for position in positions.tolist()]
-    masks, keypoints = [each.segmentation for each in records], [each.keypoints for each in records]
-    texts = {"segmentation": columns.from_buffers(masks), "keypoints": columns.from_buffers(keypoints)}
-    return pa.table({**texts, "extra": pa.nulls(len(positions), columns.TEXT)})
+    masks = [records[position].segmentation for position in positions.tolist()]
+    return pa.table({"segmentation": _texts(masks, as_digests)})
 
 
-def _details(known: frozenset[str], bulky: tuple[str, ...], work: tuple[Piece, Rows]) -> pa.Table:
+def _details(known: frozenset[str], bulky: tuple[str, ...], as_digests: bool, work: tuple[Piece, Rows]) -> pa.Table:
     piece, positions = work
-    if bulky and not piece.may_have_extras and (shapes := _only_shapes(piece, positions)):
+    if bulky and not piece.may_have_extras and (shapes := _only_shapes(piece, positions, as_digests)):
         return shapes
     records = _records(piece, positions) if bulky or piece.may_have_extras else []
     found = {name: [bytes(record[name]) if name in record else None for record in records] for name in bulky}
-    texts = {name: columns.to_arrow(values, columns.TEXT) for name, values in found.items()}
+    texts = {name: _texts(values, as_digests and name == "segmentation") for name, values in found.items()}
     if not piece.may_have_extras:
         return pa.table({**texts, "extra": pa.nulls(len(positions), columns.TEXT)})
     others = [{key: raw for key, raw in record.items() if key not in known} for record in records]

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dsguard.core import columns, schemas
+from dsguard.core import columns, kernels, schemas
 from dsguard.core.boxes import XYWH
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
 from dsguard.core.dataset import Dataset
@@ -22,7 +21,7 @@ from dsguard.formats.base import FormatMatch, Tree
 from dsguard.formats.coco import records
 from dsguard.formats.coco.details import Piece, Slices, load_details
 from dsguard.formats.coco.document import Document, JsonFile, read_document
-from dsguard.formats.coco.lenient import Fields, Notes, shown
+from dsguard.formats.coco.lenient import Notes, shown
 from dsguard.formats.coco.records import REGIONS, Slice
 from dsguard.formats.common.text import Oddities, UndecodableError, UnreadableError, encoding_oddity
 from dsguard.rules.records import BAD_RECORD, LACKS_FIELD, NO_ID, NO_INFO, NO_SIZE, TEXT_IDS, malformed_record
@@ -34,6 +33,7 @@ _DECODERS = {
 }
 _SCHEMAS = {"images": schemas.IMAGES, "annotations": schemas.ANNOTATIONS, "categories": schemas.CATEGORIES}
 _FIXED_ON_WRITE = {"/images": NO_SIZE, "/annotations": NO_ID}
+_MANY_ROWS = 100_000
 _Parts = dict[str, list[pa.Table]]
 """Of each table, from all the files read so far."""
 
@@ -58,15 +58,17 @@ def read(tree: Tree, found: FormatMatch) -> Dataset:
             faults.append(error.fault(path))
             continue
         split = split or DEFAULT_SPLIT
-        faults += _FileReader(file, document, split).add_to(parts, row_counts)
         files[path] = LabelFile(split, {key: value for key, value in document.values.items() if key not in _DECODERS})
         slices[path] = {
             key: [Piece(span, len(piece.table), piece.may_have_extras) for span, piece in pieces]
             for key, pieces in document.arrays.items()
         }
+        faults += _FileReader(file, document, split).add_to(parts, row_counts)
     images, annotations, categories = (columns.stack_tables(schema, parts[name]) for name, schema in _SCHEMAS.items())
     data = tree.dataset(images, annotations, categories, faults, label_files=files, has_class_ids=True, layout=slices)
-    return data.with_source(load_details=partial(load_details, tree.runner)).with_rotated_corners()
+    details = partial(load_details, tree.runner)
+    data = data.with_source(load_details=details, load_digests=partial(details, shapes=True, as_digests=True))
+    return data.with_rotated_corners()
 
 
 class _FileReader:
@@ -79,6 +81,8 @@ class _FileReader:
 
     def add_to(self, parts: _Parts, row_counts: Counter[str]) -> list[Diagnostic]:
         images, annotations, categories = map(self._table, TableName)
+        if len(annotations) > _MANY_ROWS:
+            columns.release_freed_memory()
         self._faults += self._top_level_faults(has_annotations=len(annotations) > 0)
         first_image = row_counts["images"]
         joined = self._join(annotations, "image", images, first_image)
@@ -97,7 +101,10 @@ class _FileReader:
         return {"file": file, "index": columns.to_arrow(indexes, pa.int32())}
 
     def _table(self, key: str) -> pa.Table:
-        pieces = [piece for _, piece in self._document.arrays.get(key, ())]
+        """Takes the slices' own tables out of the document, which would hold every column twice."""
+        array = self._document.arrays.get(key, [])
+        pieces = [piece for _, piece in array]
+        array[:] = [(span, piece._replace(table=None)) for span, piece in array]
         first, has_quoted_ids = 0, False
         for piece in pieces:
             self._add_notes(piece.notes, f"/{key}", first)
@@ -112,10 +119,10 @@ class _FileReader:
         return pa.table({**dict(zip(schema.names, table.columns, strict=True)), **self._origin(np.arange(first))})
 
     def _add_notes(self, notes: Notes, array: str, first: int) -> None:
-        for position, message, key, is_fixed_on_write, lacks_field in notes.problems:
+        for is_fixed_on_write, lacks_field, run in notes.problems:
             case = malformed_record if array not in _FIXED_ON_WRITE else LACKS_FIELD if lacks_field else BAD_RECORD
             case = _FIXED_ON_WRITE[array] if is_fixed_on_write else case
-            self._faults.append(case.in_file(message, self._path, None, f"{array}/{first + position}", key=key))
+            self._faults.append(case.in_run(run._replace(indexes=first + run.indexes), self._path, array))
         for what, position in notes.oddities.items():
             self._oddities.add(what, pointer=f"{array}/{first + position}")
 
@@ -140,12 +147,13 @@ class _FileReader:
         numbers = _column(annotations, f"{name}_id", pa.int64())
         texts = _column(annotations, f"text_{name}_id", columns.TEXT)
         ids, text_ids = _column(targets, "id", pa.int64()), _column(targets, "text_id", columns.TEXT)
-        rows = np.maximum(_positions(numbers, ids), _positions(texts, text_ids))
+        rows = _positions(numbers, ids)
+        rows = np.maximum(rows, _positions(texts, text_ids)) if texts.null_count < len(texts) else rows
         dangling = (rows == NO_ROW) & (columns.present(numbers) | columns.present(texts))
         found = {name: columns.row_numbers(np.where(rows == NO_ROW, NO_ROW, rows + first_row))}
         if not dangling.any():
             return {**found, "malformed": dangling}
-        unknown = columns.only_where(dangling, pc.coalesce(texts, numbers.cast(columns.TEXT)))
+        unknown = columns.only_where(dangling, kernels.coalesce(texts, kernels.cast(numbers, columns.TEXT)))
         # References to records that lack their id, or to an array that is absent, are that fault over again.
         without_id = int((~columns.present(ids) & ~columns.present(text_ids)).sum())
         key = {"image": "images", "category": "categories"}[name]
@@ -153,7 +161,7 @@ class _FileReader:
             referring = counted(int(dangling.sum()), "{annotation refers|annotations refer}")
             message = f"{key} is empty, and {referring} to it"
             self._faults.append(malformed_record.in_file(message, self._path, pointer=f"/{key}", key=key))
-        if not len(targets) or pc.count_distinct(unknown).as_py() <= without_id:
+        if not len(targets) or len(columns.codes(unknown)[1]) <= without_id:
             return {**found, "malformed": dangling}
         return {**found, f"unknown_{name}": unknown, "malformed": np.zeros(len(rows), bool)}
 
@@ -165,10 +173,11 @@ class _FileReader:
                 message, key = f"{REGIONS} is {shown(regions)}, not a list", f"{REGIONS} {shown(regions)}"
                 self._faults.append(malformed_record.in_file(message, self._path, None, f"/images/{image}", key=key))
                 continue
-            for position, region in enumerate(regions):
-                fields = Fields(region, "ignore region", position, notes)
-                box, extra = fields.box() or [None] * 4, records.other_fields(fields.record, ("bbox",))
-                rows.append((position, first_image + image, extra, fields.finish(), True, *box))
+            each = notes.fields_of(regions, "ignore region")
+            boxes = [fields.box() or [None] * 4 for fields in each]
+            for fields, box, is_malformed in zip(each, boxes, notes.finish(each), strict=True):
+                extra = records.other_fields(fields.record, ("bbox",))
+                rows.append((fields.position, first_image + image, extra, is_malformed, True, *box))
             self._add_notes(notes, f"/images/{image}/{REGIONS}", 0)
         names = ("index", "image", "extra", "malformed", "ignore_region", *schemas.STATED)
         found = {name: [row[at] for row in rows] for at, name in enumerate(names)}
@@ -177,13 +186,13 @@ class _FileReader:
 
 
 def _column(table: pa.Table, name: str, kind: pa.DataType) -> pa.ChunkedArray:
-    return table[name] if name in table.schema.names else pa.chunked_array([pa.nulls(len(table), kind)])
+    return table[name] if name in table.schema.names else pa.chunked_array([columns.all_null(kind, len(table))])
 
 
 def _positions(values: pa.ChunkedArray, among: pa.ChunkedArray) -> Rows:
     if values.null_count == len(values) or among.null_count == len(among):
         return np.full(len(values), NO_ROW)
-    return columns.integers(pc.index_in(values, value_set=among, skip_nulls=True))
+    return columns.integers(kernels.index_in(values, among))
 
 
 def _completed(annotations: pa.Table, more: dict[str, Any]) -> pa.Table:

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dsguard.core import columns, schemas
 from dsguard.core.columns import NO_ROW, Rows
@@ -29,6 +28,7 @@ from dsguard.core.files import (
     parent,
     stem,
 )
+from dsguard.core.kernels import pc
 from dsguard.core.namesakes import Namesakes
 from dsguard.core.roles import folder_role
 from dsguard.core.wording import counted, listed
