@@ -101,10 +101,8 @@ class Features:
     def _complete(self, sample: Sample, backbone: "Backbone") -> dict[str, Array]:
         data = self._context.data
         path, digest = (data.images[name][sample.row].as_py() for name in ("path", "digest"))
-        stored, picture = (
-            self._read(sample),
-            picture_of(data, sample.row, content_of(data.source.storage, path, digest)),
-        )
+        picture = picture_of(data, sample.row, content_of(data.source.storage, path, digest))
+        stored = self._read(sample)
         known, wanted = _crops_in(stored) if stored else {}, _key(sample.boxes)
         if not stored:
             grid = backbone.grid(picture)

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 
 from dsguard.auditing.arrays import Array
-from dsguard.core import columns
 from dsguard.core.columns import NO_ROW
 from dsguard.core.diagnostics import Diagnostic, Rule
 from dsguard.core.report import Rating, Suggestion
@@ -79,7 +78,7 @@ class Outcome:
 class _Wording:
     def __init__(self, context: Context) -> None:
         self._context, self._data = context, context.data
-        self._sizes = np.column_stack([columns.floats(self._data.images[side]) for side in ("width", "height")] * 2)
+        self._sizes = np.column_stack(self._data.image_sizes() * 2)
 
     @cached_property
     def _source_names(self) -> dict[int, str]:

@@ -67,10 +67,8 @@ class _Images:
             folders = set(parent(path).split("/")) - {"", "labels"}
             rows = [row for row in rows if stem(self._paths[row]) == stem(path)] or rows
             rows = [row for row in rows if folders <= set(parent(self._paths[row]).split("/"))] or rows
-        if (
-            len(pictures := list({self._digests[row] or self._paths[row]: self._paths[row] for row in rows}.values()))
-            > 1
-        ):
+        pictures = list({self._digests[row] or self._paths[row]: self._paths[row] for row in rows}.values())
+        if len(pictures) > 1:
             raise UsageError(
                 f"--predictions names the image {path or text}, which could be "
                 f"{' or '.join(pictures[:2])}: audit the label file or the folder of one split"
@@ -90,7 +88,7 @@ def by_image(data: Dataset, found: Predictions, remarks: list[str]) -> dict[int,
         remarks.append(what)
     rows, boxes = named[found.images], found.corners
     if not found.is_normalised:
-        sizes = [columns.lookup(columns.floats(data.images[side]), rows, np.nan) for side in ("width", "height")]
+        sizes = [columns.lookup(side, rows, np.nan) for side in data.image_sizes()]
         boxes = boxes / np.column_stack(sizes * 2)
     boxes = boxes.clip(0, 1)
     order = np.lexsort((-found.confidences, rows))

@@ -46,7 +46,7 @@ class Samples:
         labels = context.labelling.labels
         is_object = has_area & context.objects & (labels != NO_ROW)
         is_left_out = np.logical_or.reduce(list(self._left_out.values()))
-        width, height = (columns.floats(context.data.images[side]) for side in ("width", "height"))
+        width, height = context.data.image_sizes()
         found = []
         for row in np.flatnonzero(~is_left_out).tolist():
             own = context.data.rows_by_image[row]
@@ -65,7 +65,7 @@ class Samples:
         """By reason. `check` reports the faults among these."""
         context, data = self._context, self._context.data
         is_unread = ~context.boxes.known & context.kept & ~context.lacks_2d_box
-        has_no_frame = ~(columns.floats(data.images["width"]) > 0) | ~(columns.floats(data.images["height"]) > 0)
+        has_no_frame = ~(np.minimum(*data.image_sizes()) > 0)
         reasons = {
             f"in {listed(self._unlabelled_splits)}, with no boxes at all": context.images_of(self._unlabelled_splits),
             "with unreadable or misread labels": columns.flags(data.images["malformed"])
