@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import signal
 import sys
 import traceback
@@ -63,6 +64,9 @@ def main() -> None:
     # Typer builds the options of every command before it runs one.
     named = [each for each in app.registered_commands if each.callback and each.callback.__name__ in sys.argv[1:2]]
     app.registered_commands = named or app.registered_commands
+    if not any(each.callback in (audit, smoke, doctor) for each in app.registered_commands):
+        # As numpy is imported it starts a thread for each core, and they spin on the cores that the workers need.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         accept_any_text(stream)
     for number in _ENDING_SIGNALS:
