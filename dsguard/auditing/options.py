@@ -8,7 +8,6 @@ from dsguard.core.errors import UsageError
 from dsguard.core.options import DEVICES, PathLike, one_of
 
 DEFAULT_EMBEDDER = "facebook/dinov2-small"
-_HOW_TO_GET = "`pip install 'dsguard[audit]'`, or `pip install '.[audit]'` in a checkout"
 
 
 @dataclass(frozen=True)
@@ -33,4 +32,7 @@ class AuditOptions:
         if self.predictions is None:
             needed |= {"torch": "torch", "transformers": "transformers"}
         if missing := [package for module, package in needed.items() if importlib.util.find_spec(module) is None]:
-            raise UsageError(f"an audit needs {' and '.join(missing)}: run {_HOW_TO_GET}")
+            raise UsageError(
+                f"an audit needs {', '.join(missing)}: run `pip install {' '.join(missing)}`, "
+                "or `pip install '.[audit]'` in a checkout"
+            )
