@@ -98,8 +98,8 @@ def blank_image(context: Context) -> Diagnostics:
         return f"{colour} without its alpha" if has_alpha else colour
 
     values = {"look": look, "boxes": lambda row: counted(int(counts[row]), "{box|boxes}")}
-    message = "{name} is all {look}, and has {boxes}"
-    yield blank_image.images(is_blank & (counts > 0), message, values=values, whole_file=True)
+    message, doubt = "{name} is all {look}, and has {boxes}", "the labels may be right, and the picture can be restored"
+    yield blank_image.images(is_blank & (counts > 0), message, values=values, whole_file=True, doubt=doubt)
 
 
 def _measure(context: Context, found: Diagnostic) -> Fix:

@@ -117,11 +117,9 @@ def near_duplicate_box(context: Context) -> Diagnostics:
         return f"{iou(*(np.array([side[each] for side in boxes.corners]) for each in (row, first[row]))):.2f}"
 
     values = {"other": lambda row: _place_of(context, int(first[row])), "iou": overlap}
-    rows, message = (
-        rows[are_one_object(data, rows, first[rows])],
-        "{who} at {box} overlaps {other} with an IoU of {iou}",
-    )
-    yield near_duplicate_box.in_rows(TableName.ANNOTATIONS, rows, message, values=values, partners=first)
+    rows = rows[are_one_object(data, rows, first[rows])]
+    message, doubt = "{who} at {box} overlaps {other} with an IoU of {iou}", "the later box may be the better one"
+    yield near_duplicate_box.in_rows(TableName.ANNOTATIONS, rows, message, values=values, partners=first, doubt=doubt)
 
 
 @rule(

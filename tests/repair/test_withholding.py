@@ -3,6 +3,7 @@
 import errno
 
 import pytest
+from PIL import Image
 
 import dsguard
 from dsguard.storage import LocalStorage
@@ -125,3 +126,11 @@ def test_a_check_says_how_many_fixes_are_removals(tmp_path):
     source = b.build("kitti", tmp_path, b.kitti(box=(130, 63, 93, 96)), b.line(b.KITTI, 1, "car 1 2\n"))
     summary = dsguard.check(source).summary
     assert (summary.fixable, summary.fixable_unsafely, summary.fixable_by_removal) == (1, 1, 1)
+
+
+@pytest.mark.parametrize("rule", ["blank-image", "near-duplicate-box"])
+def test_what_takes_a_look_at_the_picture_is_removed_only_when_asked(rule, tmp_path):
+    second = b.line(b.KITTI, 2, lambda row: row + b.kitti_row("bicycle", (94, 63, 131, 96)))
+    root = b.build("kitti", tmp_path / "in", second, b.add("train/image_2/img_001.png", Image.new("RGB", (b.W, b.H))))
+    assert dsguard.fix(root, dry_run=True, unsafe=True).changes == {}
+    assert dsguard.fix(root, dry_run=True, unsafe=True, select=[rule]).changes == {rule: 1}
