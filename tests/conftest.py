@@ -3,8 +3,8 @@ import gc
 
 import pytest
 
+from dsguard.images import decoding
 from dsguard.images.decoding import decode_isolated
-from dsguard.loading import scan
 
 # These go through every fault of the catalogue, mostly on the same few pictures.
 CATALOGUES = (
@@ -43,4 +43,4 @@ def _decoded(contents):
 def _decode_the_same_images_once(request, monkeypatch):
     """Each scan forks, which is a third of a small check's time in a process as large as pytest's."""
     if request.node.nodeid.removeprefix("tests/").startswith(CATALOGUES):
-        monkeypatch.setattr(scan, "decode_isolated", lambda contents: list(_decoded(tuple(contents))))
+        monkeypatch.setattr(decoding, "decode_isolated", lambda contents: list(_decoded(tuple(contents))))

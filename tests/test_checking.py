@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -124,6 +125,15 @@ def test_a_check_imports_no_other_format_and_no_trainer(tmp_path):
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"dsguard.formats.yolo", "dsguard.formats.voc", "dsguard.trainers.detr", "yaml"} & set(modules)
     assert not {"pyarrow.compute", "xml.etree.ElementTree"} & set(modules)
+
+
+def test_a_check_of_cached_images_imports_no_decoder(tmp_path):
+    root = b.build("voc", tmp_path / "data")
+    time.sleep(0.1)  # a file that was only just written is not cached
+    script = f"import sys, dsguard\ndsguard.check({str(root)!r})\nprint(*sys.modules)"
+    first, second = (subprocess.check_output([sys.executable, "-c", script], text=True).split() for _ in range(2))
+    assert "PIL.Image" in first
+    assert not {"PIL.Image", "pyarrow.compute"} & set(second)
 
 
 def test_every_public_name_resolves():

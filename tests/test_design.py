@@ -2,14 +2,13 @@
 
 import ast
 import inspect
-from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 from unittest.mock import patch
 
-import msgspec
 import pytest
 import typer
+from msgspec.structs import replace
 
 import dsguard
 from dsguard.checking.fingerprints import identities
@@ -92,7 +91,7 @@ def test_rewording_changes_no_fingerprint(tmp_path):
     found = [each.found for each in inspection.violations]
     assert {each.key is None for each in found} == {True, False}
     for each in found:
-        reworded = msgspec.structs.replace(each, message="new", hint="new")
+        reworded = replace(each, message="new", hint="new")
         assert identities(inspection.context, reworded) == identities(inspection.context, each)
 
 

@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from dsguard.api.config import known_rule, load_settings
 from dsguard.api.parsing import (

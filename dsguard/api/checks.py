@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from dsguard.api.arguments import Defaults, Workers, require_paths
 from dsguard.api.dataset import Dataset, Loaded

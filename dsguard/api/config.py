@@ -1,7 +1,6 @@
 """Settings from `dsguard.toml` or `[tool.dsguard]`. They are data only: a config cannot name code to run."""
 
 import os
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -88,6 +87,8 @@ def _candidates() -> list[Path]:
 
 
 def _table_in(path: Path) -> Any:
+    import tomllib  # most runs find no file
+
     content = path.read_bytes()
     if path.name != "pyproject.toml":
         return tomllib.loads(content.decode("utf-8-sig"))

@@ -3,10 +3,10 @@
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.api.arguments import Defaults, require_paths
 from dsguard.api.dataset import Dataset

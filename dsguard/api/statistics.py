@@ -1,7 +1,8 @@
 """`dsguard.stats`."""
 
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from dsguard.api.arguments import Defaults, require_paths
 from dsguard.api.parsing import Classes, VocOrigin

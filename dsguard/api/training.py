@@ -1,8 +1,9 @@
 """Joining what a trainer's config says to the user's own options, which win."""
 
 import os
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.errors import UsageError

@@ -3,7 +3,7 @@
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Storage
 from dsguard.core.wording import reason
-from dsguard.images.decoding import digest_of
+from dsguard.images.facts import digest_of
 
 
 def content_of(storage: Storage, path: str, digest: int) -> bytes:

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import Struct, field
 
 from dsguard.auditing.arrays import Array
 from dsguard.core.columns import NO_ROW
@@ -49,8 +49,7 @@ class Misfit(NamedTuple):
     score: float
 
 
-@dataclass
-class Outcome:
+class Outcome(Struct):
     min_score: float
     hidden: Container[str]
     suspicions: list[Suspicion] = field(default_factory=list)

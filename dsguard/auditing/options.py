@@ -2,7 +2,9 @@
 
 import importlib.util
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from dsguard.core.errors import UsageError
 from dsguard.core.options import DEVICES, PathLike, one_of
@@ -10,15 +12,14 @@ from dsguard.core.options import DEVICES, PathLike, one_of
 DEFAULT_EMBEDDER = "facebook/dinov2-small"
 
 
-@dataclass(frozen=True)
-class AuditOptions:
+class AuditOptions(Struct, frozen=True):
     predictions: PathLike | None = None
     embedder: PathLike | None = None
     min_score: float | None = None
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "device", one_of("--device", self.device, DEVICES))
+        force_setattr(self, "device", one_of("--device", self.device, DEVICES))
         if self.min_score is not None and not (isinstance(self.min_score, int | float) and 0 <= self.min_score <= 1):
             raise UsageError(f"--min-score must be from 0 to 1, not {self.min_score!r}")
         if self.predictions is not None and self.embedder is not None:

@@ -1,11 +1,11 @@
 """The images that an audit can judge, each with its labels."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from dsguard.auditing.arrays import Array, areas
 from dsguard.core import columns
@@ -18,8 +18,7 @@ _MOST_TEACHERS = 300
 LEAST_IN_A_SPLIT = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
+class Sample(Struct, frozen=True):
     row: int
     """In the table of images."""
     objects: Rows

@@ -1,12 +1,14 @@
 """Running the rules over a dataset, and making a report of what they find."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsguard.checking.baseline import Known
 from dsguard.checking.effects import with_effects
@@ -77,8 +79,7 @@ def _judged(context: Context, diagnostics: Diagnostics) -> list[Violation]:
     return [Violation(found, severity_of(found.case, effect), effect) for found, effect in parts]
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Inspection:
+class Inspection(Struct, frozen=True, eq=False, dict=True):
     """A dataset with everything that the rules found in it, before any of that is put into words."""
 
     context: Context
@@ -222,7 +223,7 @@ class Inspection:
         unchecked = [*remarks_on_calibration(context), *remarks_on_clouds(context)]
         dataset = summarise(context, [*unchecked, *self._remarks(known)])
         report = Report(dataset, summary, smoke, sections, options.strict, self.outlook)
-        return replace(
+        return dataclasses.replace(
             report, root=self.data.root, chosen_limit=options.max_findings, rewriting=self._rewriting(reported)
         )
 

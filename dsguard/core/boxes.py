@@ -1,10 +1,10 @@
 """Box arithmetic. Inside dsguard a box is its corners in continuous pixels, from 0 to the image's width."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
 
 from dsguard.core.columns import BoolArray, Floats, Rows
 
@@ -17,8 +17,7 @@ NOMINAL_SIDE = 1000.0
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
-class BoxFormat:
+class BoxFormat(Struct, frozen=True):
     """What a source's four numbers mean."""
 
     layout: Literal["xyxy", "xywh", "cxcywh"]
@@ -60,8 +59,7 @@ def to_pixels(fractions: Floats, size: Floats | float) -> Floats:
     return np.where(np.abs(pixels - tidy) <= np.minimum(size * 1.5e-6, 0.004), tidy, np.round(pixels, 6))
 
 
-@dataclass(frozen=True)
-class TrainSize:
+class TrainSize(Struct, frozen=True):
     """The resize that training applies: the short side to `short`, unless the long side would pass `long`."""
 
     short: float = 800
@@ -76,8 +74,7 @@ class TrainSize:
         return np.minimum(self.short / np.minimum(width, height), self.long / np.maximum(width, height))
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Boxes:
+class Boxes(Struct, frozen=True, eq=False, dict=True):
     """Every annotation's box and the size of its image, NaN where unknown.
 
     A box is at most one of non-finite, inverted, empty, outside and crossing, so one cause gives one finding.

@@ -1,10 +1,10 @@
 """Boxes in the camera's frame, in metres: x points right, y down and z ahead."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
 
 from dsguard.core import columns
 from dsguard.core.columns import BoolArray, Floats, Rows
@@ -20,8 +20,7 @@ _ALONG = np.array([1, 1, -1, -1] * 2) / 2
 _EDGES = np.array([(0, 1), (1, 2), (2, 3), (3, 0), (4, 5), (5, 6), (6, 7), (7, 4), (0, 4), (1, 5), (2, 6), (3, 7)])
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Boxes3d:
+class Boxes3d(Struct, frozen=True, eq=False):
     """Each array has a row for each box, and NaN for what is not known."""
 
     size: Floats

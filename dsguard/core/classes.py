@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
+from msgspec import Struct, field
 
 from dsguard.core.columns import NO_ROW, BoolArray, Rows, lookup
 from dsguard.core.dataset import Dataset
@@ -26,8 +26,7 @@ def class_lines(lines: Sequence[str]) -> dict[int, str]:
     }
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Labelling:
+class Labelling(Struct, frozen=True, eq=False):
     """A `ClassChoice` applied to a dataset. The arrays have one entry for each annotation."""
 
     names: list[str]
@@ -41,8 +40,7 @@ class Labelling:
     """Mapped to DontCare, and so ignore regions."""
 
 
-@dataclass(frozen=True)
-class ClassChoice:
+class ClassChoice(Struct, frozen=True):
     """The user's `--classes`, `--map` and `--drop-unlisted`."""
 
     listed: Sequence[str] | None = None

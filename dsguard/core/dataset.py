@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+from msgspec import structs
 
 from dsguard.core import columns
 from dsguard.core.boxes import NOMINAL_SIDE, NORMALISED_TOLERANCE, Boxes, BoxFormat, Quad, to_pixels
@@ -54,6 +55,9 @@ class Dataset:
     def table(self, name: TableName) -> pa.Table:
         return getattr(self, name)
 
+    def with_tables(self, **tables: Any) -> Self:
+        return replace(self, **tables)
+
     def with_images(self, **values: Any) -> Self:
         """With new values in these columns, as are the next two."""
         return replace(self, images=columns.with_columns(self.images, **values))
@@ -65,10 +69,10 @@ class Dataset:
         return replace(self, categories=columns.with_columns(self.categories, **values))
 
     def with_source(self, **changes: Any) -> Self:
-        return replace(self, source=replace(self.source, **changes))
+        return replace(self, source=structs.replace(self.source, **changes))
 
     def with_inventory(self, **changes: Any) -> Self:
-        return self.with_source(inventory=replace(self.inventory, **changes))
+        return self.with_source(inventory=structs.replace(self.inventory, **changes))
 
     def with_diagnostics(self, found: Diagnostics) -> "Dataset":
         return self.with_source(diagnostics=[*self.source.diagnostics, *found])

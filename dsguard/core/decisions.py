@@ -1,16 +1,16 @@
 """The file that `--decisions` reads: findings that a person has looked at, each marked apply or keep."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from dsguard.core.report import Severity, Suggestion
 from dsguard.core.wording import place_text
 
 
-class Decision(msgspec.Struct, frozen=True):
+class Decision(Struct, frozen=True):
     """A finding as a report gives it, and what to do about it. Its other fields are allowed, and are not read."""
 
     rule: str
@@ -38,15 +38,14 @@ class Decision(msgspec.Struct, frozen=True):
         return f"{self.decision} {self.rule}" + (f" at {self.place}" if self.place else "")
 
 
-class DecisionsDocument(msgspec.Struct, frozen=True):
+class DecisionsDocument(Struct, frozen=True):
     """The file that `--decisions` reads, and that the page saves."""
 
     schema_version: Literal[1]
     decisions: list[Decision]
 
 
-@dataclass(frozen=True)
-class Decisions:
+class Decisions(Struct, frozen=True):
     file: str
     marks: Sequence[Decision]
     entries: Sequence[Mapping[str, Any]]

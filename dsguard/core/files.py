@@ -5,8 +5,10 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
+
+from msgspec import Struct, field
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".tif", ".tiff", ".webp", ".gif"),
@@ -18,8 +20,7 @@ READABLE_ARCHIVES = (".zip", *TAR_SUFFIXES)
 ARCHIVE_SUFFIXES = (*READABLE_ARCHIVES, ".tar.zst", ".7z", ".rar")
 
 
-@dataclass
-class Listing:
+class Listing(Struct, dict=True):
     """File names by folder, sorted. Paths use `/` and are relative to the root, which is the folder ""."""
 
     folders: dict[str, list[str]] = field(default_factory=dict)
@@ -28,8 +29,14 @@ class Listing:
     dead_links: dict[str, str] = field(default_factory=dict)
     generated: list[str] = field(default_factory=list)
     """Folders that dsguard wrote."""
-    _by_suffixes: dict[tuple[str, ...], dict[str, list[str]]] = field(default_factory=dict, repr=False, compare=False)
-    _endings: dict[str, set[str]] = field(default_factory=dict, repr=False, compare=False)
+
+    @cached_property
+    def _by_suffixes(self) -> dict[tuple[str, ...], dict[str, list[str]]]:
+        return {}
+
+    @cached_property
+    def _endings(self) -> dict[str, set[str]]:
+        return {}
 
     def paths(self, *suffixes: str) -> dict[str, list[str]]:
         """By folder, the paths of the files that end in one of the lower-case `suffixes`."""

@@ -3,13 +3,14 @@
 import os
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsguard.core.files import Listing, Storage, and_above, join
 
 
-@dataclass(frozen=True)
-class MountedStorage:
+class MountedStorage(Struct, frozen=True):
     """The files of a mounted storage have whole paths, which start with its root."""
 
     base: Storage

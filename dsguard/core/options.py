@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import SupportsIndex
+
+from msgspec import Struct, field
 
 from dsguard.core.boxes import BoxFormat, TrainSize
 from dsguard.core.classes import ClassChoice
@@ -21,8 +22,7 @@ DEVICES = ("auto", "cpu", "cuda")
 MAX_FINDINGS = 1000
 
 
-@dataclass(frozen=True)
-class ReadOptions:
+class ReadOptions(Struct, frozen=True):
     format: str = "auto"
     images: PathLike | None = None
     labels_only: bool = False
@@ -45,8 +45,7 @@ class ReadOptions:
             raise UsageError("--images and --labels-only contradict each other: pass one of them")
 
 
-@dataclass(frozen=True)
-class CheckOptions:
+class CheckOptions(Struct, frozen=True):
     classes: ClassChoice = field(default_factory=ClassChoice)
     num_classes: int | None = None
     train_size: TrainSize = field(default_factory=TrainSize)
@@ -69,8 +68,7 @@ class CheckOptions:
     decisions: Decisions | None = None
 
 
-@dataclass(frozen=True)
-class WriteOptions:
+class WriteOptions(Struct, frozen=True):
     format: str
     skip_invalid: bool = False
     overwrite: bool = False

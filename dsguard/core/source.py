@@ -2,11 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+from msgspec import Struct, field
 
 from dsguard.core.boxes import XYXY, BoxFormat
 from dsguard.core.diagnostics import Diagnostic
@@ -15,13 +15,11 @@ from dsguard.core.files import Listing, Storage, join
 Layout = TypeVar("Layout")
 
 
-@dataclass(frozen=True)
-class FormatTraits:
+class FormatTraits(Struct, frozen=True):
     """What the rules and the operations may know of a format. They ask for a trait, and never for the name."""
 
     name: str
     boxes: BoxFormat
-    _: KW_ONLY
     states_image_paths: bool = False
     """A label file holds many images, and states their paths. Otherwise each image has a label file of its own name."""
     links_by_id: bool = False
@@ -51,6 +49,14 @@ class FormatTraits:
     has_no_loader: bool = False
     """No target reads it, and what one would train on depends on how it is converted. So nothing is forecast."""
 
+    def __eq__(self, other: object) -> bool:
+        """By its traits alone, so that a copy that was pickled is still the same format."""
+        names = FormatTraits.__struct_fields__
+        return isinstance(other, FormatTraits) and all(getattr(self, name) == getattr(other, name) for name in names)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 MIXED = FormatTraits("mixed", XYXY, states_image_paths=True)
 """Of a dataset that was joined from several formats."""
@@ -65,8 +71,7 @@ class LabelFile(NamedTuple):
     """What it holds beside its records, such as COCO's `info`."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Inventory:
+class Inventory(Struct, frozen=True, eq=False):
     """The files that were seen, and what was made of those that gave no rows."""
 
     listing: Listing = field(default_factory=Listing)
@@ -95,8 +100,7 @@ class Inventory:
     """If no image was found: where they may be."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Source:
+class Source(Struct, frozen=True, eq=False, dict=True):
     storage: Storage
     format: FormatTraits
     box_format: BoxFormat

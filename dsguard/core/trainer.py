@@ -1,9 +1,11 @@
 """How a trainer is described: how it makes labels, what it filters out, and what each fault does to it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.diagnostics import Case, Diagnostics
@@ -40,8 +42,7 @@ class Outcome(Enum):
         return self in (Outcome.FILTERS_BOX, Outcome.HANDLES)
 
 
-@dataclass(frozen=True)
-class Effect:
+class Effect(Struct, frozen=True):
     outcome: Outcome
     text: str = ""
     """What follows the trainer's name. Where it drops something, dsguard counts that and no text is needed."""
@@ -54,15 +55,13 @@ class Effect:
 Effects = Mapping[Case[Any], Effect]
 
 
-@dataclass(frozen=True)
-class Trainer:
+class Trainer(Struct, frozen=True):
     name: str
     title: str
     formats: Mapping[FormatTraits, Effects]
     """Those that it reads, its usual one first, each with the effects that only that loader has."""
     labels: Labels
     train_size: TrainSize
-    _: KW_ONLY
     effects: Effects = field(default_factory=dict)
     tasks: Mapping[Task, Effects] = field(default_factory=dict)
     """Those that it is known to train beside detection, each with the effects that only it has."""

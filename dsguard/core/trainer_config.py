@@ -1,8 +1,9 @@
 """What a trainer's own config says of the data and the model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.diagnostics import Case, Diagnostic
@@ -49,8 +50,7 @@ class LabelSource(NamedTuple):
     label_folder: str | None = None
 
 
-@dataclass(frozen=True)
-class ConfiguredSplit:
+class ConfiguredSplit(Struct, frozen=True):
     """One of a config's datasets."""
 
     split: str
@@ -73,8 +73,7 @@ class Unreadable(NamedTuple):
     message: str
 
 
-@dataclass(frozen=True)
-class TrainerConfig:
+class TrainerConfig(Struct, frozen=True):
     path: str
     trainer: Trainer
     """With the filters and the numbering that the config chooses."""

@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from enum import Flag, IntEnum, auto
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+from msgspec import Struct, field
+from msgspec.structs import force_setattr
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic, Diagnostics
@@ -25,8 +26,7 @@ from dsguard.rules.context import Context
 from dsguard.storage import DatasetPath
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Tree:
+class Tree(Struct, frozen=True, eq=False, dict=True):
     """The files in which a dataset is sought."""
 
     storage: Storage
@@ -105,8 +105,7 @@ class PassedOver(NamedTuple):
     """Its format gave way. It is a finding only where it would be one if no format could read it."""
 
 
-@dataclass(frozen=True)
-class FormatMatch:
+class FormatMatch(Struct, frozen=True):
     evidence: Evidence = Evidence.NONE
     files: Mapping[str, str | None] = field(default_factory=dict)
     """The label files, each with its split where its name gives one."""
@@ -117,8 +116,7 @@ class FormatMatch:
     """As `Format.yields`, for one form of a format that otherwise does not."""
 
 
-@dataclass
-class Ledger:
+class Ledger(Struct):
     """What a conversion could not carry, and what it changed without loss."""
 
     losses: Counter[str] = field(default_factory=Counter)
@@ -134,8 +132,7 @@ class Ledger:
             self.changes[kind] += int(count)
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Writer:
+class Writer(Struct, frozen=True, eq=False):
     adapt: Callable[[Dataset, WriteOptions, Ledger], Dataset]
     """Returns the dataset as it will read back, with each image's new `file_name`, and counts the cost."""
     write: Callable[[Dataset, Path, WriteOptions, Ledger, Runner], None]
@@ -171,8 +168,7 @@ class Holds(Flag):
     ATTRIBUTES = auto()
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Format(FormatTraits):
+class Format(FormatTraits, frozen=True, kw_only=True):
     detect: Callable[[Tree], FormatMatch]
     read: Callable[[Tree, FormatMatch], Dataset]
     holds: Holds = Holds.BOXES_ONLY
@@ -200,7 +196,7 @@ class Format(FormatTraits):
     """Its images are named by their place in a sequence, so each sequence has the same names."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "states_image_paths", self.stated_images is not None)
+        force_setattr(self, "states_image_paths", self.stated_images is not None)
 
 
 def format_of(data: Dataset) -> Format | None:

@@ -5,10 +5,10 @@ A file is a list of frames, an object with `frames` and a `config`, or in the fi
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core.boxes import XYXY
 from dsguard.core.dataset import Dataset

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dsguard.core import columns, limits, schemas
 from dsguard.core.boxes import XYXY

@@ -96,7 +96,7 @@ def _shape(kind: str, record: dict[str, Any], size: tuple[Any, Any]) -> Shape | 
     return None
 
 
-class _WithEmbeddedImages(EmbeddedImages):
+class _WithEmbeddedImages(EmbeddedImages, frozen=True):
     def extract(self, holder: str, path: str) -> bytes:
         try:
             return base64.b64decode(read_json(self.base, holder)["imageData"])

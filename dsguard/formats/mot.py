@@ -3,13 +3,13 @@
 import configparser
 import json
 import re
-from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dsguard.core import columns, limits, schemas
 from dsguard.core.boxes import XYWH

@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -177,7 +176,7 @@ def _with_image_list(data: Dataset, tree: Tree, sheet: Sheet, found: FormatMatch
             splits[at], own_extras[at] = found.files.get(files[at]) or split or splits[at], extra or own_extras[at]
     images = [columns.with_columns(data.images, split=splits, extra=own_extras)]
     images += [columns.table_of_records(schemas.IMAGES, list(added.values()))] if added else []
-    return replace(data, images=columns.stack_tables(schemas.IMAGES, images))
+    return data.with_tables(images=columns.stack_tables(schemas.IMAGES, images))
 
 
 def _stated_sizes(tree: Tree) -> Iterator[tuple[str, tuple[float, float]]]:

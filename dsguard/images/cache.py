@@ -22,8 +22,7 @@ import simplejpeg
 import xxhash
 
 from dsguard.core.version import VERSION
-from dsguard.images import decoding
-from dsguard.images.decoding import ImageFacts
+from dsguard.images.facts import ImageFacts
 from dsguard.parallel import Progress
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ def cache_folder(kind: str = "images") -> Path:
 def _decoding_source() -> bytes:
     """Two installs from git can differ and have one version number."""
     try:
-        return Path(decoding.__file__).read_bytes()
+        return b"".join(Path(__file__).with_name(name).read_bytes() for name in ("decoding.py", "facts.py"))
     except OSError:
         return b""
 

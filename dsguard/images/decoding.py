@@ -6,15 +6,15 @@ import struct
 import warnings
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 import simplejpeg
-import xxhash
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from dsguard.core import limits
 from dsguard.core.schemas import JPEG_ENCODINGS, QUARTER_TURNS, THUMBNAIL_SIDE
+from dsguard.images.facts import ImageFacts, digest_of
 from dsguard.parallel import CrashError, isolated
 
 # Pillow hands some other formats, such as EPS, to outside programs.
@@ -26,21 +26,6 @@ _SHORT_HEADER, _SCAN_HEADER = 2048, 14  # bytes
 _PNG_DEPTH = 24  # the byte that holds it
 _FLAT_RANGE, _FLAT_DEVIATION, _MOST_NOISE = 4, 0.6, 16  # grey levels
 _NOISE_SIDE = 4  # pixels that are averaged
-
-
-class ImageFacts(NamedTuple):
-    """Named as the columns that they fill, but for `oddity`."""
-
-    actual_width: int | None = None
-    actual_height: int | None = None
-    orientation: int | None = None
-    encoding: str | None = None
-    mode: str | None = None
-    damage: str | None = None
-    digest: int | None = None
-    thumbnail: bytes | None = None
-    blank: bool | None = None
-    oddity: str | None = None
 
 
 def decode_isolated(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
@@ -63,10 +48,6 @@ def _decode_all(contents: list[bytes | ImageFacts]) -> list[ImageFacts]:
             return [_decode(content) if isinstance(content, bytes) else content for content in contents]
     finally:
         Image.MAX_IMAGE_PIXELS, ImageFile.LOAD_TRUNCATED_IMAGES = settings
-
-
-def digest_of(content: bytes) -> int:
-    return xxhash.xxh3_64_intdigest(content) - 2**63
 
 
 def open_image(content: bytes) -> Image.Image:

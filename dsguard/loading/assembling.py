@@ -31,7 +31,7 @@ from dsguard.rules.records import DEAD_LINK, unreadable_file
 from dsguard.storage import DatasetPath
 
 if TYPE_CHECKING:
-    from dsguard.images.decoding import ImageFacts
+    from dsguard.images.facts import ImageFacts
 
 _NAMES_TO_TRY = 200
 

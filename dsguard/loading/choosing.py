@@ -1,11 +1,12 @@
 """Choosing the dataset, when a folder holds labels in several formats."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
@@ -20,8 +21,7 @@ _MINOR = 4
 """Labels for this many times fewer images are a sample or a part, and no rival."""
 
 
-@dataclass(frozen=True, eq=False)
-class Reading:
+class Reading(Struct, frozen=True, eq=False, dict=True):
     """What one format makes of the files."""
 
     tree: Tree

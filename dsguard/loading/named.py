@@ -2,7 +2,8 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.files import Listing, Storage, base_name, is_within, join, parent

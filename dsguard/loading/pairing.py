@@ -9,12 +9,12 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from dsguard.core import columns
 from dsguard.core.dataset import Dataset
@@ -38,8 +38,7 @@ class _Home(NamedTuple):
     """How much of a stated path leads on from the folder; 0 for all of it."""
 
 
-@dataclass
-class _Group:
+class _Group(Struct):
     place: str
     """The label folder, or for a file of many images its folder and then its split."""
     rows: list[int] = field(default_factory=list)

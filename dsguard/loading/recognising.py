@@ -3,7 +3,8 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing, Storage, is_within, join, stem, without_archive_suffix

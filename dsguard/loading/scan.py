@@ -8,7 +8,7 @@ from dsguard.core.dataset import Dataset
 from dsguard.core.files import Storage
 from dsguard.core.wording import reason
 from dsguard.images.cache import ImageCache
-from dsguard.images.decoding import ImageFacts, decode_isolated
+from dsguard.images.facts import ImageFacts
 from dsguard.parallel import Runner, batches
 from dsguard.rules.records import ODD_IMAGE
 from dsguard.storage import read_each, why_placeholder
@@ -55,6 +55,8 @@ def _scan(storage: Storage, paths: Sequence[str], runner: Runner) -> Iterator[di
 
 
 def _scan_batch(storage: Storage, paths: Sequence[str]) -> dict[str, ImageFacts]:
+    from dsguard.images.decoding import decode_isolated  # Pillow is not imported when the cache knows every image
+
     facts: list[ImageFacts] = []
     contents: list[bytes | ImageFacts] = []
     for content in read_each(storage, partial(_read, storage), paths):

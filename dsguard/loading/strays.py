@@ -9,7 +9,7 @@ from dsguard.core import limits
 from dsguard.core.dataset import Dataset
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.roles import UNLISTED_SPLIT
-from dsguard.images.decoding import digest_of
+from dsguard.images.facts import digest_of
 from dsguard.rules.paths import unlisted_file
 from dsguard.storage import read_each
 

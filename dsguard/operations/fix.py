@@ -1,15 +1,15 @@
 """Writing a repaired copy: copy the files, then check and edit the copy until nothing more can be fixed."""
 
+import dataclasses
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.checking.findings import in_words
 from dsguard.checking.inspection import Inspection, run_rules
@@ -28,7 +28,7 @@ from dsguard.core.wording import counted, reason
 from dsguard.formats import FORMATS
 from dsguard.formats.common import foreign
 from dsguard.formats.manifest import Manifest, read_manifest, write_manifest
-from dsguard.images.decoding import ImageFacts
+from dsguard.images.facts import ImageFacts
 from dsguard.loading import load_dataset
 from dsguard.loading.assembling import encoding_remark
 from dsguard.loading.changes import require_unchanged
@@ -81,9 +81,7 @@ def repaired(
         remarks = [*_about_images(data, read), *encoding_remark(data)]
         written_in = min(data.inventory.listing.generated, default="")
         earlier = read_manifest(data.source.storage, written_in) or Manifest(1, data.format, [])
-        manifest = msgspec.structs.replace(
-            earlier, voc_origin=earlier.voc_origin if read.voc_origin is None else read.voc_origin
-        )
+        manifest = replace(earlier, voc_origin=earlier.voc_origin if read.voc_origin is None else read.voc_origin)
         # Given as the path, a copied config would lead back to the source. Found in its folder, it is corrected.
         copy, read = root / inside(data.inventory.only_file or ""), _for_copy(read, data, root)
         changes: list[Change] = []
@@ -100,7 +98,7 @@ def repaired(
             for row in (each.row for each in applied if isinstance(each, ClearOrientation)):
                 scanned.pop(current.images["path"][row].as_py(), None)
             if CountFromOne() in applied:
-                manifest = msgspec.structs.replace(manifest, voc_origin=1)
+                manifest = replace(manifest, voc_origin=1)
             elif current.source.format.boxes.origin and manifest.voc_origin is None:
                 manifest = _with_origin_kept(manifest, current, copy, read, runner)
         else:
@@ -108,7 +106,7 @@ def repaired(
             current = load_dataset(copy, read, runner, scanned)
         changes += point_at_copy(data, root, destination or root)
         remarks += [*rounds.remarks, *_about_withheld(_wanted(inspection, unsafe, broken), options, unsafe)]
-        write_manifest(root, msgspec.structs.replace(manifest, edits=[*earlier.edits, *changes]))
+        write_manifest(root, replace(manifest, edits=[*earlier.edits, *changes]))
         # A dry run's images are links into the source.
         current = current.with_inventory(trusted_folders=[data.root, *data.inventory.trusted_folders])
         final = run_rules(
@@ -120,7 +118,7 @@ def repaired(
         )
         final = replace(final, decisions=rounds.still_open(inspection))
         counts, kept_at = dict(Counter(change.rule for change in changes)), str(destination) if destination else None
-        yield final, replace(final.report(), changes=counts, edits=changes, root=kept_at)
+        yield final, dataclasses.replace(final.report(), changes=counts, edits=changes, root=kept_at)
 
 
 class _Rounds:
@@ -172,7 +170,7 @@ def _with_origin_kept(manifest: Manifest, before: Dataset, copy: Path, read: Rea
     """Removing the only box that starts at 0, or clipping one to 0, must not change how all the others are read."""
     after = load_dataset(copy, replace(read, labels_only=True, images=None), runner)
     origin = before.source.box_format.origin
-    return msgspec.structs.replace(manifest, voc_origin=None if after.source.box_format.origin == origin else origin)
+    return replace(manifest, voc_origin=None if after.source.box_format.origin == origin else origin)
 
 
 @contextmanager

@@ -3,11 +3,11 @@
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.checking.inspection import Inspection
 from dsguard.core.columns import BoolArray

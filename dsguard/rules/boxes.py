@@ -1,10 +1,10 @@
 """The geometry of each box."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core.boxes import NOMINAL_SIDE
 from dsguard.core.columns import BoolArray

@@ -1,11 +1,10 @@
 """Each 3D box: by itself, and against its 2D box."""
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from functools import cache
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.boxes_3d import wrapped
@@ -245,4 +244,4 @@ def all_placeholders(context: Context, case: Case[Context], among: BoolArray) ->
     message = f"every 2D box of {splits} ({len(rows):,}) is a placeholder such as {{box}}. KITTI's evaluation {outcome}"
     found = case.in_rows(TableName.ANNOTATIONS, rows[:1], message, affected=lacking)
     otherwise = "Write the 2D boxes. To project them takes sound 3D boxes in view, the calibration and the images."
-    yield msgspec.structs.replace(found, hint=PROJECTING if project(context, found) else otherwise)
+    yield replace(found, hint=PROJECTING if project(context, found) else otherwise)

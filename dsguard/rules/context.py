@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
 from os.path import abspath, isdir, realpath, relpath, sep, splitdrive
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsguard.core import columns, kernels
 from dsguard.core.boxes import NOMINAL_SIDE, Boxes
@@ -40,8 +40,7 @@ def labelled_before_rotation(data: Dataset) -> BoolArray:
     return np.isin(columns.integers(data.images["orientation"]), QUARTER_TURNS) & swapped
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Context:
+class Context(Struct, frozen=True, eq=False, dict=True):
     data: Dataset
     options: CheckOptions
 
@@ -80,7 +79,7 @@ class Context:
         is_near = isdir(root) and splitdrive(whole)[0] == splitdrive(root)[0]
         path = relpath(realpath(whole), root) if is_near else whole
         path = whole if path.split(sep).count("..") > _MOST_STEPS_UP else path
-        return msgspec.structs.replace(found, file=path.replace(sep, "/"))
+        return replace(found, file=path.replace(sep, "/"))
 
     def thresholds(self, of: Rule["Context"]) -> Mapping[str, float]:
         """With the user's in place of the defaults."""

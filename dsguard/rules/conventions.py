@@ -1,9 +1,9 @@
 """Whether a record's numbers mean what its format says: the box layout, `area`, VOC's origin and KITTI's ranges."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.boxes import XYXY

@@ -5,10 +5,10 @@ That takes two things: that the boxes make no sense as stated, and that they mak
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.boxes import CXCYWH, XYWH, XYXY, Boxes, BoxFormat, Quad

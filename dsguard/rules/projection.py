@@ -4,12 +4,12 @@ docs/kitti.md gives the real frames from which the tolerances were set.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.boxes_3d import NEAREST, Boxes3d

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.boxes_3d import NEAREST, Boxes3d, transformed
@@ -40,8 +41,7 @@ class Cloud(NamedTuple):
     """If all of several boxes are empty: the condition under which none is."""
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Scene:
+class Scene(Struct, frozen=True, eq=False, dict=True):
     data: Dataset
     kept: BoolArray
     is_trained: bool

@@ -2,8 +2,10 @@
 
 import os
 import posixpath
-from dataclasses import dataclass, replace
 from pathlib import Path, PurePath, PurePosixPath
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsguard.core.files import READABLE_ARCHIVES, TAR_SUFFIXES, Storage
 from dsguard.core.options import PathLike
@@ -11,8 +13,7 @@ from dsguard.storage.local import LocalStorage
 from dsguard.storage.remote import RemoteStorage, Store, is_url, open_store
 
 
-@dataclass(frozen=True)
-class DatasetPath:
+class DatasetPath(Struct, frozen=True):
     path: PurePath
     """Absolute, with links not followed."""
     store: Store | None = None

@@ -6,8 +6,9 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any, BinaryIO
+
+from msgspec import Struct
 
 from dsguard.core.errors import UsageError
 from dsguard.core.files import Listing, join
@@ -31,8 +32,7 @@ def shown_path(path: str | os.PathLike[str]) -> str:
     return _PASSWORD.sub("", os.fspath(path))
 
 
-@dataclass(frozen=True)
-class Store:
+class Store(Struct, frozen=True):
     """A bucket or a host. Its paths are absolute and start with `/`."""
 
     url: str

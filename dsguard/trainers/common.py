@@ -1,6 +1,6 @@
 """The effects that several trainers share."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from dsguard.core.diagnostics import Diagnostics
 from dsguard.core.trainer import Effect, Effects, Outcome

@@ -4,10 +4,10 @@ import importlib.util
 import json
 import os
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
 import dsguard

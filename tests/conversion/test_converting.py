@@ -3,11 +3,12 @@ import xml.etree.ElementTree as ET
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 from pycocotools.coco import COCO
 
 import dsguard
-from dsguard.formats import FORMATS
+from dsguard.formats import FORMATS, WRITERS
 from tests import builders as b
 from tests.rules.cases import FIRES, SQUARE, box_rle, every_mask, text_image_ids, with_keypoints
 
@@ -260,7 +261,9 @@ def test_a_wrong_output_is_not_reported_as_success(convert, out, monkeypatch):
         write(data, folder, *rest)
         b.kitti(box=(93, 63, 131, 96))(folder)
 
-    monkeypatch.setitem(vars(writer), "write", write_wrongly)
+    wrong = replace(FORMATS["kitti"], writer=replace(writer, write=write_wrongly))
+    monkeypatch.setitem(FORMATS, "kitti", wrong)
+    monkeypatch.setitem(WRITERS, "kitti", wrong.writer)
     with pytest.raises(dsguard.UsageError, match="did not read back"):
         convert("coco", "kitti")
     assert not out.exists()

@@ -11,7 +11,7 @@ import pytest
 from PIL import ImageFile
 
 import dsguard
-from dsguard.images import cache
+from dsguard.images import cache, decoding
 from dsguard.loading import scan
 from dsguard.storage import local
 from tests import builders as b
@@ -182,7 +182,7 @@ def test_an_unwritable_cache_changes_nothing(data, folder, obstacle):
 
 def test_an_interrupted_scan_is_resumed(data, opened, monkeypatch):
     monkeypatch.setattr(scan, "_LEAST_BATCH", 2)
-    decode = scan.decode_isolated
+    decode = decoding.decode_isolated
 
     def interrupted(contents):
         if len(opened) > 4:
@@ -190,7 +190,7 @@ def test_an_interrupted_scan_is_resumed(data, opened, monkeypatch):
         return decode(contents)
 
     with monkeypatch.context() as patch:
-        patch.setattr(scan, "decode_isolated", interrupted)
+        patch.setattr(decoding, "decode_isolated", interrupted)
         with pytest.raises(KeyboardInterrupt):
             report(data)
     opened.clear()

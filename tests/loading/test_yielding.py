@@ -1,8 +1,7 @@
 """A format that is added never changes how a folder is read, and a refusal says what is there."""
 
-from dataclasses import replace
-
 import pytest
+from msgspec.structs import replace
 
 import dsguard
 from dsguard.core.boxes import XYXY

@@ -1,11 +1,11 @@
 """Every way in which a rule fires. The tests share one check of each case, so they run in one process."""
 
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 from unittest.mock import patch
 
 import pytest
+from msgspec.structs import replace
 
 from dsguard.api import checks
 from dsguard.checking.baseline import read_baseline

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -96,7 +95,7 @@ def load_details(runner: Runner, data: Dataset, shapes: bool, as_digests: bool =
     images = filled(TableName.IMAGES, np.zeros(len(data.images), bool), _IMAGE_KEYS, ())
     bulky = ("segmentation", "keypoints") if shapes else ()
     annotations = filled(TableName.ANNOTATIONS, data.is_region, _ANNOTATION_KEYS, bulky)
-    return replace(data, images=images, annotations=annotations)
+    return data.with_tables(images=images, annotations=annotations)
 
 
 def _texts(values: list[Any], as_digests: bool) -> pa.Array:

@@ -9,10 +9,11 @@ import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from dsguard.core import limits
 from dsguard.core.files import Storage, base_name
@@ -162,8 +163,7 @@ class _Cursor:
         return UnreadableError(f"is not valid JSON: {why} at column {column:,}", line)
 
 
-@dataclass(repr=False, eq=False)
-class Document(Generic[Decoded]):
+class Document(Struct, Generic[Decoded], eq=False):
     arrays: dict[str, list[tuple[Span, Decoded]]] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
     """Every other member of the object."""

@@ -4,13 +4,13 @@ import math
 import pickle
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from dsguard.core.diagnostics import Run
 from dsguard.formats.common.json_values import shown
@@ -32,8 +32,7 @@ class Problems(NamedTuple):
     run: Run
 
 
-@dataclass
-class Notes:
+class Notes(Struct):
     """What was wrong or odd in a slice. Positions count from the slice's first record."""
 
     problems: list[Problems] = field(default_factory=list)

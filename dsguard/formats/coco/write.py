@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -10,6 +9,7 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.boxes import XYWH
@@ -48,7 +48,7 @@ def _regions_as_crowds(data: Dataset) -> Dataset:
         ignore_region=np.zeros(len(regions) * classes, bool),
     )
     objects = columns.take(data.annotations, np.flatnonzero(~data.is_region))
-    return replace(data, annotations=pa.concat_tables([objects, crowds]))
+    return data.with_tables(annotations=pa.concat_tables([objects, crowds]))
 
 
 def _ids(table: pa.Table, rows: Rows, noun: str, ledger: Ledger) -> Rows:

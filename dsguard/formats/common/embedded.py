@@ -1,15 +1,13 @@
 """Images that lie inside a label file."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 
 from dsguard.core.errors import UsageError
 from dsguard.core.files import parent
 from dsguard.core.mounts import MountedStorage
 
 
-@dataclass(frozen=True)
-class EmbeddedImages(MountedStorage):
+class EmbeddedImages(MountedStorage, frozen=True):
     """A storage in which such an image has a path below its label file's: `a.json/a.jpg`."""
 
     holders: Collection[str] = frozenset()

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Floats, Rows
@@ -31,14 +32,14 @@ _LARGEST_WHOLE = 2**31 - 1
 _GAP = "\x1f"
 # By row, the first separator that fits. A comma is the last, since beside any other it is a decimal comma.
 _SEPARATORS = ((r'^[^\s,;|]+(,\d+"?)?\s+[^\s,;|]', r"\s+"), (r"[;|]", r"\s*[;|]\s*"), ("", r"\s*,\s*"))
+_ANY_SEPARATOR = re.compile(r"[\s,;|]")
 _WORD = rf'[^-+.,"\d{_GAP}][^{_GAP}]*'
 _WORD_GAP_WORD = rf'({_GAP}"?{_WORD}){_GAP}({_WORD})'
 _LONE_NUMBER = re.compile(r"(?<![\w:/-])-?\d+(?![\w:/-])")  # not in a name, a date or a time
 _HEADING = Oddity("starts with a heading, which is not read: columns go by their place", key="starts with a heading")
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     title: str
     """The format's name, for messages."""
     columns: Sequence[str]
@@ -57,8 +58,7 @@ class Layout:
         return is_typed and self.fewest <= len(row) <= len(self.columns)
 
 
-@dataclass(frozen=True)
-class Records:
+class Records(Struct, frozen=True):
     """The rows that fit their layout. Every other one has been reported in `text`."""
 
     text: TextRows
@@ -127,6 +127,8 @@ def _with_names_joined(rows: pa.Array) -> pa.Array:
 def _first_rows(head: bytes) -> Sequence[Numbers]:
     """Those that hold enough numbers to be an object's."""
     lines = [line.strip() for line in sniff(head).splitlines() if line.strip()][:_ROWS_TO_JUDGE]
+    if not any(map(_ANY_SEPARATOR.search, lines)):  # such as a list of frames, which need not import pyarrow.compute
+        return []
     fields = split_fields(columns.to_arrow(lines, columns.TEXT)).to_pylist()
     return [row for row in ([parse_number(field) for field in each] for each in fields) if _has_a_box(row)]
 

@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -12,6 +11,8 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsguard.core import columns, schemas
 from dsguard.core.columns import NO_ROW, Rows
@@ -48,8 +49,7 @@ _LAST_NUMBER = re.compile(r"(.*?)(\d{1,18})(\D*)")
 _NOT_FRAMES = re.compile(r"(^|/)(image_0[013]|instances?|masks?|depth|gt)(/|$)", re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Clip:
+class Clip(Struct, frozen=True, dict=True):
     """One sequence, before its rows are read."""
 
     file: str

@@ -5,12 +5,12 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Rows
@@ -91,8 +91,7 @@ def openings(storage: Storage, path: str, sign: str = "") -> Iterator[Opening]:
             yield Opening(separator, rows)
 
 
-@dataclass
-class Sheet:
+class Sheet(Struct, dict=True):
     """The rows below a header, as text, without the empty ones."""
 
     path: str

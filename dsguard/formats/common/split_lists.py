@@ -5,9 +5,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from dsguard.core import roles
 from dsguard.core.dataset import Dataset
@@ -35,8 +36,7 @@ _KIND_OF_FOLDER = re.compile(r"^\.+$|image|img|jpe?g|png|label|annot|xml|txt")
 _IMAGE_SETS = re.compile(r"(?:(.*)/)?imagesets(/main)?", re.IGNORECASE)
 
 
-@dataclass(repr=False, eq=False)
-class Splits:
+class Splits(Struct, eq=False):
     of_file: list[list[str]]
     lists: list[str] = field(default_factory=list)
     faults: list[Diagnostic] = field(default_factory=list)
@@ -56,8 +56,7 @@ class Splits:
         return data.with_source(split_files=self.files).with_inventory(split_lists=self.lists)
 
 
-@dataclass
-class SplitList:
+class SplitList(Struct):
     name: str
     path: str
     named: list[int]

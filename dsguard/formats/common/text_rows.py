@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from dsguard.core import columns, limits
 from dsguard.core.columns import BoolArray, Floats, Rows
@@ -31,8 +31,7 @@ _PLAIN_NUMBER = r"^-?\d+(\.\d+)?$"
 _PLAIN = bytes(range(0x20, 0x7F)) + b"\t\n"  # a file of these alone needs no decoding
 
 
-@dataclass
-class TextRows:
+class TextRows(Struct):
     """The rows that are not blank, from a batch of files. `file` is a position in `paths`."""
 
     paths: Sequence[str]

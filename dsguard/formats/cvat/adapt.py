@@ -3,11 +3,11 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec import Struct
 
 from dsguard.core import columns
 from dsguard.core.boxes import XYXY
@@ -29,8 +29,7 @@ _TRACK, _GROUP = "track_id", "group_id"
 _BUILT_IN = ("occluded", "z_order", "source", _GROUP, _TRACK, "rotation", "keyframe", "outside", CROWD)
 
 
-@dataclass(slots=True)
-class Object:
+class Object(Struct):
     label: str
     pieces: list[Piece]
     built_in: dict[str, str]
@@ -237,5 +236,5 @@ def _in_written_order(data: Dataset, objects: list[Object], declared: list[Label
     images = np.array(sorted(range(len(names)), key=names.__getitem__), int)
     owners = np.argsort(images)[data.image_rows]
     rows = np.lexsort((np.array([-1 if each.track is None else each.track for each in objects], int), owners))
-    data = replace(data, images=columns.take(data.images, images), annotations=columns.take(data.annotations, rows))
+    data = data.with_tables(images=columns.take(data.images, images), annotations=columns.take(data.annotations, rows))
     return data.with_annotations(image=owners[rows]).with_source(layout=Plan([objects[row] for row in rows], declared))

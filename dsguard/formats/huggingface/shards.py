@@ -5,11 +5,11 @@ import io
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct, field
 
 from dsguard.core import limits
 from dsguard.core.files import Storage, base_name, parent
@@ -86,8 +86,7 @@ def records(file: Any) -> Iterator[tuple[dict[str, Any], bool]]:
         yield from ((record, has_images) for record in _read_group(file, group, names).to_pylist())
 
 
-@dataclass
-class _LastGroup:
+class _LastGroup(Struct):
     """Images are asked for in order, so one row group at a time is kept. It outlives the tasks of a worker."""
 
     key: object = None
@@ -99,8 +98,7 @@ class _LastGroup:
 _LAST = _LastGroup()
 
 
-@dataclass(frozen=True)
-class WithShardImages(EmbeddedImages):
+class WithShardImages(EmbeddedImages, frozen=True):
     """`train.parquet/7/a.jpg` is the image in row 7."""
 
     run: bytes = b""

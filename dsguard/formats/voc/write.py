@@ -2,11 +2,11 @@
 
 import xml.etree.ElementTree as ET
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core.boxes import XYWH, BoxFormat
 from dsguard.core.columns import BoolArray, Floats

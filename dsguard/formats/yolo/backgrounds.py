@@ -1,7 +1,6 @@
 """In YOLO an image needs no label file: without one it is background, and is trained on."""
 
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -30,7 +29,7 @@ def add_backgrounds(data: Dataset, index: ImageIndex | None) -> Dataset:
     filled = {name: [record.get(name) for record in records.values()] for name in names}
     table = columns.make_table(schemas.IMAGES, background=[True] * len(records), **filled)
     unlabelled = [path for path in data.inventory.unlabelled_images if path not in records]
-    return replace(data, images=pa.concat_tables([data.images, table])).with_inventory(unlabelled_images=unlabelled)
+    return data.with_tables(images=pa.concat_tables([data.images, table])).with_inventory(unlabelled_images=unlabelled)
 
 
 def _listed_images(data: Dataset, layout: Layout | None, index: ImageIndex | None) -> list[dict[str, Any]]:

@@ -1,8 +1,9 @@
 """A YOLO dataset's config: Ultralytics' YAML, or Darknet's `.data` file. `download` is never run."""
 
 import re
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
 
 from dsguard.core import limits
 from dsguard.core.diagnostics import Diagnostic
@@ -26,8 +27,7 @@ class Stated(NamedTuple):
     line: int
 
 
-@dataclass
-class Config:
+class Config(Struct):
     path: str
     names: dict[int, Stated] = field(default_factory=dict)
     names_file: Stated | None = None

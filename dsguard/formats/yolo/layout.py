@@ -4,9 +4,10 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.files import (
@@ -32,8 +33,7 @@ from dsguard.rules.paths import broken_path
 _NOT_FROM_WORKING_DIRECTORY = re.compile(r"\.?/|\w:")
 
 
-@dataclass
-class Layout:
+class Layout(Struct):
     """Where a config's splits turned out to be."""
 
     config: Config

@@ -1,11 +1,11 @@
 """Finding and reading a YOLO dataset."""
 
 import re
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW

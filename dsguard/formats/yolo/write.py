@@ -1,7 +1,6 @@
 """Writing YOLO: `data.yaml`, `images/SPLIT/` and `labels/SPLIT/`, with one shape of row."""
 
 from collections import defaultdict
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from dsguard.core import columns, outlines, schemas
 from dsguard.core.columns import Floats, Rows

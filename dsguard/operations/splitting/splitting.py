@@ -1,10 +1,10 @@
 """From a dataset and the user's wishes to the written splits."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from msgspec import Struct
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, BoolArray, Rows
@@ -23,8 +23,7 @@ _NEAR_ENOUGH = 0.05
 """Of all the images, for a split's share."""
 
 
-@dataclass(frozen=True)
-class SplitOptions:
+class SplitOptions(Struct, frozen=True):
     ratios: Mapping[str, float]
     """Weights. For cross-validation, those of the folds."""
     group_by: str | None

@@ -2,7 +2,6 @@
 
 import colorsys
 import warnings
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -32,7 +31,9 @@ def picture_of(data: Dataset, row: int, content: bytes | None = None) -> Image.I
         picture = eight_bit(image).convert("RGB")
     turn = EXIF_TRANSPOSES.get(own["orientation"][0].as_py())  # `exif_transpose` raises on metadata that is damaged
     return (
-        picture if turn is None or labelled_before_rotation(replace(data, images=own))[0] else picture.transpose(turn)
+        picture
+        if turn is None or labelled_before_rotation(data.with_tables(images=own))[0]
+        else picture.transpose(turn)
     )
 
 

@@ -1,12 +1,12 @@
 """Writing a dataset, for every command that makes one: check, select, adapt, write, read back."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec import Struct, field
 
 from dsguard.checking.inspection import Inspection, Violation, run_rules
 from dsguard.checking.summary import remarks_on
@@ -34,8 +34,7 @@ from dsguard.parallel import Runner
 _NO_NEWS = NO_LABELS, WRITTEN_BY_DSGUARD.reason
 
 
-@dataclass
-class Output:
+class Output(Struct):
     """A folder to be written, and what has been learnt on the way. It appears whole or not at all."""
 
     destination: Path

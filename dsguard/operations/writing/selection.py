@@ -1,7 +1,6 @@
 """Choosing what is written: the valid records, under the user's classes."""
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -81,7 +80,7 @@ def with_chosen_classes(data: Dataset, options: CheckOptions) -> Dataset:
     inspection = Inspection(Context(data, options), [], [])
     labelling = inspection.labelling
     rows = np.flatnonzero(~labelling.unlisted)
-    data = replace(data, annotations=columns.take(data.annotations, rows))
+    data = data.with_tables(annotations=columns.take(data.annotations, rows))
     data = as_regions(_with_classes(data, inspection, labelling.labels[rows], Ledger()), labelling.regions[rows])
     return data.with_source(is_rearranged=True)
 
@@ -127,7 +126,7 @@ def _with_classes(data: Dataset, inspection: Inspection, labels: columns.Rows, l
     )
     annotations = columns.with_columns(data.annotations, category=columns.row_numbers(labels))
     images = data.images if keeps_ids else _with_new_ids_in_lists(data.images, class_of_id)
-    return replace(data, images=images, annotations=annotations, categories=categories)
+    return data.with_tables(images=images, annotations=annotations, categories=categories)
 
 
 def _with_new_ids_in_lists(images: pa.Table, class_of_id: dict[str, dict[int, int]]) -> pa.Table:

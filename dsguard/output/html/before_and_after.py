@@ -1,8 +1,10 @@
 """The changes that a diff's page shows, each with its figures from both datasets."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
 from itertools import islice
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.diff_results import Difference, Kind
@@ -21,8 +23,7 @@ from dsguard.rules.context import Context
 MOST_SHOWN, _MOST_DRAWN = 2000, 150
 
 
-@dataclass
-class Card:
+class Card(Struct):
     change: Difference
     subjects: tuple[Subject | None, Subject | None]
     figures: list[Figure] = field(default_factory=list)

@@ -3,8 +3,10 @@
 import heapq
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from dsguard.core.columns import Floats, Rows
 from dsguard.output.html.geometry import FIGURE_WIDTH, Rect, in_sight, outlines, segments
@@ -68,8 +70,7 @@ def _names(seen: Sequence[tuple[ClassBoxes, Rows]], marks: Sequence[Mark]) -> It
         yield Name(boxes, rect, has_room)
 
 
-@dataclass(frozen=True)
-class Figure:
+class Figure(Struct, frozen=True):
     """Its rectangles are in its own units."""
 
     height: float
@@ -97,8 +98,7 @@ class Figure:
         return replace(self, cut=None, notes=[*self.notes, "The image could not be read again"])
 
 
-@dataclass(frozen=True)
-class Canvas:
+class Canvas(Struct, frozen=True):
     """One image and what lies on it, in its pixels."""
 
     frame: Rect

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from dsguard.core.dataset import Dataset
 from dsguard.core.report import Finding, Section, Subject
@@ -28,8 +29,7 @@ _MOST_BYTES_EACH = 100_000  # a card holds its finding uncut, and one vast name 
 _NOUNS: dict[str, str] = {TableName.ANNOTATIONS: "box", TableName.IMAGES: "image", TableName.CATEGORIES: "class"}
 
 
-@dataclass
-class Entry:
+class Entry(Struct):
     """A finding as the page shows it."""
 
     finding: Finding
@@ -51,8 +51,7 @@ class Entry:
         return _is_ranked(self.finding.rule)
 
 
-@dataclass(frozen=True)
-class Group:
+class Group(Struct, frozen=True):
     section: Section
     hint: str | None
     """The one that most of its findings have."""
@@ -81,8 +80,7 @@ class Group:
         return sum(entry.lacks_room_for_figures for entry in self.entries)
 
 
-@dataclass(frozen=True)
-class Listing:
+class Listing(Struct, frozen=True):
     groups: list[Group]
     pictures: dict[Cut, str]
     """As `data:` URLs. Findings in one image share its picture."""

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from dsguard.checking.inspection import Inspection
 from dsguard.core.dataset import Dataset
@@ -19,8 +20,7 @@ if TYPE_CHECKING:
     from dsguard.operations.comparing.diff import Compared
 
 
-@dataclass(repr=False, eq=False)
-class Page:
+class Page(Struct, eq=False):
     name: str
     """The dataset's, without the folders above it: the page is made to be sent to others."""
     content: str = ""

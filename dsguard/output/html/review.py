@@ -1,12 +1,13 @@
 """What the page needs so that its findings can be marked apply or keep, and saved as a decisions file."""
 
+import dataclasses
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import msgspec
 import xxhash
+from msgspec import Struct
 
 from dsguard.checking.inspection import Inspection
 from dsguard.checking.review import is_about_a_record
@@ -30,8 +31,7 @@ class Given(NamedTuple):
     stale: int
 
 
-@dataclass(frozen=True)
-class Review:
+class Review(Struct, frozen=True):
     data: Dataset
     facets: Facets
     root: str
@@ -81,7 +81,7 @@ def review_of(name: str, inspection: Inspection, report: Report) -> Review | Non
         name = os.path.join(os.path.basename(root), *filter(None, [only_file]))
     run, flag = Invocation(name, {}), f" --decisions {DECISIONS_FILE}"
     # With no root, the commands name no folder of this machine.
-    elsewhere, command = replace(report, root=None), "audit" if inspection.is_audited else "check"
+    elsewhere, command = dataclasses.replace(report, root=None), "audit" if inspection.is_audited else "check"
     commands = run.fix(elsewhere) + flag, run.again(command) + flag
     return Review(data, Facets(data), root, name, _given(inspection), *commands)
 

@@ -1,11 +1,11 @@
 """A sheet of crops for each class. Every class gets a first crop before any gets a second."""
 
 import math
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from msgspec import Struct, field
 
 from dsguard.core import columns
 from dsguard.core.schemas import TableName
@@ -29,8 +29,7 @@ class Crop(NamedTuple):
     caption: str
 
 
-@dataclass
-class Sheet:
+class Sheet(Struct):
     name: str
     boxes: int
     crops: list[Crop] = field(default_factory=list)

@@ -1,8 +1,7 @@
 """The labels that a training command may have given to the classes."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from dsguard.core import columns
 from dsguard.core.columns import NO_ROW, Rows

@@ -4,8 +4,9 @@ import ast
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.task import Task

@@ -3,9 +3,10 @@
 import filecmp
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from dsguard.core.diagnostics import Diagnostic
 from dsguard.core.errors import UsageError

@@ -4,9 +4,10 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.task import Task

@@ -1,7 +1,8 @@
 """The YAML config of RT-DETR or D-FINE."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.task import Task

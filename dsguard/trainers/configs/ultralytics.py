@@ -1,8 +1,9 @@
 """Ultralytics' arguments: the args.yaml of a run, or a file for `cfg=`."""
 
 import re
-from dataclasses import replace
 from pathlib import PureWindowsPath
+
+from msgspec.structs import replace
 
 from dsguard.core.boxes import TrainSize
 from dsguard.core.task import Task

@@ -1,9 +1,10 @@
 """A config's values, each with the file and line that set it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from dsguard.core import limits
 from dsguard.core.errors import UsageError
@@ -16,8 +17,7 @@ class ConfigError(UsageError):
         super().__init__(f"{origin}: {message}" if message else origin)
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(Struct, frozen=True):
     """A value that only running the config would give."""
 
     origin: Origin
