@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 import dsguard
 from dsguard.checking.fingerprints import identities
-from dsguard.cli.app import app
 from dsguard.core.report import Severity
 from dsguard.formats import FORMATS
 from dsguard.rules import RULES
@@ -20,6 +19,7 @@ from dsguard.rules.context import rule
 from dsguard.rules.fixes import remove
 from dsguard.trainers import TRAINERS
 from tests import builders as b
+from tests.cli.support import app
 from tests.inspecting import inspect_dataset
 
 PACKAGE = Path(dsguard.__file__).parent
@@ -44,7 +44,7 @@ def imported_by(module):
 
 def test_imports_have_no_cycle():
     order = list(TopologicalSorter({module: imported_by(module) for module in MODULES}).static_order())
-    assert order.index("dsguard.core.dataset") < order.index("dsguard.cli.app")
+    assert order.index("dsguard.core.dataset") < order.index("dsguard.cli.check")
 
 
 def test_only_the_command_line_imports_the_top_package():

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import typer
 
-from dsguard.cli.app import app
 from tests import builders as b
+from tests.cli.support import app
 from tests.trainers.configs import MMDET
 
 ROOT = Path(__file__).parents[1]

@@ -5,8 +5,10 @@ import math
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
 from dsguard.core.errors import UsageError
 
@@ -28,8 +30,7 @@ DEFAULT_TIMEOUT = 120.0
 HOW_TO_GET_TORCH = "`pip install torch torchvision`, or `pip install '.[smoke]'` in a checkout"
 
 
-@dataclass(frozen=True)
-class SmokeOptions:
+class SmokeOptions(Struct, frozen=True):
     model: Code | None = None
     step: Code | None = None
     command: Sequence[str] = ()
@@ -51,7 +52,7 @@ class SmokeOptions:
     def __post_init__(self) -> None:
         from dsguard.core.options import DEVICES, at_least, one_of
 
-        object.__setattr__(self, "device", one_of("--device", self.device, DEVICES))
+        force_setattr(self, "device", one_of("--device", self.device, DEVICES))
         at_least("--ranks", self.ranks, 1)
         at_least("--steps", self.steps, 2)  # DDP and stale graphs complain only in the second
         at_least("--batch-size", self.batch_size, 1)
@@ -78,7 +79,7 @@ class SmokeOptions:
             raise UsageError('a function cannot be sent to another interpreter: name it, as model="file.py:name"')
         if (found := shutil.which(os.path.expanduser(python))) is None:
             raise UsageError(f"--python {python}: there is no such program")
-        object.__setattr__(self, "python", found)
+        force_setattr(self, "python", found)
 
     def as_configured(self, config: "TrainerConfig | None") -> "SmokeOptions":
         """With the batches of a trainer's config. A command makes its own."""

@@ -4,8 +4,9 @@ from unittest.mock import patch
 import typer
 from typer.testing import CliRunner
 
-from dsguard.cli.app import app
+from dsguard.cli.app import make_app
 
+app = make_app()
 _built_once = cache(typer.main.get_command)  # building the commands takes as long as a small check
 
 

@@ -10,9 +10,8 @@ from contextlib import redirect_stderr, redirect_stdout
 import pytest
 from rich.cells import cell_len
 
-from dsguard.cli.app import app
 from tests import builders as b
-from tests.cli.support import run
+from tests.cli.support import app, run
 
 LONG_NAME = "train/label_2/a_frame_with_a_name_that_no_narrow_line_holds.txt"
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 import dsguard
-from dsguard.cli.app import app
 from dsguard.output.charts import percent
 from dsguard.output.statistics import print_statistics
 from tests import builders as b
+from tests.cli.support import app
 
 
 def run(*arguments):

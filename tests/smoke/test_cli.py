@@ -6,10 +6,10 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from dsguard.cli.app import app
 from dsguard.smoke import doctor
 from dsguard.smoke.running import launching
 from tests import builders
+from tests.cli.support import app
 from tests.smoke.support import blamed_line, from_zoo
 
 

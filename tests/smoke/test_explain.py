@@ -10,13 +10,13 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from dsguard.cli.app import app
 from dsguard.rules import RULES
 from dsguard.smoke.diagnosis.causes import CAUSES
 from dsguard.smoke.diagnosis.causes.signs import SIGNS
 from dsguard.smoke.diagnosis.failure import classify
 from dsguard.smoke.explain import explain_log
 from dsguard.smoke.probe.status import Frame, Incident
+from tests.cli.support import app
 
 MESSAGES, FAILING_LINES = (
     [line.split("\t") for line in Path(__file__).with_name(name).read_text().splitlines()]

@@ -6,8 +6,8 @@ import shlex
 import pytest
 from typer.testing import CliRunner
 
-from dsguard.cli.app import app
 from tests import builders as b
+from tests.cli.support import app
 from tests.smoke.test_explain import traceback
 from tests.test_schemas import validator
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from dsguard.core.errors import UsageError
 from dsguard.core.files import IMAGE_SUFFIXES
 from dsguard.core.wording import counted, reason, shortened
@@ -55,7 +57,7 @@ def run_command(eligible: EligibleRows, options: SmokeOptions, progress: Progres
     last, notes = _conclusion(attempts)
     summary = last.summary
     if is_device_assert(summary):
-        on_cpu = _attempt(eligible, copy, replace(options, device="cpu"), progress, may_refit=False)
+        on_cpu = _attempt(eligible, copy, structs.replace(options, device="cpu"), progress, may_refit=False)
         summary = with_replay(summary, on_cpu.summary)
     if summary.failure is None:
         notes += remarks.about_the_images(last.coverage, options) if last.coverage else ()

@@ -5,8 +5,8 @@ import pytest
 from typer.testing import CliRunner
 
 import dsguard
-from dsguard.cli.app import app
 from tests import builders as b
+from tests.cli.support import app
 
 INVERTED = b.kitti(box=(130, 63, 93, 96))
 
