@@ -1,6 +1,7 @@
 """The CPU stand-in for SyncBatchNorm, held to plain batch norm on the joined batch."""
 
 import itertools
+import os
 import subprocess
 import sys
 
@@ -53,7 +54,8 @@ def run_rank(rank, folder):
         edges = [0, *itertools.accumulate(rows)]
         results[name] = train(*make(name, torch.nn.SyncBatchNorm, torch.float32), slice(*edges[rank : rank + 2]))
     torch.save(results, f"{folder}/{rank}.pt")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # torch 2.6 can deadlock as it destroys a gloo group
 
 
 @pytest.fixture(scope="module")
