@@ -1,28 +1,31 @@
 """The `dsguard` command and its subcommands."""
 
-from collections.abc import Iterable
-from importlib import import_module
+from collections.abc import Callable, Iterable
 from typing import Annotated
 
 import typer
+from typer.core import TyperCommand
 
+from dsguard.core.lazy_table import LazyTable
 from dsguard.core.version import VERSION
 
-COMMANDS = (
-    "check",
-    "smoke",
-    "audit",
-    "convert",
-    "fix",
-    "merge",
-    "split",
-    "diff",
-    "stats",
-    "explain",
-    "rules",
-    "doctor",
+COMMANDS = LazyTable[Callable[..., None]](
+    {
+        "check": "dsguard.cli.check:check",
+        "smoke": "dsguard.cli.smoke:smoke",
+        "audit": "dsguard.cli.audit:audit",
+        "convert": "dsguard.cli.convert:convert",
+        "fix": "dsguard.cli.fix:fix",
+        "merge": "dsguard.cli.convert:merge",
+        "split": "dsguard.cli.convert:split",
+        "diff": "dsguard.cli.diff:diff",
+        "stats": "dsguard.cli.stats:stats",
+        "explain": "dsguard.cli.explain:explain",
+        "rules": "dsguard.cli.rules:rules",
+        "doctor": "dsguard.cli.doctor:doctor",
+    }
 )
-_MODULES = {"merge": "convert", "split": "convert"}  # each other command has a module of its own name
+_CLASSES = LazyTable[type[TyperCommand]]({"smoke": "dsguard.cli.smoke:SmokeCommand"})
 
 
 def make_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
@@ -35,8 +38,7 @@ def make_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_dsguard)
     for name in commands:
-        module = import_module(f"dsguard.cli.{_MODULES.get(name, name)}")
-        app.command(cls=module.SmokeCommand if name == "smoke" else None)(getattr(module, name))
+        app.command(cls=_CLASSES.get(name))(COMMANDS[name])
     return app
 
 

@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import traceback
 
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _MAY_TRAIN = {"audit", "smoke", "doctor"}
@@ -36,8 +37,6 @@ def main() -> None:
     try:
         make_app(commands)(prog_name="dsguard")
     except Exception:  # Python would exit with 1, which says that the data has errors
-        import traceback
-
         traceback.print_exc()
         complain("dsguard stopped on a fault of its own: please report it, with the lines above")
         sys.exit(COULD_NOT_RUN)
