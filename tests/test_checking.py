@@ -136,5 +136,10 @@ def test_a_check_of_cached_images_imports_no_decoder(tmp_path):
     assert not {"PIL.Image", "pyarrow.compute"} & set(second)
 
 
+def test_a_pickled_dataset_keeps_its_format(tmp_path):
+    data = dsguard.load(b.build("coco", tmp_path))
+    assert {pickle.loads(pickle.dumps(data)).source.format} == {data.source.format}
+
+
 def test_every_public_name_resolves():
     assert all(getattr(dsguard, name).__name__ == name for name in dsguard.__all__)

@@ -99,6 +99,8 @@ class Inventory(Struct, frozen=True, eq=False):
     images_hint: str | None = None
     """If no image was found: where they may be."""
 
+    __repr__ = object.__repr__  # a struct's own would list every file
+
 
 class Source(Struct, frozen=True, eq=False, dict=True):
     storage: Storage
@@ -129,6 +131,8 @@ class Source(Struct, frozen=True, eq=False, dict=True):
     """As `load_details`, with a hash in place of each mask: that is quicker, and enough to see that two are equal."""
     layout: object = None
     """The format's own record of its files, which no other code looks into."""
+
+    __repr__ = object.__repr__  # a struct's own would list every diagnostic
 
     def layout_as(self, kind: type[Layout]) -> Layout:
         assert isinstance(self.layout, kind)
